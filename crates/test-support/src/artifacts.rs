@@ -1,0 +1,80 @@
+//! The workspace's own libraries and command, built on first use in the profile of the running test.
+//!
+//! `cargo test` builds only what a test links, and these are opened or started at run time.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use crate::toolchain::workspace;
+
+/// The adapter.
+pub fn adapter() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| build(".", "libur_adapter_level_zero_v2.so"))
+}
+
+/// A folder that holds only the adapter, under the name that the UR loader searches for.
+pub fn adapter_folder() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        let folder = scratch("adapter");
+        let link = folder.join("libur_adapter_level_zero_v2.so.0");
+        let made = std::os::unix::fs::symlink(adapter(), &link);
+        assert!(link.exists(), "cannot make {}: {made:?}", link.display());
+        folder
+    })
+}
+
+/// The CPU device.
+pub fn cpu_device() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| build("crates/cpu-device", "libzeal_cpu.so"))
+}
+
+/// The mock kernel driver that goes under Intel's GPU driver.
+pub fn mock_xe() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| build("crates/mock-xe", "libmock_xe.so"))
+}
+
+/// The `zeal` command, with both libraries beside it.
+pub fn cli() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        adapter();
+        cpu_device();
+        build("crates/cli", "zeal")
+    })
+}
+
+/// A folder under `target/` for files that tests make.
+pub fn scratch(name: &str) -> PathBuf {
+    let folder = profile_folder().join("test-support").join(name);
+    fs::create_dir_all(&folder).expect("target/ is writable");
+    folder
+}
+
+/// The running test or benchmark. On Intel's driver, the kernel would name the dynamic linker instead.
+pub fn this_program() -> PathBuf {
+    let name = env::args_os().next().expect("a program has a name");
+    fs::canonicalize(name).or_else(|_| env::current_exe()).expect("the running program exists")
+}
+
+fn profile_folder() -> PathBuf {
+    this_program().ancestors().nth(2).expect("tests run from target/PROFILE/deps").to_owned()
+}
+
+fn build(package: &str, file: &str) -> PathBuf {
+    let folder = profile_folder();
+    let profile = folder.file_name().and_then(|name| name.to_str()).expect("a profile has a name");
+    let output = Command::new(env!("CARGO"))
+        .current_dir(workspace().join(package))
+        .args(["build", "--profile", if profile == "debug" { "dev" } else { profile }, "--target-dir"])
+        .arg(folder.parent().expect("profiles are in target/"))
+        .output()
+        .expect("cargo starts");
+    assert!(output.status.success(), "cannot build {file}:\n{}", String::from_utf8_lossy(&output.stderr));
+    folder.join(file)
+}

@@ -1,0 +1,103 @@
+//! Holds the device and reads its counters, on the beds that allow it.
+
+use std::env;
+use std::ffi::{CString, c_char, c_int};
+use std::ptr::null;
+use std::sync::LazyLock;
+
+use libloading::Library;
+
+use crate::ffi::{open, symbol};
+use crate::{Bed, not_applicable};
+
+static CPU_DEVICE: LazyLock<Library> = LazyLock::new(|| {
+    if Bed::current() != Bed::Cpu {
+        not_applicable("it needs the CPU device's controls");
+    }
+    open(env::var_os("ZE_ENABLE_ALT_DRIVERS").expect("the cpu bed names its driver"))
+});
+
+/// The mock is preloaded, so the program's own handle finds it.
+static MOCK_XE: LazyLock<Library> = LazyLock::new(|| libloading::os::unix::Library::this().into());
+
+/// The controls of the bed. Where it lacks one, using it ends the test as not applicable.
+#[derive(Clone, Copy)]
+pub struct Control;
+
+/// Keeps the device from starting any command until it is dropped.
+#[must_use = "the device is released when this is dropped"]
+pub struct Held(unsafe extern "C" fn(c_int));
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // SAFETY: the function takes any value.
+        unsafe { self.0(0) }
+    }
+}
+
+impl Control {
+    /// Holds the CPU device or Intel's driver.
+    pub fn hold(self) -> Held {
+        // SAFETY: both exports have this type, and take any value.
+        unsafe {
+            let held = Held(Self::on_either_bed("hold"));
+            held.0(1);
+            held
+        }
+    }
+
+    /// A counter of the CPU device, such as `wait_events` or `live:KIND`. Intel's driver has `kernels`
+    /// and `copies`: those that the GPU's compute and copy engines reached.
+    #[track_caller]
+    pub fn counter(self, name: &str) -> u64 {
+        let text = c_string(name);
+        // SAFETY: both exports have this type, and the name outlives the call.
+        let value = unsafe {
+            Self::on_either_bed::<unsafe extern "C" fn(*const c_char) -> u64>("counter")(text.as_ptr())
+        };
+        if value == u64::MAX && Bed::current() == Bed::Intel {
+            not_applicable(&format!("it needs the CPU device's counter of {name}"));
+        }
+        assert_ne!(value, u64::MAX, "there is no counter named {name}");
+        value
+    }
+
+    /// Calls so far to one function of the CPU device, or to all, queries included.
+    pub fn calls(self, function: Option<&str>) -> u64 {
+        let name = function.map(c_string);
+        // SAFETY: the export has this type, and the name outlives the call.
+        unsafe {
+            symbol::<unsafe extern "C" fn(*const c_char) -> u64>(&CPU_DEVICE, "zeal_cpu_calls")(
+                name.as_ref().map_or(null(), |name| name.as_ptr()),
+            )
+        }
+    }
+
+    /// Makes the `nth` call from now to one function of the CPU device, or to any, fail. 0 disarms.
+    pub fn fail(self, function: Option<&str>, nth: u64, result: level_zero_sys::ze_result_t) {
+        let name = function.map(c_string);
+        // SAFETY: the export has this type, and the name outlives the call.
+        unsafe {
+            symbol::<unsafe extern "C" fn(*const c_char, u64, u32)>(&CPU_DEVICE, "zeal_cpu_fail")(
+                name.as_ref().map_or(null(), |name| name.as_ptr()),
+                nth,
+                result,
+            );
+        }
+    }
+
+    /// # Safety
+    /// `F` must be the type of both `zeal_cpu_NAME` and `mock_xe_NAME`.
+    unsafe fn on_either_bed<F: Copy>(name: &str) -> F {
+        let (library, prefix) = match Bed::current() {
+            Bed::Intel => (&MOCK_XE, "mock_xe"),
+            Bed::Cpu | Bed::Gpu => (&CPU_DEVICE, "zeal_cpu"),
+        };
+        // SAFETY: the caller names the right type, and neither library is ever closed.
+        unsafe { symbol(library, &format!("{prefix}_{name}")) }
+    }
+}
+
+pub(crate) fn c_string(text: &str) -> CString {
+    CString::new(text).expect("a name has no NUL")
+}

@@ -1,0 +1,140 @@
+//! What a test's body starts with.
+
+use std::fmt::Debug;
+use std::ops::Deref;
+use std::ptr::null_mut;
+use std::thread;
+use std::time::Duration;
+
+use ur_sys::*;
+
+use crate::{Bed, Context, Control, Held, Setup, Ur, Usm, Ze, check, heap, info, list, not_applicable};
+
+/// The loaded adapter with a [`Context`] on all its devices, whose methods it offers.
+pub struct Fixture {
+    pub ur: Ur,
+    pub ze: Ze,
+    pub control: Control,
+    pub setup: Setup,
+    pub platform: ur_platform_handle_t,
+    pub adapter: ur_adapter_handle_t,
+    // The context must be dropped before the loader.
+    pub context: Context,
+    _loader: Loader,
+}
+
+// SAFETY: UR handles may be used from any thread.
+unsafe impl Sync for Fixture {}
+
+/// The initialised UR loader and its adapters.
+struct Loader(Vec<ur_adapter_handle_t>);
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            // SAFETY: each adapter is released once, after everything made from it.
+            unsafe {
+                self.0.iter().for_each(|&adapter| check(Ur.urAdapterRelease(adapter)));
+                check(Ur.urLoaderTearDown());
+            }
+        }
+    }
+}
+
+impl Fixture {
+    /// Loads the adapter, in a process that was started by a [`Setup`].
+    #[expect(clippy::new_without_default, reason = "it starts the whole stack")]
+    pub fn new() -> Self {
+        // SAFETY: each call gets handles from the one before, and outputs from the helpers.
+        unsafe {
+            check(Ur.urLoaderInit(0, null_mut()));
+            let loader = Loader(list(|count, items, total| Ur.urAdapterGet(count, items, total)));
+            let (adapter, platform) = (loader.0.iter().copied())
+                .filter(|&adapter| {
+                    let backend = |n, p, r| Ur.urAdapterGetInfo(adapter, UR_ADAPTER_INFO_BACKEND, n, p, r);
+                    info::<ur_backend_t>(backend) == UR_BACKEND_LEVEL_ZERO
+                })
+                .find_map(|adapter| {
+                    let platforms =
+                        list(|count, items, total| Ur.urPlatformGet(adapter, count, items, total));
+                    Some((adapter, *platforms.first()?))
+                })
+                .expect("the UR loader found no Level Zero platform");
+            let devices =
+                list(|count, items, total| Ur.urDeviceGet(platform, UR_DEVICE_TYPE_ALL, count, items, total));
+            let (context, setup) = (Context::new(&devices), Setup::current());
+            Self { ur: Ur, ze: Ze, control: Control, setup, platform, adapter, context, _loader: loader }
+        }
+    }
+
+    /// Keeps the device from starting commands while the result lives.
+    pub fn hold(&self) -> Held {
+        self.control.hold()
+    }
+
+    /// Gives a device that runs on its own time to do what it should not, before a check that it has not.
+    pub fn settle(&self) {
+        thread::sleep(Duration::from_millis(20));
+    }
+
+    /// Driver calls made during `work`, queries included.
+    pub fn calls(&self, work: impl FnOnce()) -> u64 {
+        growth(|| self.control.calls(None), work)
+    }
+
+    /// Calls to one driver function during `work`.
+    pub fn calls_to(&self, function: &str, work: impl FnOnce()) -> u64 {
+        growth(|| self.control.calls(Some(function)), work)
+    }
+
+    /// How much a [counter](Control::counter) grows during `work`.
+    pub fn count(&self, counter: &str, work: impl FnOnce()) -> u64 {
+        growth(|| self.control.counter(counter), work)
+    }
+
+    /// Heap allocations made by zeal's own code during `work`, on any thread.
+    pub fn allocations(&self, work: impl FnOnce()) -> u64 {
+        if self.setup.adapter != crate::Adapter::Zeal {
+            not_applicable("it counts zeal's allocations");
+        }
+        growth(heap::allocations, work)
+    }
+
+    /// Whether kernels and copies execute on this bed.
+    pub fn has_data(&self) -> bool {
+        self.setup.bed != Bed::Intel
+    }
+
+    /// Checks the contents of host or shared memory, on the beds that [have data](Self::has_data).
+    #[track_caller]
+    pub fn assert_data<T: Copy + PartialEq + Debug>(&self, memory: &Usm<T>, expected: &[T]) {
+        if self.has_data() {
+            assert_eq!(memory.to_vec(), expected);
+        }
+    }
+
+    /// The message that the adapter keeps for this thread's last error.
+    pub fn last_error(&self) -> String {
+        let (mut message, mut code) = (std::ptr::null(), 0);
+        // SAFETY: the outputs are valid, and the adapter gives a C string or leaves null.
+        unsafe {
+            Ur.urAdapterGetLastError(self.adapter, &mut message, &mut code);
+            assert!(!message.is_null(), "the adapter gave no message");
+            std::ffi::CStr::from_ptr(message).to_string_lossy().into_owned()
+        }
+    }
+}
+
+impl Deref for Fixture {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}
+
+fn growth(read: impl Fn() -> u64, work: impl FnOnce()) -> u64 {
+    let before = read();
+    work();
+    read() - before
+}

@@ -1,0 +1,253 @@
+//! Gives each test the process that it asks for.
+//!
+//! The loaders and drivers read their variables once, so a test's body runs in a child: the same
+//! binary, told to run just that test. A test may start several children, and each is told which of
+//! the test's bodies is its own.
+
+use std::cell::Cell;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::path::Path;
+use std::process::{self, Command};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use crate::{Adapter, Bed, Fixture, Output, Profile, Release, Setup, artifacts, compile, execute};
+
+/// Holds, in a child, the number of the body to run.
+const BODY: &str = "ZEAL_TEST_BODY";
+/// Begins the last line of a child whose body ran to its end.
+const DONE: &str = "test-support: done";
+/// Begins the last line of a child that found it does not apply.
+const NOT_APPLICABLE: &str = "test-support: not applicable: ";
+/// Long enough for a loaded machine: only a hang should reach it.
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// The loader's checks, which are on wherever the referee is absent.
+const LOADER_CHECKS: [&str; 3] =
+    ["ZE_ENABLE_VALIDATION_LAYER", "ZE_ENABLE_PARAMETER_VALIDATION", "ZEL_ENABLE_BASIC_LEAK_CHECKER"];
+
+/// Begins the description of a test, from the configuration that `ZEAL_TEST_*` gives.
+pub fn test() -> Test {
+    Test { setup: Setup::current(), obstacle: None, timeout: TIMEOUT, may_leak: false }
+}
+
+/// Ends a test's body early, and has the reason shown.
+pub fn not_applicable(reason: &str) -> ! {
+    eprintln!("{NOT_APPLICABLE}{reason}");
+    // SAFETY: ends the process, without exit handlers that would wait for unfinished work.
+    unsafe { libc::_exit(0) }
+}
+
+/// What a test needs. A test that cannot apply to the current bed prints why.
+#[derive(Clone)]
+#[must_use = "a test does nothing until it is run"]
+pub struct Test {
+    setup: Setup,
+    obstacle: Option<String>,
+    timeout: Duration,
+    may_leak: bool,
+}
+
+impl Test {
+    /// Applies only if `condition` holds; `need` completes "it needs …".
+    pub fn only_if(mut self, condition: bool, need: &str) -> Self {
+        if !condition {
+            self.obstacle.get_or_insert_with(|| format!("it needs {need}"));
+        }
+        self
+    }
+
+    /// Applies to one bed only.
+    pub fn bed(self, bed: Bed) -> Self {
+        let here = self.setup.bed == bed;
+        self.only_if(here, &format!("the {} bed", bed.name()))
+    }
+
+    /// Needs kernels and copies to execute. [`Fixture::assert_data`] alone does not call for this.
+    pub fn data(self) -> Self {
+        let executes = self.setup.bed != Bed::Intel;
+        self.only_if(executes, "kernels to execute")
+    }
+
+    /// Checks something that Intel's adapters do not promise.
+    pub fn zeal_only(self) -> Self {
+        let ours = self.setup.adapter == Adapter::Zeal;
+        self.only_if(ours, "zeal")
+    }
+
+    /// Runs with this adapter, whichever is being tested.
+    pub fn adapter(mut self, adapter: Adapter) -> Self {
+        self.setup.adapter = adapter;
+        self
+    }
+
+    /// Runs on this release, whichever is being tested.
+    pub fn release(mut self, release: Release) -> Self {
+        self.setup.release = release;
+        self
+    }
+
+    /// Runs on this release if an older one is being tested.
+    pub fn since(self, release: Release) -> Self {
+        let release = release.max(self.setup.release);
+        self.release(release)
+    }
+
+    /// Runs on the CPU device with this profile.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.setup.profile = profile;
+        self.bed(Bed::Cpu)
+    }
+
+    /// Runs on several CPU devices, with or without peer access.
+    pub fn devices(self, count: u32, peer_access: bool) -> Self {
+        let peer = if peer_access { "1" } else { "0" };
+        self.bed(Bed::Cpu).env("ZEAL_CPU_DEVICES", count.to_string()).env("ZEAL_CPU_PEER", peer)
+    }
+
+    /// Runs on the CPU device with every command completing at once, which also starts fastest.
+    pub fn noop(self) -> Self {
+        self.bed(Bed::Cpu).env("ZEAL_CPU_NOOP", "1").unshuffled()
+    }
+
+    /// Has the CPU device shuffle, with this seed unless the configuration has one.
+    pub fn shuffled(mut self, seed: u64) -> Self {
+        self.setup.shuffle.get_or_insert(seed);
+        self
+    }
+
+    /// Has the CPU device start each command as soon as it can.
+    pub fn unshuffled(mut self) -> Self {
+        self.setup.shuffle = None;
+        self
+    }
+
+    /// Has the UR loader find the adapter by searching, beside Intel's other adapters.
+    pub fn searched(mut self) -> Self {
+        self.setup.search = true;
+        self
+    }
+
+    /// Runs with this version of the Level Zero loader, on the CPU device.
+    pub fn loader(mut self, version: &'static str) -> Self {
+        self.setup.loader = Some(version);
+        self.bed(Bed::Cpu)
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.setup.variables.push((name.to_owned(), Some(value.into())));
+        self
+    }
+
+    /// Removes a variable.
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.setup.variables.push((name.to_owned(), None));
+        self
+    }
+
+    /// Leaves driver objects behind on purpose.
+    pub fn may_leak(mut self) -> Self {
+        self.may_leak = true;
+        self
+    }
+
+    /// Allows this long instead of two minutes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// The configuration so far.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Runs `body` in a child, with the adapter loaded and a context on all its devices.
+    #[track_caller]
+    pub fn run(self, body: impl FnOnce(&Fixture)) {
+        self.output(body);
+    }
+
+    /// As [`run`](Self::run), and gives the child's output.
+    ///
+    /// There is none if the test does not apply, nor in a child that is on its way to a later body.
+    #[track_caller]
+    pub fn output(self, body: impl FnOnce(&Fixture)) -> Option<Output> {
+        self.run_bare(|| body(&Fixture::new()))
+    }
+
+    /// As [`output`](Self::output), but nothing is loaded before `body` runs.
+    #[track_caller]
+    pub fn run_bare(self, body: impl FnOnce()) -> Option<Output> {
+        thread_local!(static BODIES: Cell<u32> = const { Cell::new(0) });
+        let number = BODIES.replace(BODIES.get() + 1).to_string();
+        if let Ok(wanted) = env::var(BODY) {
+            if wanted == number {
+                body();
+                eprintln!("{DONE}");
+                process::exit(0);
+            }
+            return None;
+        }
+        let mut child = self.command(artifacts::this_program())?;
+        child.args(["--exact", &test_name(), "--nocapture", "--quiet"]).env(BODY, number);
+        let output = execute(&mut child, self.timeout);
+        output.assert_success();
+        if let Some(reason) = output.stderr.lines().find_map(|line| line.strip_prefix(NOT_APPLICABLE)) {
+            announce(reason);
+            return None;
+        }
+        assert!(output.stderr.contains(DONE), "the test's body did not run to its end\n{output}");
+        self.assert_no_leak(&output);
+        Some(output)
+    }
+
+    /// Builds a SYCL program for the release under test, and runs it as [`run_program`](Self::run_program) does.
+    #[track_caller]
+    pub fn run_sycl(self, sources: &[&str], flags: &[&str], arguments: &[&str]) -> Option<Output> {
+        let program = self.applies().then(|| compile::sycl_program(self.setup.release, sources, flags))?;
+        self.run_program(program, arguments)
+    }
+
+    /// Runs a program, which must succeed with no violation and no leak.
+    #[track_caller]
+    pub fn run_program(self, program: impl AsRef<Path>, arguments: &[impl AsRef<OsStr>]) -> Option<Output> {
+        let output = execute(self.command(program)?.args(arguments), self.timeout);
+        output.assert_success();
+        self.assert_no_leak(&output);
+        Some(output)
+    }
+
+    /// The command for [`execute`], where a program is meant to fail. None if the test does not apply.
+    pub fn command(&self, program: impl AsRef<Path>) -> Option<Command> {
+        let mut setup = self.setup.clone();
+        if setup.bed != Bed::Cpu {
+            setup.variables.splice(0..0, LOADER_CHECKS.map(|name| (name.to_owned(), Some("1".into()))));
+        }
+        self.applies().then(|| setup.command(program))
+    }
+
+    fn applies(&self) -> bool {
+        if env::var_os(BODY).is_some() {
+            return false;
+        }
+        self.obstacle.as_deref().map(announce).is_none()
+    }
+
+    #[track_caller]
+    fn assert_no_leak(&self, output: &Output) {
+        let leaked = [&output.stdout, &output.stderr].iter().any(|text| text.contains("LEAK = "));
+        assert!(self.may_leak || !leaked, "the Level Zero loader found a leak\n{output}");
+    }
+}
+
+fn test_name() -> String {
+    thread::current().name().expect("a test runs on a thread that has its name").to_owned()
+}
+
+/// Writes past the harness's capture, which would hide the line of a test that passes.
+fn announce(reason: &str) {
+    let line = format!("test {} ... does not apply: {reason}\n", test_name());
+    io::stderr().write_all(line.as_bytes()).expect("stderr is open");
+}

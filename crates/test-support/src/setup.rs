@@ -1,0 +1,216 @@
+//! One configuration of the stack, and the environment that gives it to a process.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{artifacts, toolchain};
+
+/// Declares an enum whose value a variable names.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident from $variable:literal default $default:ident {
+        $($(#[$value_doc:meta])* $value:ident = $text:literal,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($(#[$value_doc])* $value,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$value),*];
+            const VARIABLE: &str = $variable;
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$value => $text,)*
+                }
+            }
+
+            #[doc = concat!("What `", $variable, "` says.")]
+            pub fn current() -> Self {
+                match env::var(Self::VARIABLE).unwrap_or_default().as_str() {
+                    "" => Self::$default,
+                    $($text => Self::$value,)*
+                    other => panic!("{}={other}: expected one of {:?}", Self::VARIABLE, [$($text),*]),
+                }
+            }
+        }
+    };
+}
+
+choice! {
+    /// The Level Zero driver under the adapter.
+    Bed from "ZEAL_TEST_BED" default Cpu {
+        /// zeal's CPU device, which runs kernels and reports broken rules.
+        Cpu = "cpu",
+        /// Intel's real driver over a mock kernel driver: order and cost are real, data is not.
+        Intel = "intel",
+        /// The machine's own driver and Intel GPU.
+        Gpu = "gpu",
+    }
+}
+
+choice! {
+    /// A release of the SYCL runtime and the UR loader.
+    Release from "ZEAL_TEST_RELEASE" default V2026_2 {
+        V2025_3 = "2025.3",
+        V2026_0 = "2026.0",
+        V2026_1 = "2026.1",
+        V2026_2 = "2026.2",
+    }
+}
+
+choice! {
+    /// What the CPU device behaves like.
+    Profile from "ZEAL_TEST_PROFILE" default Battlemage {
+        Battlemage = "battlemage",
+        Max = "max",
+        Arc = "arc",
+        Integrated = "integrated",
+        Old = "old",
+        Cpu = "cpu",
+    }
+}
+
+choice! {
+    /// The adapter under the UR loader.
+    Adapter from "ZEAL_TEST_ADAPTER" default Zeal {
+        Zeal = "zeal",
+        IntelV2 = "intel-v2",
+        IntelLegacy = "intel-legacy",
+    }
+}
+
+impl Adapter {
+    fn library(self, release: Release) -> PathBuf {
+        match self {
+            Self::Zeal => artifacts::adapter().to_owned(),
+            Self::IntelV2 => toolchain::runtime(release).join("lib/libur_adapter_level_zero_v2.so.0"),
+            Self::IntelLegacy => toolchain::runtime(release).join("lib/libur_adapter_level_zero.so.0"),
+        }
+    }
+}
+
+/// Everything that a process under test is started with. Variables not named here are inherited.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub bed: Bed,
+    pub release: Release,
+    pub adapter: Adapter,
+    pub profile: Profile,
+    /// The CPU device's shuffle seed, from `ZEAL_TEST_SHUFFLE`.
+    pub shuffle: Option<u64>,
+    /// Whether the UR loader finds zeal beside Intel's other adapters instead of being made to load
+    /// it alone, from `ZEAL_TEST_SEARCH=1`.
+    pub search: bool,
+    /// A version of the Level Zero loader other than the usual one.
+    pub loader: Option<&'static str>,
+    /// Set last, so they override the rest. `None` removes a variable.
+    pub variables: Vec<(String, Option<OsString>)>,
+}
+
+impl Setup {
+    /// What the `ZEAL_TEST_*` variables say.
+    pub fn current() -> Self {
+        let seed = env::var("ZEAL_TEST_SHUFFLE").ok().filter(|seed| !seed.is_empty());
+        Self {
+            bed: Bed::current(),
+            release: Release::current(),
+            adapter: Adapter::current(),
+            profile: Profile::current(),
+            shuffle: seed.map(|seed| seed.parse().expect("ZEAL_TEST_SHUFFLE is a number")),
+            search: env::var("ZEAL_TEST_SEARCH").is_ok_and(|value| value == "1"),
+            loader: None,
+            variables: Vec::new(),
+        }
+    }
+
+    /// A command that starts `program` on this stack.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        self.command_under(&[], program)
+    }
+
+    /// The same, under a tool such as `valgrind` and its options.
+    pub fn command_under(&self, tool: &[&str], program: impl AsRef<Path>) -> Command {
+        let mut words: Vec<OsString> = tool.iter().map(OsString::from).collect();
+        if self.bed == Bed::Intel {
+            words.extend(self.driver_linker());
+        }
+        words.push(program.as_ref().into());
+
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env("LD_LIBRARY_PATH", toolchain::search_path(self.libraries()));
+        self.describe(&mut command);
+        self.choose_adapter(&mut command);
+        self.choose_driver(&mut command);
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    fn libraries(&self) -> Vec<PathBuf> {
+        let loader = (self.bed != Bed::Intel).then(|| toolchain::loader(self.loader));
+        loader.into_iter().chain([toolchain::runtime(self.release).join("lib")]).collect()
+    }
+
+    /// Intel's driver needs a newer C library than the system may have, and so that library's linker.
+    fn driver_linker(&self) -> [OsString; 5] {
+        let driver = toolchain::intel_driver();
+        [
+            driver.join("ld-linux-x86-64.so.2").into(),
+            "--library-path".into(),
+            toolchain::search_path([driver].into_iter().chain(self.libraries())),
+            "--preload".into(),
+            artifacts::mock_xe().into(),
+        ]
+    }
+
+    /// Makes [`Setup::current`] in the child agree with this one.
+    fn describe(&self, command: &mut Command) {
+        command.envs([
+            (Bed::VARIABLE, self.bed.name()),
+            (Release::VARIABLE, self.release.name()),
+            (Adapter::VARIABLE, self.adapter.name()),
+            (Profile::VARIABLE, self.profile.name()),
+            ("ZEAL_TEST_SHUFFLE", &self.shuffle.map(|seed| seed.to_string()).unwrap_or_default()),
+            ("ZEAL_TEST_SEARCH", if self.search { "1" } else { "" }),
+        ]);
+    }
+
+    fn choose_adapter(&self, command: &mut Command) {
+        let v2 = if self.adapter == Adapter::IntelLegacy { "0" } else { "1" };
+        command.env("SYCL_UR_USE_LEVEL_ZERO_V2", v2);
+        if !self.search {
+            command.env("UR_ADAPTERS_FORCE_LOAD", self.adapter.library(self.release));
+        } else if self.adapter == Adapter::Zeal {
+            command.env("UR_ADAPTERS_SEARCH_PATH", artifacts::adapter_folder());
+        }
+    }
+
+    fn choose_driver(&self, command: &mut Command) {
+        match self.bed {
+            Bed::Cpu => {
+                command.env("ZE_ENABLE_ALT_DRIVERS", artifacts::cpu_device());
+                command.env("OCL_ICD_FILENAMES", toolchain::opencl());
+                command.env("ZEAL_CPU_PROFILE", self.profile.name());
+                command.envs(self.shuffle.map(|seed| ("ZEAL_CPU_SHUFFLE", seed.to_string())));
+                if self.profile == Profile::Cpu {
+                    // The runtime's own list hides every Level Zero device that is not a GPU.
+                    command.env("SYCL_DEVICE_ALLOWLIST", "BackendName:level_zero");
+                }
+            }
+            Bed::Intel => {
+                command.env("ZE_ENABLE_ALT_DRIVERS", toolchain::intel_driver().join("libze_intel_gpu.so.1"));
+                // The driver's own cache of compiled kernels saves most of a test's time.
+                command.env("NEO_CACHE_PERSISTENT", "1").env("NEO_CACHE_DIR", artifacts::scratch("intel"));
+            }
+            Bed::Gpu => {}
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Where Intel's tools and libraries are. `scripts/toolchain` fetches each on first use.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+
+use crate::Release;
+
+/// The checkout's top folder.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")
+}
+
+/// The folder of everything fetched or compiled, which all checkouts share.
+pub fn cache() -> PathBuf {
+    locate(&["cache"])
+}
+
+/// The prefix, with `lib/` and `include/`, of a SYCL runtime. That of 2025.3 has `bin/icpx` too.
+pub fn runtime(release: Release) -> PathBuf {
+    locate(&["runtime", release.name()])
+}
+
+/// The library of Intel's OpenCL CPU runtime.
+pub fn opencl() -> PathBuf {
+    locate(&["opencl"])
+}
+
+/// The folder of a Level Zero loader: the given version, or the usual one.
+pub fn loader(version: Option<&str>) -> PathBuf {
+    locate(&["loader", version.unwrap_or_default()])
+}
+
+/// The folder of Intel's GPU driver, which also holds a loader and the C library that both need.
+pub fn intel_driver() -> PathBuf {
+    locate(&["intel-driver"])
+}
+
+/// A command that finds a release's SYCL runtime, a Level Zero loader and OpenCL, and nothing of zeal.
+pub fn command(release: Release, program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env("LD_LIBRARY_PATH", search_path([loader(None), runtime(release).join("lib")]));
+    command.env("OCL_ICD_FILENAMES", opencl());
+    command
+}
+
+pub(crate) fn search_path(folders: impl IntoIterator<Item = PathBuf>) -> std::ffi::OsString {
+    env::join_paths(folders).expect("the dynamic linker cannot search a folder with a colon in its name")
+}
+
+fn locate(what: &[&str]) -> PathBuf {
+    static FOUND: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = found.entry(what.join(" ")).or_insert_with_key(|name| {
+        let output = Command::new(workspace().join("scripts/toolchain"))
+            .args(what)
+            .env_remove("LD_LIBRARY_PATH")
+            .stderr(Stdio::inherit())
+            .output()
+            .expect("scripts/toolchain starts");
+        assert!(output.status.success(), "`scripts/toolchain {name}` failed");
+        String::from_utf8(output.stdout).expect("the path is UTF-8").trim_end().into()
+    });
+    path.clone()
+}

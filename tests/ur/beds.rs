@@ -1,0 +1,93 @@
+//! What every other test relies on: that each bed holds, counts and completes as it says.
+
+use test_support::*;
+
+#[test]
+fn a_launch_gives_the_right_data_on_every_kind_of_queue() {
+    test().run(|t| {
+        for flags in QUEUE_KINDS {
+            let (queue, from, to) = (t.queue(flags), t.shared(&[1, 2, 3]), t.shared(&[0; 3]));
+            queue.submit(&t.affine(&to, &from, 10, 5));
+            queue.finish();
+            t.assert_data(&to, &[15, 25, 35]);
+        }
+    });
+}
+
+#[test]
+fn dependent_events_stay_pending_while_the_device_is_held() {
+    test().run(|t| {
+        let (first, second, data) = (t.queue(IN_ORDER), t.queue(IN_ORDER), t.host(&[0; 8]));
+        let (set, add) = (t.set(&data, 4), t.add(&data, 3));
+        let held = t.hold();
+        let written = first.event(&set, &[]);
+        let added = second.event(&add, &[&written]);
+        t.settle();
+        assert!(!written.is_complete() && !added.is_complete());
+        drop(held);
+        added.wait();
+        assert!(written.is_complete());
+        t.assert_data(&data, &[7; 8]);
+    });
+}
+
+#[test]
+fn as_many_kernels_are_reached_as_were_submitted() {
+    test().run(|t| {
+        for flags in QUEUE_KINDS {
+            let (queue, launch) = (t.queue(flags), t.empty());
+            let reached = t.count("kernels", || {
+                (0..300).for_each(|_| queue.submit(&launch));
+                queue.finish();
+            });
+            assert_eq!(reached, 300, "queue flags {flags:#x}");
+        }
+    });
+}
+
+#[test]
+fn as_many_copies_are_reached_as_were_submitted() {
+    test().run(|t| {
+        let (queue, host, device) = (t.queue(IN_ORDER), t.host(&[7u32; 1024]), t.device_memory(1024));
+        // Intel's driver may copy with a kernel of its own instead of the copy engine.
+        let reached = || t.control.counter("copies") + t.control.counter("kernels");
+        let before = reached();
+        let held = t.hold();
+        (0..5).for_each(|_| queue.submit(&Memcpy::new(&device, &host)));
+        t.settle();
+        assert_eq!(reached(), before);
+        drop(held);
+        queue.finish();
+        assert_eq!(reached(), before + 5);
+    });
+}
+
+#[test]
+fn a_kernel_can_spin_until_the_host_sets_a_flag() {
+    test().data().run(|t| {
+        let (queue, flag) = (t.queue(IN_ORDER), t.host(&[0]));
+        let spun = queue.event(&t.spin(&flag), &[]);
+        t.settle();
+        assert!(!spun.is_complete());
+        flag.set(0, 1);
+        spun.wait();
+    });
+}
+
+#[test]
+fn the_adapters_heap_allocations_are_counted_and_the_tests_are_not() {
+    test().zeal_only().run(|t| {
+        assert!(t.allocations(|| drop(t.queue(IN_ORDER))) > 0);
+        assert_eq!(t.allocations(|| drop(std::hint::black_box(vec![1; 100]))), 0);
+    });
+}
+
+#[test]
+fn each_body_of_a_test_gets_its_own_environment() {
+    for value in ["first", "second"] {
+        let body = || println!("{value} body saw {}", std::env::var("ZEAL_TEST_PROBE").unwrap());
+        if let Some(output) = test().env("ZEAL_TEST_PROBE", value).run_bare(body) {
+            assert!(output.stdout.contains(&format!("{value} body saw {value}")), "{output}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests at the level of Unified Runtime: through the real UR loader, into the built adapter.
+//!
+//! They are one binary, with a module for each subject. docs/testing.md says how to write and run them.
+
+mod beds;
