@@ -1,0 +1,163 @@
+//! The loader's functions, resolved at run time, and the macro that calls them.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use level_zero_sys::{ZE_RESULT_SUCCESS, pfn, ze_result_t};
+use libloading::Library;
+
+/// Declares a struct of optional functions, and `resolve`, which fills it by name.
+macro_rules! function_table {
+    ($(#[$meta:meta])* $table:ident { $($name:ident,)* }) => {
+        $(#[$meta])*
+        #[allow(non_snake_case)]
+        pub(crate) struct $table {
+            $(pub $name: Option<pfn::$name>,)*
+        }
+
+        impl $table {
+            /// # Safety
+            /// `find` gives null or the function of that name.
+            pub unsafe fn resolve(find: impl Fn(&std::ffi::CStr) -> *mut std::ffi::c_void) -> Self {
+                Self {
+                    $($name: {
+                        let name = concat!(stringify!($name), "\0").as_bytes();
+                        let address = find(std::ffi::CStr::from_bytes_until_nul(name).unwrap_or_default());
+                        // SAFETY: the caller's promise; null becomes `None`.
+                        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Option<pfn::$name>>(address) }
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+/// Calls a driver function and gives a `Result<()>` whose error names it. A function that did not
+/// resolve fails as unsupported. Needs an `unsafe` block.
+macro_rules! call {
+    ($table:expr, $name:ident($($argument:expr),* $(,)?)) => {{
+        const NAME: &&str = &stringify!($name);
+        let code = match $table.$name {
+            None => level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+            Some(function) if !$crate::api::intercepted() => function($($argument),*),
+            Some(function) => $crate::api::call_intercepted(NAME, &mut || function($($argument),*)),
+        };
+        $crate::Error::check(code, NAME)
+    }};
+}
+
+function_table! {
+    /// What `libze_loader` exports. An old loader lacks some of it.
+    Api {
+        zeInit,
+        zeDriverGet,
+        zeDriverGetApiVersion,
+        zeDriverGetExtensionFunctionAddress,
+        zeDriverGetExtensionProperties,
+
+        zeDeviceCanAccessPeer,
+        zeDeviceGet,
+        zeDeviceGetCommandQueueGroupProperties,
+        zeDeviceGetComputeProperties,
+        zeDeviceGetGlobalTimestamps,
+        zeDeviceGetProperties,
+        zeDeviceGetSubDevices,
+
+        zeContextCreate,
+        zeContextDestroy,
+
+        zeCommandListAppendBarrier,
+        zeCommandListAppendLaunchCooperativeKernel,
+        zeCommandListAppendLaunchKernel,
+        zeCommandListAppendLaunchKernelWithArguments,
+        zeCommandListAppendMemAdvise,
+        zeCommandListAppendMemoryCopy,
+        zeCommandListAppendMemoryCopyRegion,
+        zeCommandListAppendMemoryFill,
+        zeCommandListAppendMemoryPrefetch,
+        zeCommandListAppendWaitOnEvents,
+        zeCommandListClose,
+        zeCommandListCreate,
+        zeCommandListCreateImmediate,
+        zeCommandListDestroy,
+        zeCommandListHostSynchronize,
+        zeCommandListImmediateAppendCommandListsExp,
+        zeCommandListReset,
+
+        zeEventCounterBasedCreate,
+        zeEventCreate,
+        zeEventDestroy,
+        zeEventHostReset,
+        zeEventHostSignal,
+        zeEventHostSynchronize,
+        zeEventPoolCreate,
+        zeEventPoolDestroy,
+        zeEventQueryKernelTimestamp,
+        zeEventQueryStatus,
+
+        zeModuleDestroy,
+
+        zeKernelCreate,
+        zeKernelDestroy,
+        zeKernelGetProperties,
+        zeKernelSetArgumentValue,
+        zeKernelSetCacheConfig,
+        zeKernelSetGlobalOffsetExp,
+        zeKernelSetGroupSize,
+        zeKernelSetIndirectAccess,
+        zeKernelSuggestGroupSize,
+    }
+}
+
+function_table! {
+    /// What a driver offers by name, outside the loader's tables.
+    Extensions {
+        zeIntelGetDriverVersionString,
+        zexCounterBasedEventCreate2,
+    }
+}
+
+impl Api {
+    /// Opens the loader, which then stays loaded: releases arrive until the process ends.
+    pub fn load() -> Result<&'static Self, &'static str> {
+        static API: OnceLock<Result<Api, String>> = OnceLock::new();
+        let loaded = API.get_or_init(|| {
+            // SAFETY: the loader's initialisers have no requirements.
+            let library = unsafe { Library::new("libze_loader.so.1") }.map_err(|error| error.to_string())?;
+            let library: &Library = Box::leak(Box::new(library));
+            // SAFETY: each symbol is read as an address, and the loader exports it as the headers declare.
+            Ok(unsafe {
+                Self::resolve(|name| {
+                    library.get(name.to_bytes_with_nul()).map_or(std::ptr::null_mut(), |s| *s)
+                })
+            })
+        });
+        loaded.as_ref().map_err(String::as_str)
+    }
+}
+
+/// Runs around a driver call: it gets the function's name, and must make the call exactly once.
+pub type Interceptor = fn(&'static str, &mut dyn FnMut());
+
+static INTERCEPTED: AtomicBool = AtomicBool::new(false);
+static INTERCEPTOR: OnceLock<Interceptor> = OnceLock::new();
+
+/// Sends every later driver call through `interceptor`. Only the first one installed counts.
+pub fn intercept(interceptor: Interceptor) {
+    INTERCEPTOR.get_or_init(|| interceptor);
+    INTERCEPTED.store(true, Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn intercepted() -> bool {
+    INTERCEPTED.load(Relaxed)
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn call_intercepted(name: &'static str, call: &mut dyn FnMut() -> ze_result_t) -> ze_result_t {
+    let Some(interceptor) = INTERCEPTOR.get() else { return call() };
+    let mut code = ZE_RESULT_SUCCESS;
+    interceptor(name, &mut || code = call());
+    code
+}

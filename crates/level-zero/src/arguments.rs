@@ -1,0 +1,226 @@
+//! A kernel's arguments, in the form that the driver reads them: an array of pointers to values.
+
+use std::ffi::c_void;
+use std::{ptr, slice};
+
+/// How many bytes an argument's value has, or that it is local memory, or that it was never given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArgumentSize(u32);
+
+impl ArgumentSize {
+    /// Left as it stands on the native kernel, where an interoperating program may have set it.
+    pub const UNSET: Self = Self(0);
+    /// The value is a `usize`: how much local memory is wanted.
+    pub const LOCAL: Self = Self(u32::MAX);
+    pub const POINTER: Self = Self(size_of::<usize>() as u32);
+    /// Sixteen times what any Intel GPU takes for all of a kernel's arguments together.
+    pub const MAX_VALUE: usize = 64 << 10;
+
+    /// `None` if no value can have that size.
+    #[inline]
+    pub fn value(bytes: usize) -> Option<Self> {
+        (1..=Self::MAX_VALUE).contains(&bytes).then_some(Self(bytes as u32))
+    }
+
+    #[inline]
+    pub fn bytes(self) -> usize {
+        if self == Self::LOCAL { size_of::<usize>() } else { self.0 as usize }
+    }
+}
+
+/// Arguments that stay where the caller has them.
+#[derive(Clone, Copy)]
+pub struct ArgumentsRef<'a> {
+    pub(crate) values: &'a [*const c_void],
+    sizes: &'a [ArgumentSize],
+    /// None is [`ArgumentSize::UNSET`].
+    pub(crate) complete: bool,
+}
+
+impl<'a> ArgumentsRef<'a> {
+    /// # Safety
+    /// The slices are equally long, no size is unset, and each value can be read for its size during `'a`.
+    #[inline]
+    pub unsafe fn new(values: &'a [*const c_void], sizes: &'a [ArgumentSize]) -> Self {
+        Self { values, sizes, complete: true }
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (ArgumentSize, &'a [u8])> {
+        // SAFETY: each value can be read for its size. An unset one is a dangling pointer to no bytes.
+        let read = |(&size, &value): (&ArgumentSize, &*const c_void)| unsafe {
+            (size, slice::from_raw_parts(value.cast(), size.bytes()))
+        };
+        self.sizes.iter().zip(self.values).map(read)
+    }
+}
+
+/// The byte count that a local argument's value holds.
+pub(crate) fn local_bytes(value: &[u8]) -> usize {
+    value.try_into().map_or(0, usize::from_ne_bytes)
+}
+
+/// Where a value lies in the storage, and how much room it has there, in words.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    start: usize,
+    room: usize,
+}
+
+/// Copies of arguments. Setting one again allocates nothing unless it has grown.
+#[derive(Default)]
+pub struct Arguments {
+    /// Points into `storage`.
+    values: Vec<*const c_void>,
+    sizes: Vec<ArgumentSize>,
+    places: Vec<Place>,
+    storage: Vec<u64>,
+    unset: usize,
+    local: u128,
+}
+
+// SAFETY: the pointers lead only into the structure's own storage.
+unsafe impl Send for Arguments {}
+// SAFETY: as above, and nothing changes behind a shared reference.
+unsafe impl Sync for Arguments {}
+
+impl Arguments {
+    /// `count` arguments, all unset.
+    pub fn new(count: usize) -> Self {
+        let mut arguments = Self::default();
+        arguments.clear(count);
+        arguments
+    }
+
+    fn clear(&mut self, count: usize) {
+        fn refill<T: Clone>(items: &mut Vec<T>, count: usize, blank: T) {
+            items.clear();
+            items.resize(count, blank);
+        }
+        refill(&mut self.values, count, ptr::dangling::<u64>().cast());
+        refill(&mut self.sizes, count, ArgumentSize::UNSET);
+        refill(&mut self.places, count, Place::default());
+        self.storage.clear();
+        self.unset = count;
+        self.local = 0;
+    }
+
+    /// Becomes a copy of `source`, in the memory that it already has.
+    pub fn assign(&mut self, source: ArgumentsRef<'_>) {
+        self.clear(source.values.len());
+        for (index, (size, value)) in source.iter().enumerate() {
+            if size != ArgumentSize::UNSET {
+                self.set(index, size, value);
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.sizes.len()
+    }
+
+    /// The local memory that the arguments ask for together.
+    #[inline]
+    pub fn local_bytes(&self) -> usize {
+        self.local.try_into().unwrap_or(usize::MAX)
+    }
+
+    /// # Panics
+    /// If there is no such argument, or `value` does not have `size`.
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, size: ArgumentSize, value: &[u8]) {
+        assert_eq!(size.bytes(), value.len());
+        if self.sizes[index] != size || size == ArgumentSize::LOCAL {
+            self.retype(index, size, value);
+        }
+        let (from, to) = (value.as_ptr(), self.values[index].cast_mut().cast::<u8>());
+        // SAFETY: `retype` gave the argument room for `size` in `storage`, which `&mut` makes ours.
+        // The common sizes are spelled out to spare a call to `memcpy`.
+        unsafe {
+            match value.len() {
+                4 => ptr::copy_nonoverlapping(from, to, 4),
+                8 => ptr::copy_nonoverlapping(from, to, 8),
+                length => ptr::copy_nonoverlapping(from, to, length),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn retype(&mut self, index: usize, size: ArgumentSize, value: &[u8]) {
+        match std::mem::replace(&mut self.sizes[index], size) {
+            ArgumentSize::UNSET => self.unset -= 1,
+            ArgumentSize::LOCAL => self.local -= u128::from(self.storage[self.places[index].start]),
+            _ => {}
+        }
+        if size == ArgumentSize::LOCAL {
+            self.local += local_bytes(value) as u128;
+        }
+        let words = value.len().div_ceil(size_of::<u64>());
+        if words > self.places[index].room {
+            // Doubling bounds the room that is abandoned when a value keeps growing.
+            let place = Place { start: self.storage.len(), room: words.max(2 * self.places[index].room) };
+            let moves = self.storage.capacity() < place.start + place.room;
+            self.storage.resize(place.start + place.room, 0);
+            self.places[index] = place;
+            let base = self.storage.as_mut_ptr();
+            for moved in if moves { 0..self.count() } else { index..index + 1 } {
+                self.values[moved] = base.wrapping_add(self.places[moved].start).cast();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn borrow(&self) -> ArgumentsRef<'_> {
+        ArgumentsRef { values: &self.values, sizes: &self.sizes, complete: self.unset == 0 }
+    }
+}
+
+impl From<ArgumentsRef<'_>> for Arguments {
+    fn from(source: ArgumentsRef<'_>) -> Self {
+        let mut arguments = Self::default();
+        arguments.assign(source);
+        arguments
+    }
+}
+
+impl Clone for Arguments {
+    fn clone(&self) -> Self {
+        self.borrow().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set_value(arguments: &mut Arguments, index: usize, value: &[u8]) {
+        arguments.set(index, ArgumentSize::value(value.len()).unwrap(), value);
+    }
+
+    #[test]
+    fn values_survive_the_growth_of_their_neighbours() {
+        let mut arguments = Arguments::new(3);
+        set_value(&mut arguments, 2, &[7; 4]);
+        for length in [1, 9, 300, 5, 5000] {
+            set_value(&mut arguments, 0, &vec![length as u8; length]);
+            let copy = arguments.clone();
+            for source in [&arguments, &copy] {
+                let values: Vec<_> = source.borrow().iter().map(|(_, value)| value.to_vec()).collect();
+                assert_eq!(values, [vec![length as u8; length], vec![], vec![7; 4]]);
+                assert!(!source.borrow().complete);
+            }
+        }
+    }
+
+    #[test]
+    fn local_memory_is_the_sum_of_the_latest_sizes() {
+        let mut arguments = Arguments::new(2);
+        arguments.set(0, ArgumentSize::LOCAL, &usize::MAX.to_ne_bytes());
+        arguments.set(1, ArgumentSize::LOCAL, &64usize.to_ne_bytes());
+        assert_eq!(arguments.local_bytes(), usize::MAX);
+        arguments.set(0, ArgumentSize::LOCAL, &32usize.to_ne_bytes());
+        assert_eq!(arguments.local_bytes(), 96);
+        set_value(&mut arguments, 1, &[0; 8]);
+        assert_eq!(arguments.local_bytes(), 32);
+        assert!(arguments.borrow().complete);
+    }
+}

@@ -1,0 +1,175 @@
+//! Native events, counter-based or from a pool.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::Arc;
+
+use level_zero_sys::*;
+
+use crate::api::Api;
+use crate::descriptor::Descriptor;
+use crate::error::ready;
+use crate::{Context, Device, Ownership, Raw, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EventOptions {
+    /// Records when its command started and ended.
+    pub timed: bool,
+    /// Can be opened by another process.
+    pub shared: bool,
+}
+
+fn flag(condition: bool, flag: u32) -> u32 {
+    if condition { flag } else { 0 }
+}
+
+/// Room for host-visible events that every device of the context can use.
+pub struct EventPool {
+    raw: Raw<_ze_event_pool_handle_t>,
+    context: Arc<Context>,
+}
+
+impl EventPool {
+    pub fn new(context: &Arc<Context>, count: u32, options: EventOptions) -> Result<Arc<Self>> {
+        let flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE
+            | flag(options.timed, ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP)
+            | flag(options.shared, ZE_EVENT_POOL_FLAG_IPC);
+        let desc = ze_event_pool_desc_t { flags, count, ..Descriptor::new() };
+        let mut raw = ptr::null_mut();
+        // SAFETY: the descriptor and the output are locals.
+        unsafe {
+            call!(context.api(), zeEventPoolCreate(context.raw(), &desc, 0, ptr::null_mut(), &mut raw))
+        }?;
+        Ok(Arc::new(Self { raw: Raw(raw), context: context.clone() }))
+    }
+
+    /// Makes the event of slot `index`, which no living event may have.
+    pub fn event(self: &Arc<Self>, index: u32) -> Result<Event> {
+        let desc = ze_event_desc_t { index, signal: ZE_EVENT_SCOPE_FLAG_HOST, ..Descriptor::new() };
+        let mut raw = ptr::null_mut();
+        // SAFETY: the descriptor and the output are locals.
+        unsafe { call!(self.context.api(), zeEventCreate(self.raw.0, &desc, &mut raw)) }?;
+        Ok(Event::new(&self.context, raw, Source::Pool { _pool: self.clone() }))
+    }
+}
+
+impl Drop for EventPool {
+    fn drop(&mut self) {
+        // SAFETY: its events hold the pool, so they are gone.
+        let _ = unsafe { call!(self.context.api(), zeEventPoolDestroy(self.raw.0)) };
+    }
+}
+
+enum Source {
+    Pool { _pool: Arc<EventPool> },
+    Alone(Ownership),
+}
+
+pub struct Event {
+    raw: Raw<_ze_event_handle_t>,
+    api: &'static Api,
+    source: Source,
+    _context: Arc<Context>,
+}
+
+/// A borrowed event, laid out as the driver wants it in a wait list.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct EventRef<'a>(pub(crate) ze_event_handle_t, PhantomData<&'a Event>);
+
+impl Event {
+    fn new(context: &Arc<Context>, raw: ze_event_handle_t, source: Source) -> Self {
+        Self { raw: Raw(raw), api: context.api(), source, _context: context.clone() }
+    }
+
+    /// An event that names a point of the immediate in-order list that last signalled it. It needs no
+    /// reset, and may be signalled again or destroyed while pending.
+    pub fn counter_based(context: &Arc<Context>, device: &Device, options: EventOptions) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        let functions = &context.driver.functions;
+        // The extension came first, and the core call took over its flags unchanged.
+        let flags = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE
+            | ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE
+            | flag(options.timed, ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP)
+            | flag(options.shared, ZE_EVENT_COUNTER_BASED_FLAG_IPC);
+        if functions.zexCounterBasedEventCreate2.is_some() {
+            let desc = zex_counter_based_event_desc_t {
+                flags,
+                signalScope: ZE_EVENT_SCOPE_FLAG_HOST,
+                ..Descriptor::new()
+            };
+            // SAFETY: the descriptor and the output are locals.
+            unsafe {
+                call!(functions, zexCounterBasedEventCreate2(context.raw(), device.raw(), &desc, &mut raw))
+            }?;
+        } else {
+            let desc = ze_event_counter_based_desc_t {
+                flags,
+                signal: ZE_EVENT_SCOPE_FLAG_HOST,
+                ..Descriptor::new()
+            };
+            // SAFETY: the descriptor and the output are locals.
+            unsafe {
+                call!(context.api(), zeEventCounterBasedCreate(context.raw(), device.raw(), &desc, &mut raw))
+            }?;
+        }
+        Ok(Self::new(context, raw, Source::Alone(Ownership::Owned)))
+    }
+
+    /// # Safety
+    /// `raw` is an event of `context` that nobody else destroys while the result is used.
+    pub unsafe fn adopt(context: &Arc<Context>, raw: ze_event_handle_t, ownership: Ownership) -> Self {
+        Self::new(context, raw, Source::Alone(ownership))
+    }
+
+    pub fn raw(&self) -> ze_event_handle_t {
+        self.raw.0
+    }
+
+    #[inline]
+    pub fn borrow(&self) -> EventRef<'_> {
+        EventRef(self.raw.0, PhantomData)
+    }
+
+    #[inline]
+    pub fn is_signalled(&self) -> Result<bool> {
+        // SAFETY: the event is alive.
+        ready(unsafe { call!(self.api, zeEventQueryStatus(self.raw())) })
+    }
+
+    /// Blocks until the event is signalled. Drivers usually spin meanwhile.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(self.api, zeEventHostSynchronize(self.raw(), u64::MAX)) }
+    }
+
+    /// For pool events only.
+    pub fn signal(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(self.api, zeEventHostSignal(self.raw())) }
+    }
+
+    /// For pool events only, and only when no command is still to signal it or wait for it.
+    pub fn reset(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(self.api, zeEventHostReset(self.raw())) }
+    }
+
+    /// When a timed event's command started and ended, in ticks of `kernelTimestampValidBits` bits.
+    pub fn ticks(&self) -> Result<[u64; 2]> {
+        let mut result = ze_kernel_timestamp_result_t::default();
+        // SAFETY: the output is a local.
+        unsafe { call!(self.api, zeEventQueryKernelTimestamp(self.raw(), &mut result)) }?;
+        Ok([result.global.kernelStart, result.global.kernelEnd])
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if !matches!(self.source, Source::Alone(Ownership::Borrowed)) {
+            // SAFETY: the event is ours, and is not used again.
+            let _ = unsafe { call!(self.api, zeEventDestroy(self.raw())) };
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A kernel launch, and the calls that append one.
+
+use std::ptr;
+use std::sync::Arc;
+
+use level_zero_sys::*;
+
+use crate::arguments::local_bytes;
+use crate::kernel::Handle;
+use crate::{ArgumentSize, Arguments, ArgumentsRef, Kernel, List, Result, Sync};
+
+/// The shape of a launch. It has been checked against the kernel's and the device's limits: the driver
+/// advances a list's counter even when it rejects a launch, and every later wait then times out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub groups: [u32; 3],
+    pub group_size: [u32; 3],
+    pub offset: [u32; 3],
+}
+
+pub struct Launch<'a> {
+    pub kernel: &'a Arc<Kernel>,
+    /// As many as the kernel has.
+    pub arguments: ArgumentsRef<'a>,
+    pub geometry: Geometry,
+    pub cooperative: bool,
+}
+
+#[derive(Clone)]
+pub struct OwnedLaunch {
+    pub kernel: Arc<Kernel>,
+    pub arguments: Arguments,
+    pub geometry: Geometry,
+    pub cooperative: bool,
+}
+
+impl From<&Launch<'_>> for OwnedLaunch {
+    fn from(launch: &Launch<'_>) -> Self {
+        let Launch { kernel, arguments, geometry, cooperative } = *launch;
+        Self { kernel: kernel.clone(), arguments: arguments.into(), geometry, cooperative }
+    }
+}
+
+impl OwnedLaunch {
+    pub fn borrow(&self) -> Launch<'_> {
+        let Self { ref kernel, ref arguments, geometry, cooperative } = *self;
+        Launch { kernel, arguments: arguments.borrow(), geometry, cooperative }
+    }
+}
+
+impl List {
+    #[inline(always)]
+    pub(crate) fn append_launch(&mut self, launch: &Launch<'_>, sync: Sync<'_>) -> Result<()> {
+        let mut handle = launch.kernel.lock(&mut self.kernel_slot)?;
+        if handle.offset != launch.geometry.offset {
+            self.set_offset(&mut handle, launch.geometry.offset)?;
+        }
+        // Given fewer arguments than the kernel has, the driver would read past the array.
+        let whole = launch.arguments.complete
+            && launch.arguments.values.len() == launch.kernel.properties.numKernelArgs as usize;
+        if !whole || launch.cooperative || self.device.capabilities.launch_with_arguments.is_err() {
+            return self.set_and_launch(&handle, launch, sync);
+        }
+        let [x, y, z] = launch.geometry.group_size;
+        let (signal, count, waits) = sync.raw();
+        // SAFETY: the list and the kernel's handle are locked, there is a readable value for each
+        // argument, and `sync` borrows its events.
+        unsafe {
+            call!(
+                self.api,
+                zeCommandListAppendLaunchKernelWithArguments(
+                    self.raw(),
+                    handle.raw.0,
+                    group_count(launch),
+                    ze_group_size_t { groupSizeX: x, groupSizeY: y, groupSizeZ: z },
+                    launch.arguments.values.as_ptr().cast_mut().cast(),
+                    ptr::null(),
+                    signal,
+                    count,
+                    waits,
+                )
+            )
+        }
+    }
+
+    #[cold]
+    fn set_offset(&self, handle: &mut Handle, offset: [u32; 3]) -> Result<()> {
+        // SAFETY: the handle is alive and locked.
+        unsafe {
+            call!(self.api, zeKernelSetGlobalOffsetExp(handle.raw.0, offset[0], offset[1], offset[2]))
+        }?;
+        handle.offset = offset;
+        Ok(())
+    }
+
+    /// Sets every argument, changed or not: setting a pointer also records its allocation, which may
+    /// be a new one at the old address.
+    #[inline(never)]
+    fn set_and_launch(&mut self, handle: &Handle, launch: &Launch<'_>, sync: Sync<'_>) -> Result<()> {
+        let (api, list, kernel) = (self.api, self.raw(), handle.raw.0);
+        for (index, (size, value)) in (0..).zip(launch.arguments.iter()) {
+            let (size, value) = match size {
+                ArgumentSize::UNSET => continue,
+                ArgumentSize::LOCAL => (local_bytes(value), ptr::null()),
+                _ => (value.len(), value.as_ptr().cast()),
+            };
+            // SAFETY: the handle is locked, and the value is null or has `size` bytes.
+            unsafe { call!(api, zeKernelSetArgumentValue(kernel, index, size, value)) }?;
+        }
+        let ([x, y, z], groups) = (launch.geometry.group_size, group_count(launch));
+        let (signal, count, waits) = sync.raw();
+        // SAFETY: the list and the kernel's handle are locked, and `sync` borrows its events.
+        unsafe {
+            call!(api, zeKernelSetGroupSize(kernel, x, y, z))?;
+            if launch.cooperative {
+                call!(
+                    api,
+                    zeCommandListAppendLaunchCooperativeKernel(list, kernel, &groups, signal, count, waits)
+                )
+            } else {
+                call!(api, zeCommandListAppendLaunchKernel(list, kernel, &groups, signal, count, waits))
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
+    let [x, y, z] = launch.geometry.groups;
+    ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z }
+}

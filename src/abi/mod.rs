@@ -1,0 +1,12 @@
+//! The boundary with the UR loader: release layouts, table getters, handles and the entry wrapper.
+
+mod entry;
+mod handle;
+mod layout;
+mod slots;
+mod table;
+
+pub use entry::{entry, last_error};
+pub use handle::{Handle, Object, Ref};
+pub use layout::Release;
+pub use table::{Entry, dispatch_table, refusal, release};

@@ -1,0 +1,38 @@
+//! The entry points, one file to a UR object. Each reads its C arguments, calls an object, and writes
+//! the results only on success.
+//!
+//! The safety contract of every entry point is the UR specification's: a handle is null or one that
+//! this adapter made and that is still alive, and a pointer is null or valid for its stated size.
+
+/// Lists the functions of a file as `ENTRIES`, checking each against the generated signature.
+///
+/// `name` serves the slot of that name in every release. `name = function: Type, releases` serves it in
+/// those releases only.
+macro_rules! entries {
+    (@one $name:ident) => {
+        entries!(@one $name = $name: ur_sys::pfn::$name, $crate::abi::Release::EVERY)
+    };
+    (@one $name:ident = $function:ident: $signature:ty, $releases:expr) => {
+        $crate::abi::Entry {
+            name: stringify!($name),
+            releases: $releases,
+            function: $function as $signature as *const std::ffi::c_void,
+        }
+    };
+    ($($name:ident $(= $function:ident: $signature:ty, $releases:expr)?;)*) => {
+        pub const ENTRIES: &[$crate::abi::Entry] =
+            &[$(entries!(@one $name $(= $function: $signature, $releases)?)),*];
+    };
+}
+
+/// Gathers the `ENTRIES` of these files.
+macro_rules! gather {
+    ($($module:ident)*) => {
+        pub const ENTRIES: &[&[$crate::abi::Entry]] = &[$($module::ENTRIES),*];
+    };
+}
+
+mod argument;
+mod reply;
+
+gather! {}
