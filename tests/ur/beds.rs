@@ -1,6 +1,11 @@
 //! What every other test relies on: that each bed holds, counts and completes as it says.
 
+use std::ffi::c_void;
+use std::ptr::null;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use test_support::*;
+use ur_sys::*;
 
 #[test]
 fn a_launch_gives_the_right_data_on_every_kind_of_queue() {
@@ -89,5 +94,68 @@ fn each_body_of_a_test_gets_its_own_environment() {
         if let Some(output) = test().env("ZEAL_TEST_PROBE", value).run_bare(body) {
             assert!(output.stdout.contains(&format!("{value} body saw {value}")), "{output}");
         }
+    }
+}
+
+#[test]
+fn a_recorded_list_is_reached_once_for_each_replay() {
+    test().run(|t| {
+        let (queue, data, graph) = (t.queue(IN_ORDER), t.shared(&[0; 8]), t.command_buffer(true, false));
+        (0..4).for_each(|_| _ = graph.record(&t.add(&data, 1), &[]));
+        graph.finalize();
+        queue.submit(&t.set(&data, 0));
+        queue.finish();
+        let reached = t.count("kernels", || {
+            (0..3).for_each(|_| queue.submit(&graph));
+            queue.finish();
+        });
+        assert_eq!(reached, 12);
+        t.assert_data(&data, &[12; 8]);
+    });
+}
+
+#[test]
+fn timestamps_follow_the_order_of_commands() {
+    test().run(|t| {
+        let (queue, data) = (t.queue(PROFILING), t.device_memory(64));
+        let events = [queue.event(&t.set(&data, 1), &[]), queue.event(&Fill::new(&data, 2), &[])];
+        queue.finish();
+        let bounds = [UR_PROFILING_INFO_COMMAND_START, UR_PROFILING_INFO_COMMAND_END];
+        let times: Vec<_> = events.iter().flat_map(|event| bounds.map(|bound| event.time(bound))).collect();
+        assert!(times[0] > 0 && times.is_sorted(), "{times:?}");
+    });
+}
+
+#[test]
+fn a_host_task_runs_only_once_the_device_is_released() {
+    unsafe extern "C" fn raise(flag: *mut c_void) {
+        // SAFETY: the test passes its flag, and keeps it until the queue is finished.
+        unsafe { &*flag.cast::<AtomicBool>() }.store(true, SeqCst);
+    }
+
+    test().since(Release::V2026_2).run(|t| {
+        let (queue, launch, ran) = (t.queue(IN_ORDER), t.empty(), AtomicBool::new(false));
+        let held = t.hold();
+        queue.submit(&launch);
+        // SAFETY: the queue passes its own handles, and the flag outlives the task.
+        queue.submit(&|queue, count, waits, event| unsafe {
+            t.ur.urEnqueueHostTaskExp(queue, Some(raise), ran.as_ptr().cast(), null(), count, waits, event)
+        });
+        t.settle();
+        assert!(!ran.load(SeqCst));
+        drop(held);
+        queue.finish();
+        assert!(ran.load(SeqCst));
+    });
+}
+
+#[test]
+fn the_loaders_leak_checker_sees_a_forgotten_object() {
+    let output = test().bed(Bed::Intel).may_leak().output(|t| {
+        let module = t.program("kernel void forgotten(void) {}");
+        std::mem::forget(module.kernel("forgotten"));
+    });
+    if let Some(output) = output {
+        assert!(output.has_leak(), "{output}");
     }
 }

@@ -16,6 +16,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// Whether the Level Zero loader's leak checker, if it was on, found anything.
+    pub fn has_leak(&self) -> bool {
+        [&self.stdout, &self.stderr].iter().any(|text| text.contains("LEAK = "))
+    }
+
     /// Panics if the CPU device reported a broken rule.
     #[track_caller]
     pub fn assert_no_violation(&self) {

@@ -237,8 +237,7 @@ impl Test {
 
     #[track_caller]
     fn assert_no_leak(&self, output: &Output) {
-        let leaked = [&output.stdout, &output.stderr].iter().any(|text| text.contains("LEAK = "));
-        assert!(self.may_leak || !leaked, "the Level Zero loader found a leak\n{output}");
+        assert!(self.may_leak || !output.has_leak(), "the Level Zero loader found a leak\n{output}");
     }
 }
 
