@@ -2,11 +2,9 @@
 
 mod entry;
 mod handle;
-mod layout;
-mod slots;
 mod table;
 
 pub use entry::{entry, last_error};
 pub use handle::{Handle, Object, Ref};
-pub use layout::Release;
 pub use table::{Entry, dispatch_table, refusal, release};
+pub use ur_layout::Release;

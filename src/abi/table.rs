@@ -10,11 +10,10 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use ur_layout::{MAX_SLOTS, Release, TABLES, with_slots};
 use ur_sys::*;
 
 use super::entry;
-use super::layout::{MAX_SLOTS, Release, TABLES};
-use super::slots::with_slots;
 use crate::error::{Result, error};
 
 /// A function that fills the slot of its name, in the releases that give it this signature.

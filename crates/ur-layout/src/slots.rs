@@ -3,6 +3,7 @@
 //! A slot with a range exists in those releases only. 2025.3 has one slot that no header names.
 
 /// Hands the whole list to the macro `$consumer`.
+#[macro_export]
 macro_rules! with_slots {
     ($consumer:ident) => {
         $consumer! {
@@ -310,5 +311,3 @@ macro_rules! with_slots {
         }
     };
 }
-
-pub(super) use with_slots;

@@ -1,9 +1,9 @@
 //! The four layouts of the dispatch table, all of which call themselves version 0.12.
 
+mod slots;
+
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-
-use super::slots::with_slots;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Release {
