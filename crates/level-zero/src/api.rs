@@ -50,6 +50,8 @@ function_table! {
     /// What `libze_loader` exports. An old loader lacks some of it.
     Api {
         zeInit,
+        zelGetLoaderVersion,
+        zelLoaderGetVersions,
         zeDriverGet,
         zeDriverGetApiVersion,
         zeDriverGetExtensionFunctionAddress,
@@ -123,7 +125,8 @@ impl Api {
         static API: OnceLock<Result<Api, String>> = OnceLock::new();
         let loaded = API.get_or_init(|| {
             // SAFETY: the loader's initialisers have no requirements.
-            let library = unsafe { Library::new("libze_loader.so.1") }.map_err(|error| error.to_string())?;
+            let library =
+                unsafe { Library::new(crate::loader::name()) }.map_err(|error| error.to_string())?;
             let library: &Library = Box::leak(Box::new(library));
             // SAFETY: each symbol is read as an address, and the loader exports it as the headers declare.
             Ok(unsafe {

@@ -20,6 +20,7 @@ mod event;
 mod kernel;
 mod launch;
 mod list;
+pub mod loader;
 mod module;
 
 pub use api::{Interceptor, intercept};
