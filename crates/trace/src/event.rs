@@ -1,0 +1,97 @@
+//! The kinds of event. Times are nanoseconds from [`now`]'s clock.
+
+use serde_json::{Value, json};
+
+/// Linux gives no thread a number this high.
+const FIRST_NUMBERED_TRACK: u32 = 1 << 22;
+
+/// The time on the timeline's clock.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the output is a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+fn microseconds(nanoseconds: u64) -> Value {
+    json!(nanoseconds as f64 / 1000.0)
+}
+
+/// A row of the timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Track(u32);
+
+impl Track {
+    pub fn this_thread() -> Self {
+        // SAFETY: the call has no arguments. Its wrapper would need glibc 2.30.
+        Self(unsafe { libc::syscall(libc::SYS_gettid) } as u32)
+    }
+
+    pub(crate) fn numbered(number: u32) -> Self {
+        Self(FIRST_NUMBERED_TRACK.wrapping_add(number))
+    }
+}
+
+#[must_use = "an event does nothing until it is recorded"]
+pub struct Event(Value);
+
+impl Event {
+    /// Something that took time. The spans of one track must nest.
+    pub fn span(category: &str, name: &str, track: Track, start: u64, end: u64) -> Self {
+        Self::new("X", category, name, track, start).field("dur", microseconds(end.saturating_sub(start)))
+    }
+
+    /// A moment.
+    pub fn mark(category: &str, name: &str, track: Track, time: u64) -> Self {
+        Self::new("i", category, name, track, time).field("s", "t")
+    }
+
+    /// The start of an object's life, which gets a row of its own. `id` is unique in its category.
+    pub fn birth(category: &str, name: &str, id: u64, time: u64) -> Self {
+        Self::life("b", category, name, id, time)
+    }
+
+    /// The end of the life that [`birth`](Self::birth) began with the same category, name and id.
+    pub fn death(category: &str, name: &str, id: u64, time: u64) -> Self {
+        Self::life("e", category, name, id, time)
+    }
+
+    /// Adds a detail, which a viewer shows when the event is selected.
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.0["args"][name] = value.into();
+        self
+    }
+
+    /// Names the `ur_mem_handle_t` that the event concerns. This ties a SYCL buffer to its transfers.
+    pub fn with_memory(self, handle: usize) -> Self {
+        self.with("memory", format!("{handle:#x}"))
+    }
+
+    pub(crate) fn track_name(track: Track, name: &str) -> Self {
+        Self::new("M", "", "thread_name", track, 0).with("name", name)
+    }
+
+    pub(crate) fn arrow(name: &str, id: u64, from: (Track, u64), to: (Track, u64)) -> [Self; 2] {
+        [("s", from), ("f", to)].map(|(phase, (track, time))| {
+            Self::new(phase, "dependency", name, track, time).field("id", format!("{id:#x}")).field("bp", "e")
+        })
+    }
+
+    pub(crate) fn into_json(self, process: u32) -> String {
+        self.field("pid", process).0.to_string()
+    }
+
+    fn life(phase: &str, category: &str, name: &str, id: u64, time: u64) -> Self {
+        let id = json!({ "local": format!("{id:#x}") });
+        Self::new(phase, category, name, Track::this_thread(), time).field("id2", id)
+    }
+
+    fn new(phase: &str, category: &str, name: &str, track: Track, time: u64) -> Self {
+        Self(json!({ "ph": phase, "cat": category, "name": name, "tid": track.0, "ts": microseconds(time) }))
+    }
+
+    fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.0[name] = value.into();
+        self
+    }
+}
