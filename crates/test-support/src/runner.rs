@@ -31,6 +31,13 @@ pub fn test() -> Test {
     Test { setup: Setup::current(), obstacle: None, timeout: TIMEOUT, may_leak: false }
 }
 
+/// How often to repeat something: `full`, or a twentieth of it with `ZEAL_TEST_BRIEF=1`.
+///
+/// A long test runs at full length once, and briefly on each of the other configurations.
+pub fn rounds(full: usize) -> usize {
+    if env::var("ZEAL_TEST_BRIEF").is_ok_and(|value| value == "1") { full.div_ceil(20) } else { full }
+}
+
 /// Ends a test's body early, and has the reason shown.
 pub fn not_applicable(reason: &str) -> ! {
     eprintln!("{NOT_APPLICABLE}{reason}");

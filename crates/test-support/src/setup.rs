@@ -173,7 +173,7 @@ impl Setup {
 
     /// Makes [`Setup::current`] in the child agree with this one.
     fn describe(&self, command: &mut Command) {
-        command.envs([
+        command.env("ZEAL_CACHE", toolchain::cache()).envs([
             (Bed::VARIABLE, self.bed.name()),
             (Release::VARIABLE, self.release.name()),
             (Adapter::VARIABLE, self.adapter.name()),

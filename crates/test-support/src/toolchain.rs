@@ -15,7 +15,9 @@ pub fn workspace() -> &'static Path {
 
 /// The folder of everything fetched or compiled, which all checkouts share.
 pub fn cache() -> PathBuf {
-    locate(&["cache"])
+    // Each child of a test is told, which saves it starting the script.
+    let told = env::var_os("ZEAL_CACHE").map(PathBuf::from).filter(|path| path.is_absolute());
+    told.unwrap_or_else(|| locate(&["cache"]))
 }
 
 /// The prefix, with `lib/` and `include/`, of a SYCL runtime. That of 2025.3 has `bin/icpx` too.
@@ -56,6 +58,7 @@ fn locate(what: &[&str]) -> PathBuf {
     let path = found.entry(what.join(" ")).or_insert_with_key(|name| {
         let output = Command::new(workspace().join("scripts/toolchain"))
             .args(what)
+            .current_dir(workspace())
             .env_remove("LD_LIBRARY_PATH")
             .stderr(Stdio::inherit())
             .output()

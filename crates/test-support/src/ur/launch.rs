@@ -37,6 +37,7 @@ impl From<Owned<ur_kernel_handle_t>> for Kernel {
 }
 
 impl Kernel {
+    #[inline]
     pub fn raw(&self) -> ur_kernel_handle_t {
         self.0.handle.raw()
     }
@@ -162,12 +163,14 @@ impl Launch {
     }
 
     /// Sets the arguments on the kernel one by one, and then makes the call that uses them.
+    #[inline]
     fn with_arguments_set(&self, call: impl FnOnce() -> ur_result_t) -> ur_result_t {
         let _guard = self.kernel.0.arguments.lock().unwrap_or_else(PoisonError::into_inner);
         let mut results = self.arguments.iter().map(|argument| self.set(argument));
         results.find(|&result| result != UR_RESULT_SUCCESS).unwrap_or_else(call)
     }
 
+    #[inline]
     fn set(&self, argument: &ur_exp_kernel_arg_properties_t) -> ur_result_t {
         let &ur_exp_kernel_arg_properties_t { index, size, value, type_, .. } = argument;
         let kernel = self.kernel.raw();
