@@ -1,0 +1,71 @@
+//! Fails a chosen call with a chosen error.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use level_zero_sys::*;
+use parking_lot::Mutex;
+
+use crate::ffi::Function;
+use crate::{Result, schedule};
+
+pub struct Fault {
+    /// Only calls of this function count; every call does if there is none.
+    pub function: Option<Function>,
+    /// 1 for the next call.
+    pub nth: u64,
+    pub error: ze_result_t,
+}
+
+static FAULT: Mutex<Option<Fault>> = Mutex::new(None);
+/// Whether there is a fault to come or the device is lost: all that a call looks at otherwise.
+static ARMED: AtomicBool = AtomicBool::new(false);
+static LOST: AtomicBool = AtomicBool::new(false);
+
+/// Replaces any earlier fault, and brings a lost device back.
+pub fn arm(fault: Option<Fault>) {
+    let mut slot = FAULT.lock();
+    LOST.store(false, SeqCst);
+    ARMED.store(fault.is_some(), SeqCst);
+    *slot = fault;
+}
+
+pub fn is_pending() -> bool {
+    FAULT.lock().is_some()
+}
+
+pub fn device_is_lost() -> bool {
+    LOST.load(SeqCst)
+}
+
+#[inline]
+pub fn check(function: Function) -> Result {
+    if ARMED.load(SeqCst) { count_down(function) } else { Ok(()) }
+}
+
+#[cold]
+fn count_down(function: Function) -> Result {
+    if device_is_lost() {
+        return if releases(function) { Ok(()) } else { Err(ZE_RESULT_ERROR_DEVICE_LOST) };
+    }
+    let mut slot = FAULT.lock();
+    let due = slot.take_if(|fault| {
+        fault.nth -= u64::from(fault.function.is_none_or(|only| only == function));
+        fault.nth == 0
+    });
+    let Some(Fault { error, .. }) = due else { return Ok(()) };
+    let lost = error == ZE_RESULT_ERROR_DEVICE_LOST;
+    LOST.store(lost, SeqCst);
+    ARMED.store(lost, SeqCst);
+    drop(slot);
+    if lost {
+        schedule::abandon();
+    }
+    Err(error)
+}
+
+/// A program must be able to clean up after its device is lost.
+fn releases(function: Function) -> bool {
+    ["Destroy", "Free", "Release", "Unmap", "CloseIpc", "PutIpc"]
+        .iter()
+        .any(|verb| function.name().contains(verb))
+}

@@ -1,0 +1,281 @@
+//! Publishes the entry points: in the tables that the loader asks for, and by name.
+
+use std::ffi::c_void;
+use std::mem::offset_of;
+
+use level_zero_sys::*;
+
+use super::entry::Entry;
+use crate::api;
+use crate::config::CONFIG;
+
+/// The minor version given to functions that have no slot, which the old profile therefore lacks.
+const EXTENSION: u32 = u32::MAX;
+
+/// A slot is written as the minor version of the API that added it, its field and its function.
+macro_rules! functions {
+    ($($getter:ident: $table:ty { $($since:literal $field:ident = $name:ident,)* })* ; by name: $($extra:ident),*) => {
+        functions!(@list $($($name $since,)*)* $($extra EXTENSION,)*);
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $getter(version: ze_api_version_t, table: *mut $table) -> ze_result_t {
+                // SAFETY: the loader passes a table of that version.
+                unsafe { fill(version, table.cast(), &[$((offset_of!($table, $field), Function::$name)),*]) }
+            }
+        )*
+    };
+    (@list $($name:ident $since:expr,)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, PartialEq)]
+        pub enum Function { $($name),* }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn name(self) -> &'static str {
+                [$(stringify!($name)),*][self as usize]
+            }
+
+            fn since(self) -> u32 {
+                [$($since),*][self as usize]
+            }
+
+            pub fn address(self) -> *const c_void {
+                match self {
+                    $(Self::$name => <pfn::$name as Entry<_, _>>::wrap::<{ Function::$name as usize }>(api::$name) as _,)*
+                }
+            }
+        }
+    };
+}
+
+/// Older loaders refuse a driver that lacks any getter, even of a table that it leaves empty.
+macro_rules! empty_tables {
+    ($($getter:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $getter(_: ze_api_version_t, _table: *mut c_void) -> ze_result_t {
+            ZE_RESULT_SUCCESS
+        }
+    )*};
+}
+
+impl Function {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|function| function.name() == name)
+    }
+
+    /// Whether the driver of this profile has it.
+    pub fn is_offered(self) -> bool {
+        let is_too_new = CONFIG.profile.old && self.since() > minor(CONFIG.profile.api_version());
+        !is_too_new && !CONFIG.hides(self.name())
+    }
+}
+
+fn minor(version: ze_api_version_t) -> u32 {
+    version & 0xffff
+}
+
+/// The C calling convention lets it stand for a function of any arguments.
+extern "C" fn unsupported() -> ze_result_t {
+    ZE_RESULT_ERROR_UNSUPPORTED_FEATURE
+}
+
+/// Fills the slots, given by byte offset, that `version` has.
+///
+/// # Safety
+/// `table` is null, or as long as `version` makes it.
+unsafe fn fill(
+    version: ze_api_version_t,
+    table: *mut *const c_void,
+    slots: &[(usize, Function)],
+) -> ze_result_t {
+    if table.is_null() {
+        return ZE_RESULT_ERROR_INVALID_NULL_POINTER;
+    }
+    let index = |offset| offset / size_of::<*const c_void>();
+    let known = || slots.iter().filter(|(_, function)| function.since() <= minor(version));
+    // Tables only grow at their end, so every slot before a known one exists too.
+    let length = known().map(|&(offset, _)| index(offset) + 1).max().unwrap_or(0);
+    // SAFETY: by this function's contract.
+    let table = unsafe { std::slice::from_raw_parts_mut(table, length) };
+    table.fill(unsupported as _);
+    for &(offset, function) in known() {
+        table[index(offset)] = if function.is_offered() { function.address() } else { std::ptr::null() };
+    }
+    ZE_RESULT_SUCCESS
+}
+
+functions! {
+    zeGetDriverProcAddrTable: ze_driver_dditable_t {
+        0 pfnGet = zeDriverGet,
+        0 pfnGetApiVersion = zeDriverGetApiVersion,
+        0 pfnGetProperties = zeDriverGetProperties,
+        0 pfnGetIpcProperties = zeDriverGetIpcProperties,
+        0 pfnGetExtensionProperties = zeDriverGetExtensionProperties,
+        1 pfnGetExtensionFunctionAddress = zeDriverGetExtensionFunctionAddress,
+        6 pfnGetLastErrorDescription = zeDriverGetLastErrorDescription,
+    }
+    zeGetDeviceProcAddrTable: ze_device_dditable_t {
+        0 pfnGet = zeDeviceGet,
+        0 pfnGetSubDevices = zeDeviceGetSubDevices,
+        0 pfnGetProperties = zeDeviceGetProperties,
+        0 pfnGetComputeProperties = zeDeviceGetComputeProperties,
+        0 pfnGetModuleProperties = zeDeviceGetModuleProperties,
+        0 pfnGetCommandQueueGroupProperties = zeDeviceGetCommandQueueGroupProperties,
+        0 pfnGetMemoryProperties = zeDeviceGetMemoryProperties,
+        0 pfnGetMemoryAccessProperties = zeDeviceGetMemoryAccessProperties,
+        0 pfnGetCacheProperties = zeDeviceGetCacheProperties,
+        0 pfnGetImageProperties = zeDeviceGetImageProperties,
+        0 pfnGetExternalMemoryProperties = zeDeviceGetExternalMemoryProperties,
+        0 pfnGetP2PProperties = zeDeviceGetP2PProperties,
+        0 pfnCanAccessPeer = zeDeviceCanAccessPeer,
+        0 pfnGetStatus = zeDeviceGetStatus,
+        1 pfnGetGlobalTimestamps = zeDeviceGetGlobalTimestamps,
+        13 pfnGetVectorWidthPropertiesExt = zeDeviceGetVectorWidthPropertiesExt,
+        14 pfnSynchronize = zeDeviceSynchronize,
+        3 pfnPciGetPropertiesExt = zeDevicePciGetPropertiesExt,
+        7 pfnGetRootDevice = zeDeviceGetRootDevice,
+    }
+    zeGetContextProcAddrTable: ze_context_dditable_t {
+        0 pfnCreate = zeContextCreate,
+        0 pfnDestroy = zeContextDestroy,
+        0 pfnGetStatus = zeContextGetStatus,
+        0 pfnMakeMemoryResident = zeContextMakeMemoryResident,
+        0 pfnEvictMemory = zeContextEvictMemory,
+        1 pfnCreateEx = zeContextCreateEx,
+    }
+    zeGetCommandQueueProcAddrTable: ze_command_queue_dditable_t {
+        0 pfnCreate = zeCommandQueueCreate,
+        0 pfnDestroy = zeCommandQueueDestroy,
+        0 pfnExecuteCommandLists = zeCommandQueueExecuteCommandLists,
+        0 pfnSynchronize = zeCommandQueueSynchronize,
+        9 pfnGetOrdinal = zeCommandQueueGetOrdinal,
+        9 pfnGetIndex = zeCommandQueueGetIndex,
+    }
+    zeGetCommandListProcAddrTable: ze_command_list_dditable_t {
+        0 pfnCreate = zeCommandListCreate,
+        0 pfnCreateImmediate = zeCommandListCreateImmediate,
+        0 pfnDestroy = zeCommandListDestroy,
+        0 pfnClose = zeCommandListClose,
+        0 pfnReset = zeCommandListReset,
+        0 pfnAppendWriteGlobalTimestamp = zeCommandListAppendWriteGlobalTimestamp,
+        0 pfnAppendBarrier = zeCommandListAppendBarrier,
+        0 pfnAppendMemoryRangesBarrier = zeCommandListAppendMemoryRangesBarrier,
+        0 pfnAppendMemoryCopy = zeCommandListAppendMemoryCopy,
+        0 pfnAppendMemoryFill = zeCommandListAppendMemoryFill,
+        0 pfnAppendMemoryCopyRegion = zeCommandListAppendMemoryCopyRegion,
+        0 pfnAppendMemoryCopyFromContext = zeCommandListAppendMemoryCopyFromContext,
+        0 pfnAppendMemoryPrefetch = zeCommandListAppendMemoryPrefetch,
+        0 pfnAppendMemAdvise = zeCommandListAppendMemAdvise,
+        0 pfnAppendSignalEvent = zeCommandListAppendSignalEvent,
+        0 pfnAppendWaitOnEvents = zeCommandListAppendWaitOnEvents,
+        0 pfnAppendEventReset = zeCommandListAppendEventReset,
+        0 pfnAppendQueryKernelTimestamps = zeCommandListAppendQueryKernelTimestamps,
+        0 pfnAppendLaunchKernel = zeCommandListAppendLaunchKernel,
+        0 pfnAppendLaunchCooperativeKernel = zeCommandListAppendLaunchCooperativeKernel,
+        14 pfnAppendLaunchKernelWithParameters = zeCommandListAppendLaunchKernelWithParameters,
+        14 pfnAppendLaunchKernelWithArguments = zeCommandListAppendLaunchKernelWithArguments,
+        17 pfnGetFlags = zeCommandListGetFlags,
+        17 pfnImmediateGetFlags = zeCommandListImmediateGetFlags,
+        17 pfnImmediateGetMode = zeCommandListImmediateGetMode,
+        17 pfnImmediateGetPriority = zeCommandListImmediateGetPriority,
+        17 pfnAppendHostFunction = zeCommandListAppendHostFunction,
+        6 pfnHostSynchronize = zeCommandListHostSynchronize,
+        9 pfnGetDeviceHandle = zeCommandListGetDeviceHandle,
+        9 pfnGetContextHandle = zeCommandListGetContextHandle,
+        9 pfnGetOrdinal = zeCommandListGetOrdinal,
+        9 pfnImmediateGetIndex = zeCommandListImmediateGetIndex,
+        9 pfnIsImmediate = zeCommandListIsImmediate,
+    }
+    zeGetCommandListExpProcAddrTable: ze_command_list_exp_dditable_t {
+        9 pfnImmediateAppendCommandListsExp = zeCommandListImmediateAppendCommandListsExp,
+    }
+    zeGetEventProcAddrTable: ze_event_dditable_t {
+        0 pfnCreate = zeEventCreate,
+        0 pfnDestroy = zeEventDestroy,
+        0 pfnHostSignal = zeEventHostSignal,
+        0 pfnHostSynchronize = zeEventHostSynchronize,
+        0 pfnQueryStatus = zeEventQueryStatus,
+        0 pfnHostReset = zeEventHostReset,
+        0 pfnQueryKernelTimestamp = zeEventQueryKernelTimestamp,
+        15 pfnCounterBasedCreate = zeEventCounterBasedCreate,
+        17 pfnGetCounterBasedFlags = zeEventGetCounterBasedFlags,
+    }
+    zeGetEventPoolProcAddrTable: ze_event_pool_dditable_t {
+        0 pfnCreate = zeEventPoolCreate,
+        0 pfnDestroy = zeEventPoolDestroy,
+        9 pfnGetFlags = zeEventPoolGetFlags,
+    }
+    zeGetFenceProcAddrTable: ze_fence_dditable_t {
+        0 pfnCreate = zeFenceCreate,
+        0 pfnDestroy = zeFenceDestroy,
+        0 pfnHostSynchronize = zeFenceHostSynchronize,
+        0 pfnQueryStatus = zeFenceQueryStatus,
+        0 pfnReset = zeFenceReset,
+    }
+    zeGetKernelProcAddrTable: ze_kernel_dditable_t {
+        0 pfnCreate = zeKernelCreate,
+        0 pfnDestroy = zeKernelDestroy,
+        0 pfnSetCacheConfig = zeKernelSetCacheConfig,
+        0 pfnSetGroupSize = zeKernelSetGroupSize,
+        0 pfnSuggestGroupSize = zeKernelSuggestGroupSize,
+        0 pfnSuggestMaxCooperativeGroupCount = zeKernelSuggestMaxCooperativeGroupCount,
+        0 pfnSetArgumentValue = zeKernelSetArgumentValue,
+        0 pfnSetIndirectAccess = zeKernelSetIndirectAccess,
+        0 pfnGetIndirectAccess = zeKernelGetIndirectAccess,
+        0 pfnGetSourceAttributes = zeKernelGetSourceAttributes,
+        0 pfnGetProperties = zeKernelGetProperties,
+        0 pfnGetName = zeKernelGetName,
+    }
+    zeGetKernelExpProcAddrTable: ze_kernel_exp_dditable_t {
+        1 pfnSetGlobalOffsetExp = zeKernelSetGlobalOffsetExp,
+    }
+    zeGetMemProcAddrTable: ze_mem_dditable_t {
+        0 pfnAllocShared = zeMemAllocShared,
+        0 pfnAllocDevice = zeMemAllocDevice,
+        0 pfnAllocHost = zeMemAllocHost,
+        0 pfnFree = zeMemFree,
+        0 pfnGetAllocProperties = zeMemGetAllocProperties,
+        0 pfnGetAddressRange = zeMemGetAddressRange,
+        3 pfnFreeExt = zeMemFreeExt,
+    }
+    zeGetModuleProcAddrTable: ze_module_dditable_t {
+        0 pfnCreate = zeModuleCreate,
+        0 pfnDestroy = zeModuleDestroy,
+        0 pfnDynamicLink = zeModuleDynamicLink,
+        0 pfnGetNativeBinary = zeModuleGetNativeBinary,
+        0 pfnGetGlobalPointer = zeModuleGetGlobalPointer,
+        0 pfnGetKernelNames = zeModuleGetKernelNames,
+        0 pfnGetProperties = zeModuleGetProperties,
+        0 pfnGetFunctionPointer = zeModuleGetFunctionPointer,
+    }
+    zeGetModuleBuildLogProcAddrTable: ze_module_build_log_dditable_t {
+        0 pfnDestroy = zeModuleBuildLogDestroy,
+        0 pfnGetString = zeModuleBuildLogGetString,
+    }
+    ; by name:
+    zeInit, zeInitDrivers, zeIntelGetDriverVersionString, zexCounterBasedEventCreate2
+}
+
+empty_tables! {
+    zeGetGlobalProcAddrTable, zeGetRTASBuilderProcAddrTable, zeGetRTASBuilderExpProcAddrTable,
+    zeGetRTASParallelOperationProcAddrTable, zeGetRTASParallelOperationExpProcAddrTable,
+    zeGetDriverExpProcAddrTable, zeGetDeviceExpProcAddrTable, zeGetEventExpProcAddrTable,
+    zeGetImageProcAddrTable, zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable,
+    zeGetPhysicalMemProcAddrTable, zeGetSamplerProcAddrTable, zeGetVirtualMemProcAddrTable,
+    zeGetFabricEdgeExpProcAddrTable, zeGetFabricVertexExpProcAddrTable, zesGetGlobalProcAddrTable,
+    zesGetDeviceProcAddrTable, zesGetDeviceExpProcAddrTable, zesGetDriverProcAddrTable,
+    zesGetDriverExpProcAddrTable, zesGetDiagnosticsProcAddrTable, zesGetEngineProcAddrTable,
+    zesGetFabricPortProcAddrTable, zesGetFanProcAddrTable, zesGetFirmwareProcAddrTable,
+    zesGetFirmwareExpProcAddrTable, zesGetFrequencyProcAddrTable, zesGetLedProcAddrTable,
+    zesGetMemoryProcAddrTable, zesGetOverclockProcAddrTable, zesGetPerformanceFactorProcAddrTable,
+    zesGetPowerProcAddrTable, zesGetPsuProcAddrTable, zesGetRasProcAddrTable, zesGetRasExpProcAddrTable,
+    zesGetSchedulerProcAddrTable, zesGetStandbyProcAddrTable, zesGetTemperatureProcAddrTable,
+    zesGetVFManagementExpProcAddrTable, zetGetMetricDecoderExpProcAddrTable,
+    zetGetMetricProgrammableExpProcAddrTable, zetGetMetricTracerExpProcAddrTable, zetGetDeviceProcAddrTable,
+    zetGetDeviceExpProcAddrTable, zetGetContextProcAddrTable, zetGetCommandListProcAddrTable,
+    zetGetCommandListExpProcAddrTable, zetGetKernelProcAddrTable, zetGetModuleProcAddrTable,
+    zetGetDebugProcAddrTable, zetGetMetricProcAddrTable, zetGetMetricExpProcAddrTable,
+    zetGetMetricGroupProcAddrTable, zetGetMetricGroupExpProcAddrTable, zetGetMetricQueryProcAddrTable,
+    zetGetMetricQueryPoolProcAddrTable, zetGetMetricStreamerProcAddrTable, zetGetTracerExpProcAddrTable
+}

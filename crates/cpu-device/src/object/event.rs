@@ -1,0 +1,300 @@
+//! Events and their pools.
+//!
+//! A pool event is a cell that is 0 or 1. A counter-based event is a reference to a point on some list's
+//! counter: a wait copies the reference, so the event may be signalled again or destroyed at any time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
+
+use level_zero_sys::*;
+use parking_lot::Mutex;
+
+use super::usage::Usage;
+use super::{device, object};
+use crate::command::Command;
+use crate::referee::Rule;
+use crate::schedule::{self, Cell, Point};
+use crate::{Result, clock};
+
+const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
+
+/// When a command started and ended, in ticks.
+#[derive(Default)]
+pub struct Stamps([AtomicU64; 2]);
+
+impl Stamps {
+    pub fn start(&self) {
+        self.0[0].store(clock::ticks(), Relaxed);
+    }
+
+    /// Takes at least a tick, as every command does on a GPU.
+    pub fn end(&self) {
+        let start = self.0[0].load(Relaxed);
+        let end = std::iter::repeat_with(clock::ticks).find(|&now| now != start);
+        self.0[1].store(end.unwrap_or(start), Relaxed);
+    }
+
+    pub fn get(&self) -> ze_kernel_timestamp_result_t {
+        let [kernel_start, kernel_end] = [0, 1].map(|end| clock::as_kernel(self.0[end].load(Relaxed)));
+        let both = ze_kernel_timestamp_data_t { kernelStart: kernel_start, kernelEnd: kernel_end };
+        ze_kernel_timestamp_result_t { global: both, context: both }
+    }
+}
+
+pub struct Pool {
+    pub flags: ze_event_pool_flags_t,
+    /// If its events are counter-based, the kinds of list that may signal them.
+    pub counter_flags: Option<ze_event_counter_based_flags_t>,
+    /// Which indices have an event.
+    pub taken: Mutex<Vec<bool>>,
+}
+object!(Pool, _ze_event_pool_handle_t, EventPool);
+
+pub struct Event {
+    pub kind: Kind,
+    pub timestamps: bool,
+    /// The timestamps of the command that was last told to signal it.
+    stamps: Mutex<Arc<Stamps>>,
+    pub place: Option<(Arc<Pool>, u32)>,
+}
+object!(Event, _ze_event_handle_t, Event);
+
+pub enum Kind {
+    Flag(Flag),
+    Counter(Counter),
+}
+
+pub struct Flag {
+    cell: Arc<Cell>,
+    /// Whether it will be signalled once everything submitted so far has run.
+    armed: AtomicBool,
+    usage: Arc<Usage>,
+}
+
+pub struct Counter {
+    pub flags: ze_event_counter_based_flags_t,
+    state: AtomicU8,
+    /// The card of the list that signals it.
+    card: AtomicU32,
+    point: Mutex<Option<Point>>,
+}
+
+/// The states of a [`Counter`]. `SEEN` lasts until it is signalled again, even if a regular list runs again.
+const NEW: u8 = 0;
+const BOUND: u8 = 1;
+const SEEN: u8 = 2;
+
+impl Kind {
+    pub fn flag(cell: Cell) -> Self {
+        let usage = Usage::new(Rule::EventInUse, "a pool event");
+        Self::Flag(Flag { cell: Arc::new(cell), armed: false.into(), usage })
+    }
+
+    pub fn counter(flags: ze_event_counter_based_flags_t) -> Self {
+        let lists = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
+        let flags = if flags & lists == 0 { flags | ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE } else { flags };
+        Self::Counter(Counter { flags, state: NEW.into(), card: 0.into(), point: Mutex::new(None) })
+    }
+}
+
+impl Counter {
+    /// Makes it refer to `point`, on a list of `card`.
+    pub fn bind(&self, point: Point, card: u32) {
+        let mut bound = self.point.lock();
+        *bound = Some(point);
+        self.card.store(card, Relaxed);
+        self.state.store(BOUND, Release);
+    }
+
+    fn unseen_point(&self) -> Option<Point> {
+        (self.state.load(Acquire) == BOUND).then(|| self.point.lock().clone()).flatten()
+    }
+
+    fn synchronize(&self, timeout: u64) -> Result {
+        let Some(point) = self.unseen_point() else { return Ok(()) };
+        schedule::wait(&point, timeout)?;
+        // Another thread may have signalled it again meanwhile.
+        let bound = self.point.lock();
+        if bound.as_ref().is_some_and(|now| Arc::ptr_eq(&now.cell, &point.cell) && now.value == point.value) {
+            self.state.store(SEEN, Release);
+        }
+        Ok(())
+    }
+}
+
+impl Event {
+    pub fn new(kind: Kind, timestamps: bool, place: Option<(Arc<Pool>, u32)>) -> Self {
+        Self { kind, timestamps, stamps: Mutex::default(), place }
+    }
+
+    pub fn destroy(&self) {
+        if let Kind::Flag(flag) = &self.kind {
+            flag.usage.destroy();
+        }
+        if let Some((pool, index)) = &self.place {
+            pool.taken.lock()[*index as usize] = false;
+        }
+    }
+
+    pub fn stamps(&self) -> Arc<Stamps> {
+        self.stamps.lock().clone()
+    }
+
+    #[inline]
+    pub fn synchronize(&self, timeout: u64) -> Result {
+        match &self.kind {
+            Kind::Flag(flag) if flag.cell.get() != 0 => Ok(()),
+            Kind::Flag(flag) => schedule::wait(&flag.cell.at(1), timeout),
+            Kind::Counter(counter) if counter.state.load(Acquire) != BOUND => Ok(()),
+            Kind::Counter(counter) => counter.synchronize(timeout),
+        }
+    }
+
+    /// The pool event behind an operation that counter-based events do not have.
+    pub fn flag(&self, error: ze_result_t, operation: &str) -> Result<&Flag> {
+        match &self.kind {
+            Kind::Flag(flag) => Ok(flag),
+            Kind::Counter(_) => {
+                Rule::EventMisused.refuse(error, format_args!("{operation} of a counter-based event"))
+            }
+        }
+    }
+
+    pub fn host_signal(&self) -> Result {
+        let flag = self.flag(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, "host signal")?;
+        if self.timestamps {
+            let stamps = self.stamps();
+            stamps.start();
+            stamps.end();
+        }
+        flag.raise();
+        Ok(())
+    }
+
+    pub fn host_reset(&self) -> Result {
+        let flag = self.flag(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, "host reset")?;
+        // Commands may wait for an event that is yet to be signalled, and resetting that changes nothing.
+        if flag.armed.swap(false, SeqCst) {
+            flag.usage.expect_idle("reset");
+        }
+        flag.cell.set(0);
+        Ok(())
+    }
+
+    /// Notes that a command which signals this pool event is being submitted.
+    pub fn expect_signal(&self) {
+        if let Kind::Flag(flag) = &self.kind
+            && flag.armed.swap(true, SeqCst)
+        {
+            Rule::EventNotReset.report("a pool event is signalled again with no reset in between");
+        }
+    }
+
+    /// Notes that a command which resets this pool event is being submitted.
+    pub fn expect_reset(&self) {
+        if let Kind::Flag(flag) = &self.kind {
+            flag.armed.store(false, SeqCst);
+        }
+    }
+
+    /// Executes an appended reset.
+    pub fn clear(&self) {
+        if let Kind::Flag(flag) = &self.kind {
+            flag.cell.set(0);
+        }
+    }
+
+    /// Whether a command on `card` may ignore it in a wait list without anything to report.
+    #[inline]
+    pub fn is_settled(&self, card: u32) -> bool {
+        match &self.kind {
+            Kind::Flag(flag) => flag.cell.get() != 0,
+            Kind::Counter(counter) => {
+                counter.state.load(Acquire) == SEEN && device::are_peers(card, counter.card.load(Relaxed))
+            }
+        }
+    }
+
+    /// Signals it from an immediate list that has nothing pending, unless that needs the scheduler.
+    #[inline]
+    pub fn signal_instantly(&self, card: u32, in_order: bool) -> bool {
+        match &self.kind {
+            _ if self.timestamps => return false,
+            Kind::Flag(flag) if !flag.armed.load(SeqCst) => flag.raise(),
+            Kind::Counter(counter)
+                if in_order && counter.flags & ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE != 0 =>
+            {
+                counter.card.store(card, Relaxed);
+                counter.state.store(SEEN, Release);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Makes `command` wait for it.
+    pub fn add_wait(&self, command: &mut Command, immediate: bool) -> Result {
+        match &self.kind {
+            Kind::Flag(flag) => {
+                command.waits.push(flag.cell.at(1));
+                command.uses.push(flag.usage.clone());
+            }
+            Kind::Counter(counter) => {
+                let state = counter.state.load(Acquire);
+                if state == NEW {
+                    let detail = "a wait list holds a counter-based event that nothing was told to signal";
+                    return Rule::EventNeverSignalled.refuse(INVALID, detail);
+                }
+                let card = counter.card.load(Relaxed);
+                if !device::are_peers(command.card, card) {
+                    let detail = format!("device {} waits on a counter of device {card}", command.card);
+                    return Rule::PeerEvent.refuse(INVALID, detail);
+                }
+                if state == BOUND || !immediate {
+                    command.waits.extend(counter.point.lock().clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `command` signal it. A counter-based event still has to be bound to the command's point.
+    pub fn add_signal(self: Arc<Self>, command: &mut Command, immediate: bool, in_order: bool) -> Result {
+        match &self.kind {
+            Kind::Flag(flag) => {
+                command.marks.push(flag.cell.at(1));
+                command.uses.push(flag.usage.clone());
+                command.pool_event = Some(self.clone());
+            }
+            Kind::Counter(counter) => {
+                let (needed, kind) = match immediate {
+                    true => (ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE, "an immediate"),
+                    false => (ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE, "a regular"),
+                };
+                if !in_order || counter.flags & needed == 0 {
+                    let kind = if in_order { kind } else { "an out-of-order" };
+                    let detail = format!("{kind} list cannot signal this counter-based event");
+                    return Rule::EventMisused.refuse(INVALID, detail);
+                }
+                if self.timestamps {
+                    *self.stamps.lock() = Arc::default();
+                }
+            }
+        }
+        command.stamps = [(); 2].map(|()| self.timestamps.then(|| self.stamps()));
+        Ok(())
+    }
+}
+
+impl Flag {
+    #[inline]
+    fn raise(&self) {
+        self.armed.store(true, SeqCst);
+        self.cell.set(1);
+        schedule::wake();
+    }
+
+    pub fn usage(&self) -> Arc<Usage> {
+        self.usage.clone()
+    }
+}

@@ -1,0 +1,219 @@
+//! Kernels, and the launches that copy their state.
+
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use level_zero_sys::*;
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use super::device::MAX_GROUP_SIZE;
+use super::memory::{self, Allocation};
+use super::module::Module;
+use super::object;
+use super::usage::Usage;
+use crate::Result;
+use crate::config::CONFIG;
+use crate::ffi::Array;
+use crate::opencl::{self, Range, Value};
+use crate::referee::Rule;
+use crate::spirv::{self, Parameter};
+
+/// What Intel's GPUs mostly compile for; reported where nothing is compiled.
+const NOOP_SUB_GROUP_SIZE: u32 = 16;
+/// The bytes that all of a kernel's arguments may take.
+pub const MAX_ARGUMENTS_SIZE: u32 = 2048;
+
+#[derive(Clone)]
+pub enum Argument {
+    Unset,
+    /// As in Intel's driver, the allocation is the one that held the address when the argument was set.
+    Pointer(usize, Option<Arc<Allocation>>),
+    Local(usize),
+    Bytes(SmallVec<[u8; 16]>),
+}
+
+/// What stays on a kernel's handle from one launch to the next.
+#[derive(Clone)]
+pub struct Settings {
+    pub arguments: Vec<Argument>,
+    pub group_size: [u32; 3],
+    pub offset: [u32; 3],
+}
+
+pub struct Kernel {
+    pub module: Arc<Module>,
+    pub name: CString,
+    pub signature: spirv::Kernel,
+    /// `None` in no-op mode.
+    code: Option<opencl::Kernel>,
+    settings: Mutex<Settings>,
+    pub indirect_access: AtomicU32,
+    pub usage: Arc<Usage>,
+}
+object!(Kernel, _ze_kernel_handle_t, Kernel);
+
+impl Kernel {
+    pub fn new(module: Arc<Module>, name: &CStr) -> Result<Self> {
+        let program = module.program()?.cloned();
+        let signature = module.kernel(name).ok_or(ZE_RESULT_ERROR_INVALID_KERNEL_NAME)?.clone();
+        let largest =
+            signature.required_group_size.unwrap_or([MAX_GROUP_SIZE, 1, 1]).map(|size| size as usize);
+        let code = program.map(|program| opencl::Kernel::new(program, name, largest)).transpose();
+        let code = code.map_err(|_| ZE_RESULT_ERROR_INVALID_KERNEL_NAME)?;
+        let settings = Settings {
+            arguments: vec![Argument::Unset; signature.parameters.len()],
+            group_size: signature.required_group_size.unwrap_or([1; 3]),
+            offset: [0; 3],
+        };
+        module.live_kernels.fetch_add(1, Relaxed);
+        let (settings, usage) = (Mutex::new(settings), Usage::new(Rule::KernelInUse, "a kernel"));
+        Ok(Self { module, name: name.into(), signature, code, settings, indirect_access: 0.into(), usage })
+    }
+
+    pub fn destroy(&self) {
+        self.usage.destroy();
+        self.module.live_kernels.fetch_sub(1, Relaxed);
+    }
+
+    #[inline]
+    pub fn settings(&self) -> MutexGuard<'_, Settings> {
+        Rule::KernelShared.alone(&self.settings)
+    }
+
+    pub fn static_local_memory(&self) -> usize {
+        self.code.as_ref().map_or(0, |code| code.local_memory)
+    }
+
+    pub fn sub_group_size(&self) -> u32 {
+        let compiled = self.code.as_ref().map_or(NOOP_SUB_GROUP_SIZE, |code| code.sub_group_size);
+        self.signature.required_sub_group_size.unwrap_or(compiled)
+    }
+
+    #[inline]
+    pub fn parameter(&self, index: u32) -> Result<Parameter> {
+        let parameter = self.signature.parameters.get(index as usize);
+        parameter.copied().ok_or(ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX)
+    }
+
+    #[inline]
+    pub fn check_group_size(&self, size: [u32; 3]) -> Result {
+        let items = size.iter().fold(1u32, |product, &side| product.saturating_mul(side));
+        if (1..=MAX_GROUP_SIZE).contains(&items)
+            && self.signature.required_group_size.is_none_or(|r| r == size)
+        {
+            return Ok(());
+        }
+        self.refuse_group_size(size)
+    }
+
+    #[cold]
+    fn refuse_group_size(&self, size: [u32; 3]) -> Result {
+        let error = ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION;
+        match self.signature.required_group_size {
+            // Intel's driver refuses this once, and accepts it the second time.
+            Some(required) => Rule::GroupSize
+                .refuse(error, format_args!("{:?} requires {required:?}, not {size:?}", self.name)),
+            None => Err(error),
+        }
+    }
+}
+
+impl Argument {
+    /// Reads an argument as `zeKernelSetArgumentValue` gets it. A null value stands for zeros.
+    pub fn read(parameter: Parameter, size: usize, value: &Array<u8>) -> Result<Self> {
+        let padded = |length: usize| -> Result<SmallVec<[u8; 16]>> {
+            if size == 0 && length != 0 || length > MAX_ARGUMENTS_SIZE as usize * 64 {
+                return Err(ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE);
+            }
+            let mut bytes =
+                SmallVec::from_slice(value.read(if value.is_null() { 0 } else { size.min(length) })?);
+            bytes.resize(length, 0);
+            Ok(bytes)
+        };
+        let word =
+            || if value.is_null() { Ok(0) } else { padded(size_of::<usize>()).map(|bytes| address(&bytes)) };
+        Ok(match parameter {
+            Parameter::Local => Self::Local(size),
+            Parameter::Value(length) => Self::Bytes(padded(length)?),
+            Parameter::Pointer => word().map(|address| Self::Pointer(address, memory::find(address)))?,
+            Parameter::Image | Parameter::Sampler => return Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE),
+        })
+    }
+
+    /// Reads an argument as `zeCommandListAppendLaunchKernelWithArguments` gets it: with no size.
+    pub fn read_unsized(parameter: Parameter, value: &Array<u8>) -> Result<Self> {
+        let size = match parameter {
+            Parameter::Local => address(value.read(size_of::<usize>())?),
+            Parameter::Value(length) => length,
+            _ => size_of::<usize>(),
+        };
+        Self::read(parameter, size, value)
+    }
+}
+
+fn address(bytes: &[u8]) -> usize {
+    bytes.try_into().map_or(0, usize::from_ne_bytes)
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub kernel: Arc<Kernel>,
+    pub settings: Settings,
+    pub groups: [u32; 3],
+}
+
+impl Launch {
+    fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.settings.arguments.iter().filter_map(|argument| match argument {
+            Argument::Pointer(_, allocation) => allocation.as_ref(),
+            _ => None,
+        })
+    }
+
+    pub fn usages(&self) -> impl Iterator<Item = &Arc<Usage>> {
+        self.allocations().map(|allocation| &allocation.usage).chain([&self.kernel.usage])
+    }
+
+    /// Checks it for a list of `card`.
+    pub fn check(&self, card: u32) -> Result {
+        let name = &self.kernel.name;
+        let mut local = self.kernel.static_local_memory();
+        for (index, argument) in self.settings.arguments.iter().enumerate() {
+            match argument {
+                Argument::Local(size) => local = local.saturating_add(*size),
+                Argument::Unset => {
+                    let detail = format!("{name:?} was launched without argument {index}");
+                    return Rule::ArgumentUnset.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+                }
+                _ => {}
+            }
+        }
+        let limit = CONFIG.profile.local_memory as usize;
+        if local > limit {
+            let detail = format!("{name:?} needs {local} bytes of local memory, and there are {limit}");
+            return Rule::LocalMemory.refuse(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, detail);
+        }
+        self.allocations().try_for_each(|allocation| allocation.check_reachable(card))
+    }
+
+    /// # Safety
+    /// The kernel may safely access memory through its arguments.
+    pub unsafe fn run(&self) {
+        let Some(code) = self.kernel.code.as_ref().filter(|_| !self.groups.contains(&0)) else { return };
+        let group = self.settings.group_size.map(|size| size as usize);
+        let global = std::array::from_fn(|axis| group[axis] * self.groups[axis] as usize);
+        let range = Range { offset: self.settings.offset.map(|offset| offset as usize), global, group };
+        let values = self.settings.arguments.iter().map(|argument| match argument {
+            Argument::Unset => Value::Pointer(0),
+            Argument::Pointer(address, _) => Value::Pointer(*address),
+            Argument::Local(size) => Value::Local(*size),
+            Argument::Bytes(bytes) => Value::Bytes(bytes),
+        });
+        // SAFETY: by this function's contract.
+        if let Err(error) = unsafe { code.run(values, &range) } {
+            crate::say(format_args!("kernel {:?} did not run: {error}", self.kernel.name));
+        }
+    }
+}

@@ -1,0 +1,342 @@
+//! Command lists, immediate and regular, and the command queues that run regular ones.
+
+use std::sync::Arc;
+
+use level_zero_sys::*;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::device::{COPY_ORDINAL, Device};
+use super::event::{Event, Kind};
+use super::object;
+use super::usage::Usage;
+use crate::Result;
+use crate::command::{Action, Command, Order};
+use crate::config::CONFIG;
+use crate::counters::{self, Work};
+use crate::ffi::{Array, Handle};
+use crate::referee::Rule;
+use crate::schedule::{self, Cell, Point, Stream};
+
+const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
+
+/// The event arguments that end nearly every append.
+pub struct Events {
+    pub signal: Option<Handle<Event>>,
+    count: u32,
+    waits: Array<ze_event_handle_t>,
+}
+
+impl Events {
+    #[inline]
+    pub fn new(signal: Option<Handle<Event>>, count: u32, waits: Array<ze_event_handle_t>) -> Self {
+        if count != 0 {
+            counters::WAIT_EVENTS.add(count.into());
+        }
+        Self { signal, count, waits }
+    }
+
+    #[inline]
+    pub fn only(signal: Option<Handle<Event>>) -> Self {
+        // SAFETY: a null array is always valid.
+        Self { signal, count: 0, waits: unsafe { Array::field(std::ptr::null()) } }
+    }
+
+    #[inline]
+    pub fn has_waits(&self) -> bool {
+        self.count != 0
+    }
+
+    #[inline]
+    fn waits(&self) -> Result<impl Iterator<Item = Result<Handle<Event>>>> {
+        Ok(self.waits.read(self.count as usize)?.iter().map(|&raw| Handle::check(raw)))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.signal.is_none() && !self.has_waits()
+    }
+}
+
+/// Where commands run: one engine of a device.
+pub struct Engine {
+    pub context: usize,
+    pub device: &'static Handle<Device>,
+    pub card: u32,
+    pub ordinal: u32,
+}
+
+/// A command queue, or the queue inside an immediate list.
+pub struct Queue {
+    pub engine: Engine,
+    pub index: u32,
+    pub flags: ze_command_queue_flags_t,
+    pub mode: ze_command_queue_mode_t,
+    pub priority: ze_command_queue_priority_t,
+    pub stream: Stream,
+}
+object!(Queue, _ze_command_queue_handle_t, CommandQueue);
+
+impl Queue {
+    #[inline]
+    pub fn synchronize(&self, timeout: u64) -> Result {
+        if self.stream.is_idle() { Ok(()) } else { schedule::wait(&self.stream.end(), timeout) }
+    }
+
+    /// Ends a call that submitted work up to `end`.
+    pub fn settle(&self, end: &Point) -> Result {
+        if self.mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS { schedule::wait(end, u64::MAX) } else { Ok(()) }
+    }
+
+    /// Intel's driver makes the thread that destroys a busy queue wait, for ever if the work is blocked.
+    pub fn destroy(&self, noun: &str) {
+        if !self.stream.is_idle() && schedule::is_working(&self.stream) {
+            Rule::ListInUse.report(format_args!("{noun} was destroyed with work pending"));
+        }
+        // A lost device has nothing left to wait for.
+        let _ = self.synchronize(u64::MAX);
+    }
+
+    /// Submits regular lists between two commands that carry the submission's waits and signals.
+    pub fn execute(
+        &self,
+        lists: &[ze_command_list_handle_t],
+        first: Command,
+        mut last: Command,
+    ) -> Result<Point> {
+        let lists = lists.iter().map(|&raw| Handle::<List>::check(raw)).collect::<Result<Vec<_>>>()?;
+        let mut commands = vec![Arc::new(first)];
+        let mut counters = Vec::new();
+        for list in &lists {
+            let recording = list.submittable(&self.engine)?;
+            if last.uses.iter().any(|usage| Arc::ptr_eq(usage, &list.usage)) || list.usage.is_pending() {
+                Rule::ListResubmitted.report("a regular list was submitted while it is pending");
+            }
+            last.uses.push(list.usage.clone());
+            if commands.len() > 1 {
+                commands.push(Arc::new(Command::new(self.engine.card, Order::STRICT)));
+            }
+            commands.extend(recording.commands.iter().cloned());
+            counters.push(recording.counter.clone());
+        }
+        counters.iter().for_each(|counter| counter.set(0));
+        commands.push(Arc::new(last));
+        Ok(schedule::submit(&self.stream, commands))
+    }
+}
+
+#[derive(Default)]
+pub struct Recording {
+    pub commands: Vec<Arc<Command>>,
+    pub closed: bool,
+    /// What its counter-based events refer to. Each submission sets it back to 0.
+    counter: Arc<Cell>,
+}
+
+pub enum Mode {
+    Immediate(Queue),
+    Regular { engine: Engine, flags: ze_command_list_flags_t },
+}
+
+pub struct List {
+    pub mode: Mode,
+    in_order: bool,
+    /// Stays empty in an immediate list, where it only shows two threads that append at once.
+    recording: Mutex<Recording>,
+    usage: Arc<Usage>,
+}
+object!(List, _ze_command_list_handle_t, CommandList);
+
+impl List {
+    pub fn new(mode: Mode) -> Self {
+        let in_order = match &mode {
+            Mode::Immediate(queue) => queue.flags & ZE_COMMAND_QUEUE_FLAG_IN_ORDER != 0,
+            Mode::Regular { flags, .. } => flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0,
+        };
+        Self {
+            mode,
+            in_order,
+            recording: Mutex::default(),
+            usage: Usage::new(Rule::ListInUse, "a regular list"),
+        }
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Engine {
+        match &self.mode {
+            Mode::Immediate(Queue { engine, .. }) | Mode::Regular { engine, .. } => engine,
+        }
+    }
+
+    #[inline]
+    pub fn queue(&self) -> Result<&Queue> {
+        match &self.mode {
+            Mode::Immediate(queue) => Ok(queue),
+            Mode::Regular { .. } => Err(INVALID),
+        }
+    }
+
+    #[inline]
+    pub fn is_copy_only(&self) -> bool {
+        self.engine().ordinal == COPY_ORDINAL
+    }
+
+    pub fn recording(&self) -> MutexGuard<'_, Recording> {
+        Rule::ListShared.alone(&self.recording)
+    }
+
+    pub fn reset(&self) {
+        self.usage.expect_idle("reset");
+        *self.recording() = Recording::default();
+    }
+
+    pub fn destroy(&self) {
+        match &self.mode {
+            Mode::Immediate(queue) => queue.destroy("an immediate list"),
+            Mode::Regular { .. } => self.usage.destroy(),
+        }
+    }
+
+    fn submittable(&self, engine: &Engine) -> Result<MutexGuard<'_, Recording>> {
+        let own = self.engine();
+        if self.queue().is_ok() || (own.card, own.ordinal) != (engine.card, engine.ordinal) {
+            let detail = "a list was submitted that is immediate, or was made for another device or engine";
+            return Rule::WrongEngine.refuse(ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE, detail);
+        }
+        let recording = self.recording();
+        if !recording.closed {
+            return Rule::ListNotClosed.refuse(INVALID, "a regular list was submitted without being closed");
+        }
+        recording
+            .commands
+            .iter()
+            .flat_map(|command| command.usages())
+            .try_for_each(|usage| usage.expect_alive())?;
+        Ok(recording)
+    }
+
+    /// Appends a kernel, a copy or a fill. No-op mode only counts it, and never calls `describe`.
+    #[inline]
+    pub fn append_work(
+        &self,
+        work: Work,
+        events: Events,
+        describe: impl FnOnce(&mut Command) -> Result,
+    ) -> Result {
+        if self.completes_instantly(&events)? {
+            work.counter().add(1);
+            Ok(())
+        } else if CONFIG.noop {
+            self.skip(work, &events)
+        } else {
+            self.append(Order::FREE, &events, describe)
+        }
+    }
+
+    /// Appends a command that does nothing but wait and signal.
+    #[inline]
+    pub fn append_marker(&self, order: Order, events: Events) -> Result {
+        if self.completes_instantly(&events)? { Ok(()) } else { self.append(order, &events, |_| Ok(())) }
+    }
+
+    /// The path of benchmarks, which takes no lock and allocates nothing. If true, the event is signalled.
+    #[inline]
+    fn completes_instantly(&self, events: &Events) -> Result<bool> {
+        let Mode::Immediate(Queue { engine, .. }) = &self.mode else { return Ok(false) };
+        if !schedule::is_instant() {
+            return Ok(false);
+        }
+        for event in events.waits()? {
+            if !event?.is_settled(engine.card) {
+                return Ok(false);
+            }
+        }
+        Ok(events.signal.as_ref().is_none_or(|event| event.signal_instantly(engine.card, self.in_order)))
+    }
+
+    /// Skipped work with no events joins the command before it, so that a long recording replays at once.
+    fn skip(&self, work: Work, events: &Events) -> Result {
+        if events.is_empty()
+            && let Recording { commands, closed: false, .. } = &mut *self.recording()
+            && let Some(Command { action: Action::Skip(tally), marks, .. }) =
+                commands.last_mut().and_then(Arc::get_mut)
+            && marks.is_empty()
+        {
+            tally[work as usize] += 1;
+            return Ok(());
+        }
+        self.append(Order::FREE, events, |command| {
+            command.action = Action::Skip(work.tally());
+            Ok(())
+        })
+    }
+
+    /// `order` is what holds for the command even in an out-of-order list.
+    #[inline(never)]
+    pub fn append(
+        &self,
+        order: Order,
+        events: &Events,
+        describe: impl FnOnce(&mut Command) -> Result,
+    ) -> Result {
+        let mut recording = self.recording();
+        if recording.closed {
+            return Rule::ListClosed.refuse(INVALID, "a command was appended to a closed list");
+        }
+        let mut command = self.command(order);
+        describe(&mut command)?;
+        command.usages().try_for_each(|usage| usage.expect_alive())?;
+        self.add_waits(&mut command, events)?;
+        self.add_signal(&mut command, events)?;
+        let Mode::Immediate(queue) = &self.mode else {
+            let place = recording.counter.at(recording.commands.len() as u64 + 1);
+            if self.bind(events, &place) {
+                command.marks.push(place);
+            }
+            recording.commands.push(Arc::new(command));
+            return Ok(());
+        };
+        // Like Intel's driver, an in-order list submits nothing for a barrier that adds nothing.
+        let is_redundant = self.in_order && matches!(command.action, Action::Nothing) && command.is_bare();
+        let end = if is_redundant {
+            queue.stream.end()
+        } else {
+            schedule::submit(&queue.stream, [Arc::new(command)])
+        };
+        self.bind(events, &end);
+        drop(recording);
+        queue.settle(&end)
+    }
+
+    pub fn append_lists(&self, lists: &[ze_command_list_handle_t], events: &Events) -> Result {
+        let queue = self.queue()?;
+        let alone = self.recording();
+        let (mut first, mut last) = (self.command(Order::BEFORE), self.command(Order::STRICT));
+        self.add_waits(&mut first, events)?;
+        self.add_signal(&mut last, events)?;
+        first.stamps[0] = last.stamps[0].take();
+        let end = queue.execute(lists, first, last)?;
+        self.bind(events, &end);
+        drop(alone);
+        queue.settle(&end)
+    }
+
+    fn command(&self, order: Order) -> Command {
+        Command::new(self.engine().card, if self.in_order { Order::STRICT } else { order })
+    }
+
+    fn add_waits(&self, command: &mut Command, events: &Events) -> Result {
+        events.waits()?.try_for_each(|event| event?.add_wait(command, self.queue().is_ok()))
+    }
+
+    fn add_signal(&self, command: &mut Command, events: &Events) -> Result {
+        let add =
+            |event: &Handle<Event>| event.share().add_signal(command, self.queue().is_ok(), self.in_order);
+        events.signal.as_ref().map_or(Ok(()), add)
+    }
+
+    /// Points the signal event at `point` if it is counter-based, and says whether it is.
+    fn bind(&self, events: &Events, point: &Point) -> bool {
+        let Some(Event { kind: Kind::Counter(counter), .. }) = events.signal.as_deref() else { return false };
+        counter.bind(point.clone(), self.engine().card);
+        true
+    }
+}

@@ -1,0 +1,90 @@
+//! The table of allocations.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use level_zero_sys::*;
+use parking_lot::RwLock;
+
+use super::device::{self, Device};
+use super::usage::Usage;
+use crate::Result;
+use crate::ffi::Handle;
+use crate::referee::Rule;
+
+pub struct Allocation {
+    pub base: usize,
+    pub size: usize,
+    pub kind: ze_memory_type_t,
+    pub device: Option<&'static Handle<Device>>,
+    pub id: u64,
+    pub usage: Arc<Usage>,
+}
+
+/// What keeps an allocation's memory in existence.
+type Backing = Box<dyn Any + Send + Sync>;
+
+static TABLE: RwLock<BTreeMap<usize, (Arc<Allocation>, Backing)>> = RwLock::new(BTreeMap::new());
+
+impl Allocation {
+    pub fn new(base: usize, size: usize, kind: ze_memory_type_t, device: Option<&Device>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let (id, usage) = (NEXT_ID.fetch_add(1, Relaxed), Usage::new(Rule::MemoryInUse, "an allocation"));
+        Self { base, size, kind, device: device.map(Device::handle), id, usage }
+    }
+
+    pub fn register(self, backing: impl Any + Send + Sync) {
+        TABLE.write().insert(self.base, (Arc::new(self), Box::new(backing)));
+    }
+
+    /// Refuses a command on `card` that touches another card's memory without peer access.
+    pub fn check_reachable(&self, card: u32) -> Result {
+        match self.device.map(|device| device.card.index) {
+            Some(owner) if self.kind == ZE_MEMORY_TYPE_DEVICE && !device::are_peers(card, owner) => {
+                let detail = format!("device {card} uses memory of device {owner}");
+                Rule::PeerMemory.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The allocation that holds `address`.
+pub fn find(address: usize) -> Option<Arc<Allocation>> {
+    let table = TABLE.read();
+    let (_, (allocation, _)) = table.range(..=address).next_back()?;
+    (address - allocation.base < allocation.size).then(|| allocation.clone())
+}
+
+/// Takes the allocation at `base` out of the table. Its memory goes once no pending command uses it.
+pub fn remove(base: usize) -> Result {
+    let (allocation, backing) = TABLE.write().remove(&base).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+    allocation.usage.bury(backing);
+    Ok(())
+}
+
+/// Checks a command's access to a range, and gives the allocations that it uses: none for ordinary memory.
+pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Usage>>> {
+    if address == 0 {
+        return Err(ZE_RESULT_ERROR_INVALID_NULL_POINTER);
+    }
+    let Some(allocation) = find(address) else { return Ok(Vec::new()) };
+    allocation.check_reachable(card)?;
+    let room = allocation.base + allocation.size - address;
+    if size > room {
+        let detail =
+            format!("a command touches {size} bytes at {address:#x}, where the allocation has {room}");
+        return Rule::OutOfBounds.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+    }
+    Ok(vec![allocation.usage.clone()])
+}
+
+pub fn live_allocations() -> u64 {
+    TABLE.read().len() as u64
+}
+
+pub fn live_bytes() -> u64 {
+    TABLE.read().values().map(|(allocation, _)| allocation.size as u64).sum()
+}

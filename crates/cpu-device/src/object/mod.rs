@@ -1,0 +1,20 @@
+//! The things behind the handles.
+
+pub mod device;
+pub mod event;
+pub mod kernel;
+pub mod list;
+pub mod memory;
+pub mod module;
+pub mod usage;
+
+/// Gives a type its C handle type and its kind.
+macro_rules! object {
+    ($type:ty, $raw:ident, $kind:ident) => {
+        impl $crate::ffi::Object for $type {
+            type Raw = level_zero_sys::$raw;
+            const KIND: $crate::ffi::Kind = $crate::ffi::Kind::$kind;
+        }
+    };
+}
+pub(crate) use object;

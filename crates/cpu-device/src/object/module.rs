@@ -1,0 +1,141 @@
+//! Modules and their build logs.
+
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+use level_zero_sys::*;
+use parking_lot::Mutex;
+
+use super::device::Device;
+use super::memory::{self, Allocation};
+use super::object;
+use crate::config::CONFIG;
+use crate::ffi::Handle;
+use crate::native::Unit;
+use crate::opencl::Program;
+use crate::spirv::{self, Interface};
+use crate::{Result, schedule};
+
+/// A variable of this size stands for any global in no-op mode, where nothing reads or writes it.
+const NOOP_GLOBAL_SIZE: usize = 1 << 20;
+
+pub struct BuildLog(pub CString);
+object!(BuildLog, _ze_module_build_log_handle_t, BuildLog);
+
+pub struct Module {
+    pub device: &'static Handle<Device>,
+    pub units: Vec<Unit>,
+    interfaces: Vec<Interface>,
+    pub kernel_names: Vec<CString>,
+    /// Empty until its imports are resolved. It holds `None` in no-op mode, which compiles nothing.
+    program: OnceLock<Option<Arc<Program>>>,
+    pub live_kernels: AtomicUsize,
+    /// The addresses of the globals that were asked for, which count as device memory.
+    globals: Mutex<Vec<usize>>,
+}
+object!(Module, _ze_module_handle_t, Module);
+
+/// Whether the compiler, not another module, provides a symbol.
+fn is_built_in(name: &str) -> bool {
+    ["__spirv_", "__devicelib_", "__builtin_", "llvm."].iter().any(|prefix| name.contains(prefix))
+}
+
+impl Module {
+    /// The error is the build log.
+    pub fn build(device: &Device, units: Vec<Unit>) -> Result<Self, String> {
+        let interfaces =
+            units.iter().map(|unit| spirv::parse(&unit.spirv).map_err(|error| error.to_string()));
+        let interfaces = interfaces.collect::<Result<Vec<_>, _>>()?;
+        let kernels = interfaces.iter().flat_map(|interface| &interface.kernels);
+        let module = Self {
+            device: device.handle(),
+            kernel_names: kernels.filter_map(|kernel| CString::new(kernel.name.clone()).ok()).collect(),
+            units,
+            interfaces,
+            program: OnceLock::new(),
+            live_kernels: 0.into(),
+            globals: Mutex::default(),
+        };
+        match module.link(&module.units) {
+            // Sound code that lacks only its imports waits for a dynamic link.
+            Err(_) if module.imports().next().is_some() => {
+                schedule::while_building(|| {
+                    module.units.iter().try_for_each(|unit| Program::compile(unit).map(drop))
+                })?;
+            }
+            built => built?,
+        }
+        Ok(module)
+    }
+
+    fn link(&self, units: &[Unit]) -> Result<(), String> {
+        let program =
+            (!CONFIG.noop).then(|| schedule::while_building(|| Program::build(units))).transpose()?;
+        self.program.get_or_init(|| program.map(Arc::new));
+        Ok(())
+    }
+
+    fn exports(&self, name: &str) -> bool {
+        self.interfaces.iter().any(|interface| interface.exports.iter().any(|export| export == name))
+    }
+
+    /// What it needs from other modules.
+    fn imports(&self) -> impl Iterator<Item = &String> {
+        let all = self.interfaces.iter().flat_map(|interface| &interface.imports);
+        all.filter(|name| !is_built_in(name) && !self.exports(name))
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.program.get().is_some()
+    }
+
+    /// Builds it together with those of `others` that it needs, directly or not.
+    pub fn link_with(&self, others: &[Handle<Module>]) -> Result<(), String> {
+        let mut parts = vec![self];
+        let mut next = 0;
+        while let Some(&part) = parts.get(next) {
+            for name in part.imports() {
+                if !parts.iter().any(|part| part.exports(name)) {
+                    parts.extend(others.iter().map(|other| &**other).find(|other| other.exports(name)));
+                }
+            }
+            next += 1;
+        }
+        self.link(&parts.iter().flat_map(|part| part.units.clone()).collect::<Vec<_>>())
+    }
+
+    pub fn program(&self) -> Result<Option<&Arc<Program>>> {
+        self.program.get().map(Option::as_ref).ok_or(ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED)
+    }
+
+    pub fn kernel(&self, name: &CStr) -> Option<&spirv::Kernel> {
+        let mut kernels = self.interfaces.iter().flat_map(|interface| &interface.kernels);
+        kernels.find(|kernel| kernel.name.as_bytes() == name.to_bytes())
+    }
+
+    pub fn has_function(&self, name: &CStr) -> bool {
+        let mut functions = self.interfaces.iter().flat_map(|interface| &interface.functions);
+        functions.any(|function| function.as_bytes() == name.to_bytes())
+    }
+
+    /// The address and the size of a global variable.
+    pub fn global(&self, name: &CStr) -> Result<(usize, usize)> {
+        let Some(program) = self.program()? else {
+            return Ok((std::ptr::from_ref(self) as usize, NOOP_GLOBAL_SIZE));
+        };
+        let (address, size) = program.global(name).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+        let mut globals = self.globals.lock();
+        if !globals.contains(&address) {
+            globals.push(address);
+            Allocation::new(address, size, ZE_MEMORY_TYPE_DEVICE, Some(self.device))
+                .register(program.clone());
+        }
+        Ok((address, size))
+    }
+
+    pub fn destroy(&self) {
+        // It fails only if the program freed the global, which leaves nothing to do.
+        self.globals.lock().drain(..).for_each(|address| _ = memory::remove(address));
+    }
+}

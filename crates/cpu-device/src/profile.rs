@@ -1,0 +1,97 @@
+//! The kinds of device and driver that the CPU device can pass for.
+
+use level_zero_sys::*;
+
+const GIB: u64 = 1 << 30;
+const KIB: u32 = 1 << 10;
+
+pub struct Profile {
+    pub name: &'static str,
+    pub device_type: ze_device_type_t,
+    pub device_id: u32,
+    pub ip_version: u32,
+    pub integrated: bool,
+    /// Sub-devices of each device; 0 if it has none.
+    pub tiles: u32,
+    pub compute_engines: u32,
+    pub memory: u64,
+    /// The largest allocation without the relaxed-limits descriptor.
+    pub allocation_limit: u64,
+    pub local_memory: u32,
+    pub copy_engine_pattern: usize,
+    pub global_timestamp_bits: u32,
+    pub kernel_timestamp_bits: u32,
+    pub mutations: ze_mutable_command_exp_flags_t,
+    /// A driver of API 1.7, from before counter-based events and nearly every extension.
+    pub old: bool,
+}
+
+pub const BATTLEMAGE: Profile = Profile {
+    name: "battlemage",
+    device_type: ZE_DEVICE_TYPE_GPU,
+    device_id: 0xe20b,
+    ip_version: 0x0500_4000,
+    integrated: false,
+    tiles: 0,
+    compute_engines: 1,
+    memory: 12 * GIB,
+    allocation_limit: 4 * GIB,
+    local_memory: 128 * KIB,
+    copy_engine_pattern: 1,
+    global_timestamp_bits: 64,
+    kernel_timestamp_bits: 64,
+    mutations: 0x7f,
+    old: false,
+};
+
+const MAX: Profile = Profile {
+    name: "max",
+    device_id: 0x0bd5,
+    ip_version: 0x030f_0007,
+    tiles: 2,
+    compute_engines: 4,
+    memory: 16 * GIB,
+    global_timestamp_bits: 36,
+    kernel_timestamp_bits: 32,
+    ..BATTLEMAGE
+};
+
+const ARC: Profile = Profile {
+    name: "arc",
+    device_id: 0x56a0,
+    ip_version: 0x030d_c008,
+    tiles: 0,
+    compute_engines: 1,
+    local_memory: 64 * KIB,
+    copy_engine_pattern: 16,
+    mutations: 0x3e,
+    ..MAX
+};
+
+const INTEGRATED: Profile = Profile {
+    name: "integrated",
+    device_id: 0x64a0,
+    ip_version: 0x0501_0004,
+    integrated: true,
+    ..BATTLEMAGE
+};
+
+const OLD: Profile = Profile { name: "old", mutations: 0, old: true, ..ARC };
+
+/// The sanitizer layer keeps its shadow memory on the host for a device of this type.
+const CPU: Profile = Profile { name: "cpu", device_type: ZE_DEVICE_TYPE_CPU, ..BATTLEMAGE };
+
+pub fn named(name: &str) -> Option<&'static Profile> {
+    [&BATTLEMAGE, &MAX, &ARC, &INTEGRATED, &OLD, &CPU].into_iter().find(|p| p.name.eq_ignore_ascii_case(name))
+}
+
+impl Profile {
+    pub fn api_version(&self) -> ze_api_version_t {
+        if self.old { ZE_API_VERSION_1_7 } else { ZE_API_VERSION_1_15 }
+    }
+
+    /// Major, minor and build, of releases of Intel's driver that behave like this profile.
+    pub fn driver_version(&self) -> [u32; 3] {
+        if self.old { [1, 3, 27642] } else { [1, 15, 39122] }
+    }
+}
