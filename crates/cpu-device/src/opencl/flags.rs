@@ -11,7 +11,8 @@ pub fn translate(flags: &str) -> String {
         "-g" | "-cl-fast-relaxed-math" | "-cl-fp32-correctly-rounded-divide-sqrt" => Some(word),
         _ => None,
     });
-    kept.collect::<Vec<_>>().join(" ")
+    // Without a standard, atomics on generic pointers become OpenCL 1.2 functions that do not exist.
+    ["-cl-std=CL3.0"].into_iter().chain(kept).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -20,7 +21,10 @@ mod tests {
 
     #[test]
     fn gpu_options_and_their_quoted_arguments_are_dropped() {
-        assert_eq!(translate("-ze-opt-level=2 -igc_opts 'A=1, -g' -ze-opt-disable -g"), "-cl-opt-disable -g");
-        assert_eq!(translate("-igc_opts 'never closed -g"), "");
+        assert_eq!(
+            translate("-ze-opt-level=2 -igc_opts 'A=1, -g' -ze-opt-disable -g"),
+            "-cl-std=CL3.0 -cl-opt-disable -g"
+        );
+        assert_eq!(translate("-igc_opts 'never closed -g"), "-cl-std=CL3.0");
     }
 }
