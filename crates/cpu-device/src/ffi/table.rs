@@ -106,6 +106,10 @@ unsafe fn fill(
 }
 
 functions! {
+    zeGetGlobalProcAddrTable: ze_global_dditable_t {
+        0 pfnInit = zeInit,
+        10 pfnInitDrivers = zeInitDrivers,
+    }
     zeGetDriverProcAddrTable: ze_driver_dditable_t {
         0 pfnGet = zeDriverGet,
         0 pfnGetApiVersion = zeDriverGetApiVersion,
@@ -254,11 +258,11 @@ functions! {
         0 pfnGetString = zeModuleBuildLogGetString,
     }
     ; by name:
-    zeInit, zeInitDrivers, zeIntelGetDriverVersionString, zexCounterBasedEventCreate2
+    zeIntelGetDriverVersionString, zexCounterBasedEventCreate2
 }
 
 empty_tables! {
-    zeGetGlobalProcAddrTable, zeGetRTASBuilderProcAddrTable, zeGetRTASBuilderExpProcAddrTable,
+    zeGetRTASBuilderProcAddrTable, zeGetRTASBuilderExpProcAddrTable,
     zeGetRTASParallelOperationProcAddrTable, zeGetRTASParallelOperationExpProcAddrTable,
     zeGetDriverExpProcAddrTable, zeGetDeviceExpProcAddrTable, zeGetEventExpProcAddrTable,
     zeGetImageProcAddrTable, zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable,
