@@ -8,5 +8,7 @@
 
 mod abi;
 mod api;
+mod config;
 mod error;
+mod log;
 mod object;

@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use ur_sys::*;
 
 use crate::error::{Error, Result, error};
+use crate::log::log;
 
 thread_local! {
     static LAST_ERROR: RefCell<(CString, i32)> = RefCell::default();
@@ -29,6 +30,7 @@ fn record(error: Error) -> ur_result_t {
     let message = CString::new(error.message().replace('\0', "\\0")).unwrap_or_default();
     // The last calls of a process come after its thread-locals are gone. They keep their code.
     let _ = LAST_ERROR.try_with(|last| last.replace((message, error.native_code() as i32)));
+    log!(ERROR, "{}", error.message());
     error.code()
 }
 

@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use level_zero_sys::{ZE_RESULT_SUCCESS, pfn, ze_result_t};
-use libloading::Library;
 
 /// Declares a struct of optional functions, and `resolve`, which fills it by name.
 macro_rules! function_table {
@@ -52,18 +51,28 @@ function_table! {
         zeInit,
         zelGetLoaderVersion,
         zelLoaderGetVersions,
+        zelLoaderTranslateHandle,
         zeDriverGet,
         zeDriverGetApiVersion,
         zeDriverGetExtensionFunctionAddress,
         zeDriverGetExtensionProperties,
+        zeDriverGetProperties,
 
         zeDeviceCanAccessPeer,
         zeDeviceGet,
+        zeDeviceGetCacheProperties,
         zeDeviceGetCommandQueueGroupProperties,
         zeDeviceGetComputeProperties,
         zeDeviceGetGlobalTimestamps,
+        zeDeviceGetImageProperties,
+        zeDeviceGetMemoryAccessProperties,
+        zeDeviceGetMemoryProperties,
+        zeDeviceGetModuleProperties,
         zeDeviceGetProperties,
+        zeDeviceGetRootDevice,
         zeDeviceGetSubDevices,
+        zeDeviceGetVectorWidthPropertiesExt,
+        zeDevicePciGetPropertiesExt,
 
         zeContextCreate,
         zeContextDestroy,
@@ -97,17 +106,29 @@ function_table! {
         zeEventQueryKernelTimestamp,
         zeEventQueryStatus,
 
+        zeModuleBuildLogDestroy,
+        zeModuleBuildLogGetString,
+        zeModuleCreate,
         zeModuleDestroy,
+        zeModuleDynamicLink,
+        zeModuleGetFunctionPointer,
+        zeModuleGetGlobalPointer,
+        zeModuleGetKernelNames,
+        zeModuleGetNativeBinary,
+        zeModuleGetProperties,
 
         zeKernelCreate,
         zeKernelDestroy,
+        zeKernelGetName,
         zeKernelGetProperties,
+        zeKernelGetSourceAttributes,
         zeKernelSetArgumentValue,
         zeKernelSetCacheConfig,
         zeKernelSetGlobalOffsetExp,
         zeKernelSetGroupSize,
         zeKernelSetIndirectAccess,
         zeKernelSuggestGroupSize,
+        zeKernelSuggestMaxCooperativeGroupCount,
     }
 }
 
@@ -116,26 +137,6 @@ function_table! {
     Extensions {
         zeIntelGetDriverVersionString,
         zexCounterBasedEventCreate2,
-    }
-}
-
-impl Api {
-    /// Opens the loader, which then stays loaded: releases arrive until the process ends.
-    pub fn load() -> Result<&'static Self, &'static str> {
-        static API: OnceLock<Result<Api, String>> = OnceLock::new();
-        let loaded = API.get_or_init(|| {
-            // SAFETY: the loader's initialisers have no requirements.
-            let library =
-                unsafe { Library::new(crate::loader::name()) }.map_err(|error| error.to_string())?;
-            let library: &Library = Box::leak(Box::new(library));
-            // SAFETY: each symbol is read as an address, and the loader exports it as the headers declare.
-            Ok(unsafe {
-                Self::resolve(|name| {
-                    library.get(name.to_bytes_with_nul()).map_or(std::ptr::null_mut(), |s| *s)
-                })
-            })
-        });
-        loaded.as_ref().map_err(String::as_str)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use level_zero_sys::*;
 
-use crate::Driver;
+use crate::{Driver, Settings, Version};
 
 /// On, or off for the reason given.
 pub type Capability = Result<(), &'static str>;
 
 /// Earlier builds of Intel's driver offer the call but mishandle its arguments.
-const FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS: [u32; 3] = [1, 14, 36035];
+const FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS: Version = Version([1, 14, 36035]);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -35,7 +35,7 @@ impl Capabilities {
                         && driver.api.zeEventCounterBasedCreate.is_some()),
                 "the driver cannot create counter-based events",
             ),
-            launch_with_arguments: launch_with_arguments(driver),
+            launch_with_arguments: Settings::get().launch_with_arguments.and(launch_with_arguments(driver)),
             immediate_append: require(
                 driver.has_extension(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME),
                 "the driver cannot append one list to another",
@@ -47,7 +47,8 @@ impl Capabilities {
             copy_offload: require(
                 driver.has_extension(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME),
                 "the driver has no copy offload",
-            ),
+            )
+            .and(Settings::get().copy_offload),
         }
     }
 
@@ -64,15 +65,10 @@ impl Capabilities {
 
 fn launch_with_arguments(driver: &Driver) -> Capability {
     require(driver.api.zeCommandListAppendLaunchKernelWithArguments.is_some(), "the loader is too old")?;
-    let version = driver.version_string().map(|text| {
-        text.split(|c: char| !c.is_ascii_digit())
-            .take(3)
-            .map(|part| part.parse().unwrap_or(0))
-            .collect::<Vec<u32>>()
-    });
+    let version = driver.version_string().map(|text| Version::read(&text));
     require(
         driver.api_version() >= make_version(1, 14)
-            && version.is_none_or(|version| version[..] >= FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS[..]),
+            && version.is_none_or(|version| version >= FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS),
         "the driver is older than 1.14.36035",
     )
 }

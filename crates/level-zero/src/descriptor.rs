@@ -1,5 +1,6 @@
 //! Structures that set their own `stype`, and count-then-fill queries.
 
+use std::ffi::c_char;
 use std::ptr;
 
 use level_zero_sys::*;
@@ -27,16 +28,37 @@ descriptors! {
     ze_command_queue_desc_t = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
     ze_command_queue_group_properties_t = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES,
     ze_context_desc_t = ZE_STRUCTURE_TYPE_CONTEXT_DESC,
+    ze_device_cache_line_size_ext_t = ZE_STRUCTURE_TYPE_DEVICE_CACHELINE_SIZE_EXT,
+    ze_device_cache_properties_t = ZE_STRUCTURE_TYPE_DEVICE_CACHE_PROPERTIES,
     ze_device_compute_properties_t = ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES,
+    ze_device_image_properties_t = ZE_STRUCTURE_TYPE_DEVICE_IMAGE_PROPERTIES,
+    ze_device_ip_version_ext_t = ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT,
+    ze_device_luid_ext_properties_t = ZE_STRUCTURE_TYPE_DEVICE_LUID_EXT_PROPERTIES,
+    ze_device_memory_access_properties_t = ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES,
+    ze_device_memory_ext_properties_t = ZE_STRUCTURE_TYPE_DEVICE_MEMORY_EXT_PROPERTIES,
+    ze_device_memory_properties_t = ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES,
+    ze_device_module_properties_t = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES,
+    ze_device_pitched_alloc_exp_properties_t = ZE_STRUCTURE_TYPE_PITCHED_ALLOC_DEVICE_EXP_PROPERTIES,
     // With this type the timer's resolution is in ticks per second; with the older one it is rounded
     // to whole nanoseconds.
     ze_device_properties_t = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2,
+    ze_device_usablemem_size_ext_properties_t = ZE_STRUCTURE_TYPE_DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES,
+    ze_device_vector_width_properties_ext_t = ZE_STRUCTURE_TYPE_DEVICE_VECTOR_WIDTH_PROPERTIES_EXT,
+    ze_driver_properties_t = ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES,
+    ze_eu_count_ext_t = ZE_STRUCTURE_TYPE_EU_COUNT_EXT,
     ze_event_counter_based_desc_t = ZE_STRUCTURE_TYPE_EVENT_COUNTER_BASED_DESC,
     ze_event_desc_t = ZE_STRUCTURE_TYPE_EVENT_DESC,
     ze_event_pool_desc_t = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+    ze_intel_device_block_array_exp_properties_t = ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_PROPERTIES,
+    ze_intel_xe_device_exp_properties_t = ZE_STRUCTURE_TYPE_INTEL_XE_DEVICE_EXP_PROPERTIES,
     ze_kernel_desc_t = ZE_STRUCTURE_TYPE_KERNEL_DESC,
     ze_kernel_max_group_size_properties_ext_t = ZE_STRUCTURE_TYPE_KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES,
     ze_kernel_properties_t = ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES,
+    ze_module_desc_t = ZE_STRUCTURE_TYPE_MODULE_DESC,
+    ze_module_program_exp_desc_t = ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC,
+    ze_module_properties_t = ZE_STRUCTURE_TYPE_MODULE_PROPERTIES,
+    ze_pci_ext_properties_t = ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES,
+    ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = ZE_STRUCTURE_TYPE_PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO,
     zex_counter_based_event_desc_t = ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC,
     zex_intel_queue_copy_operations_offload_hint_exp_desc_t =
         ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES,
@@ -55,4 +77,27 @@ pub(crate) fn enumerate<T: Clone>(
     }
     items.truncate(count as usize);
     Ok(items)
+}
+
+/// Asks `query` for a size, then for that many bytes.
+pub(crate) fn read_bytes(query: impl Fn(*mut usize, *mut u8) -> Result<()>) -> Result<Vec<u8>> {
+    let mut size = 0;
+    query(&mut size, ptr::null_mut())?;
+    // One spare byte, because drivers disagree on whether a string's size counts its NUL.
+    let mut bytes = vec![0; size + 1];
+    if size > 0 {
+        query(&mut size, bytes.as_mut_ptr())?;
+    }
+    bytes.truncate(size);
+    Ok(bytes)
+}
+
+/// [`read_bytes`] for a string.
+pub(crate) fn read_text(query: impl Fn(*mut usize, *mut c_char) -> Result<()>) -> Result<String> {
+    read_bytes(|size, out| query(size, out.cast())).map(text)
+}
+
+/// The characters before the first NUL.
+pub(crate) fn text(bytes: impl IntoIterator<Item = u8>) -> String {
+    String::from_utf8_lossy(&bytes.into_iter().take_while(|&byte| byte != 0).collect::<Vec<_>>()).into_owned()
 }

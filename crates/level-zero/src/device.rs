@@ -8,6 +8,11 @@ use level_zero_sys::*;
 use crate::descriptor::{Descriptor, enumerate};
 use crate::{Capabilities, Driver, Error, Raw, Result};
 
+/// Intel's PCI vendor id.
+const INTEL: u32 = 0x8086;
+/// The first IP version of the Xe2 generation, 20.1.0.
+const BATTLEMAGE: u32 = 0x0500_4000;
+
 pub struct Device {
     raw: Raw<_ze_device_handle_t>,
     pub driver: &'static Driver,
@@ -18,7 +23,10 @@ pub struct Device {
     /// The engine group that runs kernels, and its place among the device's groups.
     pub compute_group: ze_command_queue_group_properties_t,
     pub compute_ordinal: u32,
+    /// The hardware generation, or 0 if the driver does not say.
+    pub ip_version: u32,
     sub_devices: OnceLock<Vec<&'static Device>>,
+    composite: OnceLock<&'static Device>,
 }
 
 // SAFETY: the only pointers besides the handle are the `pNext` of the properties, which are null.
@@ -33,43 +41,100 @@ impl PartialEq for Device {
 }
 
 impl Device {
-    pub(crate) fn new(
+    /// The GPUs and CPUs of `driver`. Its other devices, such as NPUs, run no SYCL kernels.
+    pub(crate) fn discover(driver: &'static Driver) -> Result<Vec<&'static Self>> {
+        let mut devices: Vec<&'static Self> = Vec::new();
+        // SAFETY: `enumerate` passes room for `n` handles.
+        for raw in enumerate(ptr::null_mut(), |n, out| unsafe {
+            call!(driver.api, zeDeviceGet(driver.raw(), n, out))
+        })? {
+            let mut properties = ze_device_properties_t::new();
+            // SAFETY: the handle is the driver's, and the output is a local.
+            unsafe { call!(driver.api, zeDeviceGetProperties(raw, &mut properties)) }?;
+            if matches!(properties.type_, ZE_DEVICE_TYPE_GPU | ZE_DEVICE_TYPE_CPU) {
+                let device = Self::new(driver, raw, None)?;
+                device.find_sub_devices()?;
+                device.find_composite(&devices)?;
+                devices.push(device);
+            }
+        }
+        Ok(devices)
+    }
+
+    fn new(
         driver: &'static Driver,
         raw: ze_device_handle_t,
         parent: Option<&'static Self>,
     ) -> Result<&'static Self> {
         let api = driver.api;
-        let mut properties = ze_device_properties_t::new();
+        let mut ip = ze_device_ip_version_ext_t::new();
+        let mut properties = ze_device_properties_t { pNext: (&raw mut ip).cast(), ..Descriptor::new() };
         let mut compute = ze_device_compute_properties_t::new();
         // SAFETY: the handle is the driver's, and every output is a local of the right size.
-        let (groups, sub_devices) = unsafe {
+        let groups = unsafe {
             call!(api, zeDeviceGetProperties(raw, &mut properties))?;
             call!(api, zeDeviceGetComputeProperties(raw, &mut compute))?;
             let blank = ze_command_queue_group_properties_t::new();
-            (
-                enumerate(blank, |n, out| call!(api, zeDeviceGetCommandQueueGroupProperties(raw, n, out)))?,
-                enumerate(ptr::null_mut(), |n, out| call!(api, zeDeviceGetSubDevices(raw, n, out)))?,
-            )
+            enumerate(blank, |n, out| call!(api, zeDeviceGetCommandQueueGroupProperties(raw, n, out)))?
         };
         let (compute_ordinal, compute_group) = (0..)
             .zip(groups)
             .find(|(_, group)| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0)
             .ok_or(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"looking for a compute engine"))?;
-        let device: &'static Self = Box::leak(Box::new(Self {
+        Ok(Box::leak(Box::new(Self {
             raw: Raw(raw),
             driver,
             parent,
             capabilities: Capabilities::detect(driver),
-            properties,
+            properties: ze_device_properties_t { pNext: ptr::null_mut(), ..properties },
             compute,
             compute_group,
             compute_ordinal,
+            ip_version: ip.ipVersion,
             sub_devices: OnceLock::new(),
-        }));
-        let sub_devices =
-            sub_devices.into_iter().map(|raw| Self::new(driver, raw, Some(device))).collect::<Result<_>>()?;
-        device.sub_devices.get_or_init(|| sub_devices);
-        Ok(device)
+            composite: OnceLock::new(),
+        })))
+    }
+
+    fn find_sub_devices(&'static self) -> Result<()> {
+        // SAFETY: `enumerate` passes room for `n` handles.
+        let handles = enumerate(ptr::null_mut(), |n, out| unsafe {
+            call!(self.driver.api, zeDeviceGetSubDevices(self.raw(), n, out))
+        })?;
+        let found =
+            handles.into_iter().map(|raw| Self::new(self.driver, raw, Some(self))).collect::<Result<_>>()?;
+        self.sub_devices.get_or_init(|| found).iter().try_for_each(|device| device.find_sub_devices())
+    }
+
+    /// `others` are the devices found so far, which may be tiles of the same card.
+    fn find_composite(&self, others: &[&'static Self]) -> Result<()> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the output is a local.
+        let found = unsafe { call!(self.driver.api, zeDeviceGetRootDevice(self.raw(), &mut raw)) };
+        // A driver that lacks the call has no composite devices.
+        if found.is_ok() && !raw.is_null() && raw != self.raw() {
+            let known = others.iter().filter_map(|other| other.composite()).find(|card| card.raw() == raw);
+            let card = known.map_or_else(|| Self::new(self.driver, raw, None), Ok)?;
+            self.composite.get_or_init(|| card);
+        }
+        Ok(())
+    }
+
+    /// The whole card, where `ZE_FLAT_DEVICE_HIERARCHY=COMBINED` lists this tile of it as a device.
+    pub fn composite(&self) -> Option<&'static Self> {
+        self.composite.get().copied()
+    }
+
+    pub fn is_integrated(&self) -> bool {
+        self.properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
+    }
+
+    pub fn is_intel_gpu(&self) -> bool {
+        self.properties.type_ == ZE_DEVICE_TYPE_GPU && self.properties.vendorId == INTEL
+    }
+
+    pub fn is_battlemage_or_later(&self) -> bool {
+        self.is_intel_gpu() && self.ip_version >= BATTLEMAGE
     }
 
     pub fn raw(&self) -> ze_device_handle_t {

@@ -1,20 +1,20 @@
 //! A driver: its version, extensions and devices.
 
-use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
 use level_zero_sys::*;
 
 use crate::api::{Api, Extensions};
-use crate::descriptor::enumerate;
-use crate::{Device, Raw, Result};
+use crate::descriptor::{Descriptor, enumerate, read_text};
+use crate::{Device, Raw, Result, Settings, Version, loader};
 
 pub struct Driver {
     pub(crate) api: &'static Api,
     pub(crate) functions: Extensions,
     raw: Raw<_ze_driver_handle_t>,
     api_version: ze_api_version_t,
+    packed_version: u32,
     extensions: Vec<ze_driver_extension_properties_t>,
     devices: OnceLock<Vec<&'static Device>>,
 }
@@ -25,42 +25,55 @@ impl Driver {
         static DRIVERS: OnceLock<std::result::Result<Vec<&'static Driver>, String>> = OnceLock::new();
         let drivers = DRIVERS.get_or_init(|| {
             let api = Api::load().map_err(|cause| format!("no Level Zero loader: {cause}"))?;
+            loader::refusal().map_or(Ok(()), Err)?;
             Self::discover(api).map_err(|cause| format!("no Level Zero driver: {cause}"))
         });
         drivers.as_deref().map_err(String::as_str)
     }
 
     fn discover(api: &'static Api) -> Result<Vec<&'static Self>> {
+        let npus = if Settings::get().start_npus { ZE_INIT_FLAG_VPU_ONLY } else { 0 };
         // SAFETY: takes no pointer.
-        unsafe { call!(api, zeInit(ZE_INIT_FLAG_GPU_ONLY)) }?;
+        unsafe { call!(api, zeInit(ZE_INIT_FLAG_GPU_ONLY | npus)) }?;
         // SAFETY: `enumerate` passes room for `count` handles.
         let handles =
             enumerate(ptr::null_mut(), |count, out| unsafe { call!(api, zeDriverGet(count, out)) })?;
-        handles.into_iter().map(|raw| Self::new(api, raw)).collect()
+        // One driver that fails does not hide the others.
+        let results: Vec<_> = handles.into_iter().map(|raw| Self::new(api, raw)).collect();
+        let working: Vec<_> = results.iter().copied().flatten().collect();
+        results.into_iter().find_map(Result::err).filter(|_| working.is_empty()).map_or(Ok(working), Err)
     }
 
     fn new(api: &'static Api, raw: ze_driver_handle_t) -> Result<&'static Self> {
-        let mut api_version = 0;
+        let (mut api_version, mut properties, mut unwrapped) = (0, ze_driver_properties_t::new(), raw.cast());
         // SAFETY: the handle is the loader's, and every output is a local of the right size.
-        let (extensions, functions, devices) = unsafe {
+        let extensions = unsafe {
             call!(api, zeDriverGetApiVersion(raw, &mut api_version))?;
-            let functions = Extensions::resolve(|name| {
+            call!(api, zeDriverGetProperties(raw, &mut properties))?;
+            let _ = call!(api, zelLoaderTranslateHandle(ZEL_HANDLE_DRIVER, raw.cast(), &mut unwrapped));
+            enumerate(Default::default(), |n, out| call!(api, zeDriverGetExtensionProperties(raw, n, out)))?
+        };
+        // With several older drivers the loader wraps every handle. A function found by name bypasses the
+        // loader, so it would be given handles that it cannot read: we do without those.
+        let wrapped = unwrapped != raw.cast();
+        // SAFETY: the output is a local, and the driver gives null or the function of that name.
+        let functions = unsafe {
+            Extensions::resolve(|name| {
                 let mut address = ptr::null_mut();
                 let found = call!(api, zeDriverGetExtensionFunctionAddress(raw, name.as_ptr(), &mut address));
-                found.map_or(ptr::null_mut(), |()| address)
-            });
-            (
-                enumerate(Default::default(), |n, out| {
-                    call!(api, zeDriverGetExtensionProperties(raw, n, out))
-                })?,
-                functions,
-                enumerate(ptr::null_mut(), |n, out| call!(api, zeDeviceGet(raw, n, out)))?,
-            )
+                if found.is_ok() && !wrapped { address } else { ptr::null_mut() }
+            })
         };
-        let driver =
-            Self { api, functions, raw: Raw(raw), api_version, extensions, devices: OnceLock::new() };
-        let driver: &'static Self = Box::leak(Box::new(driver));
-        let devices = devices.into_iter().map(|raw| Device::new(driver, raw, None)).collect::<Result<_>>()?;
+        let driver: &'static Self = Box::leak(Box::new(Self {
+            api,
+            functions,
+            raw: Raw(raw),
+            api_version,
+            packed_version: properties.driverVersion,
+            extensions,
+            devices: OnceLock::new(),
+        }));
+        let devices = Device::discover(driver)?;
         driver.devices.get_or_init(|| devices);
         Ok(driver)
     }
@@ -86,17 +99,17 @@ impl Driver {
 
     /// The version as Intel's driver spells it, such as `1.14.36035`.
     pub fn version_string(&self) -> Option<String> {
-        let mut size = 0;
-        // SAFETY: a null buffer asks for the size alone.
-        unsafe {
-            call!(self.functions, zeIntelGetDriverVersionString(self.raw(), ptr::null_mut(), &mut size))
-        }
-        .ok()?;
-        let mut text = vec![0u8; size + 1];
-        let buffer = text.as_mut_ptr().cast::<c_char>();
-        // SAFETY: the buffer has room for `size` bytes.
-        unsafe { call!(self.functions, zeIntelGetDriverVersionString(self.raw(), buffer, &mut size)) }
-            .ok()?;
-        Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned())
+        // SAFETY: `read_text` passes null or room for `size` bytes.
+        read_text(|size, out| unsafe {
+            call!(self.functions, zeIntelGetDriverVersionString(self.raw(), out, size))
+        })
+        .ok()
+    }
+
+    /// [`version_string`](Self::version_string), or else the version number as Intel's driver packs it.
+    pub fn version(&self) -> String {
+        let packed = self.packed_version;
+        self.version_string()
+            .unwrap_or_else(|| Version([packed >> 24, packed >> 16 & 0xff, packed & 0xffff]).to_string())
     }
 }

@@ -18,10 +18,14 @@ mod driver;
 mod error;
 mod event;
 mod kernel;
+mod kernel_queries;
 mod launch;
 mod list;
 pub mod loader;
 mod module;
+mod properties;
+mod settings;
+mod version;
 
 pub use api::{Interceptor, intercept};
 pub use arguments::{ArgumentSize, Arguments, ArgumentsRef};
@@ -36,7 +40,10 @@ pub use kernel::Kernel;
 pub use launch::{Geometry, Launch, OwnedLaunch};
 pub use level_zero_sys as sys;
 pub use list::{ImmediateOptions, List, Priority, RegularOptions};
-pub use module::Module;
+pub use module::{Build, Global, Module, Source};
+pub use properties::{Cache, LinearImages, MemoryBank};
+pub use settings::Settings;
+pub use version::Version;
 
 /// Who destroys a native object that was made elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

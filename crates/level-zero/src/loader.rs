@@ -3,19 +3,85 @@
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, mem};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{env, fs, mem, ptr};
 
 use level_zero_sys::*;
+use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::api::Api;
+use crate::descriptor::text;
 
 pub const FILE_NAME: &str = "libze_loader.so.1";
 /// Names the loader's folder where the dynamic linker would not find it. Intel's adapters read it too.
 pub const FOLDER_VARIABLE: &str = "ZEL_LIBRARY_PATH";
+pub const VALIDATION_VARIABLE: &str = "ZE_ENABLE_VALIDATION_LAYER";
 
-/// What to give `dlopen`.
-pub(crate) fn name() -> PathBuf {
-    Path::new(&env::var_os(FOLDER_VARIABLE).unwrap_or_default()).join(FILE_NAME)
+static WAS_PRESENT: AtomicBool = AtomicBool::new(false);
+
+impl Api {
+    /// Opens the loader, which then stays loaded: releases arrive until the process ends.
+    pub fn load() -> Result<&'static Self, &'static str> {
+        static API: OnceLock<Result<Api, String>> = OnceLock::new();
+        let loaded = API.get_or_init(|| {
+            let library: &Library = Box::leak(Box::new(open().map_err(|error| error.to_string())?));
+            // SAFETY: each symbol is read as an address, and the loader exports it as the headers declare.
+            Ok(unsafe {
+                Self::resolve(|name| library.get(name.to_bytes_with_nul()).map_or(ptr::null_mut(), |s| *s))
+            })
+        });
+        loaded.as_ref().map_err(String::as_str)
+    }
+}
+
+fn open() -> Result<Library, libloading::Error> {
+    // SAFETY: the loader's initialisers have no requirements.
+    let open =
+        |folder: &Path, flags| unsafe { Library::open(Some(folder.join(FILE_NAME)), RTLD_LAZY | flags) };
+    let anywhere = Path::new("");
+    // A second copy would not know the handles that the program has from the first.
+    if let Ok(library) = open(anywhere, libc::RTLD_NOLOAD) {
+        WAS_PRESENT.store(true, Relaxed);
+        return Ok(library);
+    }
+    match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
+        Some(folder) => open(folder.as_ref(), 0),
+        None => open(anywhere, 0)
+            .or_else(|error| runtime_folder().and_then(|folder| open(&folder, 0).ok()).ok_or(error)),
+    }
+}
+
+/// The folder of the program's SYCL runtime. Intel's adapters live there, and find a loader beside them.
+fn runtime_folder() -> Option<PathBuf> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let line = maps.lines().find(|line| line.contains("/libur_loader.so") || line.contains("/libsycl.so"))?;
+    Path::new(&line[line.find('/')?..]).parent().map(Path::to_owned)
+}
+
+/// Whether the process had the loader before we asked for it, and so may have started it.
+pub fn was_present() -> bool {
+    WAS_PRESENT.load(Relaxed)
+}
+
+/// Why the loader is too old to use, if it is: it lacks the newest call for which there is no fallback.
+pub fn refusal() -> Option<&'static str> {
+    Api::load().ok()?.zeCommandListHostSynchronize.is_none().then_some(
+        "the Level Zero loader is too old: it lacks zeCommandListHostSynchronize. Install 1.21.2 or later",
+    )
+}
+
+/// Whether Level Zero was started with the validation layer, which every [`Switch`] needs.
+pub fn is_validating() -> bool {
+    // The loader, its two layers, and room to spare.
+    let mut components = [zel_component_version_t::default(); 8];
+    let mut count = components.len();
+    // SAFETY: the array has room for `count` components.
+    Api::load().is_ok_and(|api| {
+        unsafe { call!(api, zelLoaderGetVersions(&mut count, components.as_mut_ptr())) }.is_ok()
+    }) && components
+        .iter()
+        .any(|component| text(component.component_name.map(|c| c as u8)) == "validation layer")
 }
 
 /// The file that was loaded.
@@ -64,6 +130,6 @@ impl Switch {
             ],
             Self::Validate => &[("ZE_ENABLE_PARAMETER_VALIDATION", "1")],
         };
-        own.iter().copied().chain([("ZE_ENABLE_VALIDATION_LAYER", "1")])
+        own.iter().copied().chain([(VALIDATION_VARIABLE, "1")])
     }
 }

@@ -1,0 +1,41 @@
+//! What a kernel can be asked, away from the launch path.
+
+use std::ptr;
+
+use crate::descriptor::{read_text, text};
+use crate::{Kernel, Result};
+
+impl Kernel {
+    pub fn name(&self) -> Result<String> {
+        // SAFETY: the handle is locked, and `read_text` passes null or room for `size` bytes.
+        self.with_raw(|raw| {
+            read_text(|size, out| unsafe { call!(self.device.driver.api, zeKernelGetName(raw, size, out)) })
+        })
+    }
+
+    /// The attributes of the kernel's source, such as `reqd_work_group_size(8,1,1)`.
+    pub fn attributes(&self) -> Result<String> {
+        let (api, mut size) = (self.device.driver.api, 0);
+        self.with_raw(|raw| {
+            // SAFETY: the handle is locked, and a null string asks for the size alone.
+            unsafe { call!(api, zeKernelGetSourceAttributes(raw, &mut size, ptr::null_mut())) }?;
+            let mut bytes = vec![0u8; size as usize + 1];
+            // SAFETY: the handle is locked, and the buffer has room for `size` bytes.
+            unsafe {
+                call!(api, zeKernelGetSourceAttributes(raw, &mut size, &mut bytes.as_mut_ptr().cast()))
+            }?;
+            Ok(text(bytes))
+        })
+    }
+
+    /// How many groups of this size can run at once, as those of a cooperative launch must.
+    pub fn max_cooperative_groups(&self, [x, y, z]: [u32; 3]) -> Result<u32> {
+        let (api, mut count) = (self.device.driver.api, 0);
+        // SAFETY: the handle is locked, and every launch sets its own group size.
+        self.with_raw(|raw| unsafe {
+            call!(api, zeKernelSetGroupSize(raw, x, y, z))?;
+            call!(api, zeKernelSuggestMaxCooperativeGroupCount(raw, &mut count))
+        })?;
+        Ok(count)
+    }
+}

@@ -1,0 +1,73 @@
+//! A context: a set of devices of one platform that share memory, programs and events.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ur_sys::*;
+
+use super::Device;
+use crate::abi::{Handle, Object, Ref};
+use crate::error::{Result, ensure};
+
+pub type Deleter = Box<dyn FnOnce() + Send>;
+
+pub struct Context {
+    pub native: Arc<level_zero::Context>,
+    /// At least one, and none twice.
+    pub devices: Vec<&'static Handle<Device>>,
+    deleters: Mutex<Vec<Deleter>>,
+}
+
+impl Object for Context {
+    type Opaque = ur_context_handle_t_;
+    const ARGUMENT: &'static str = "hContext";
+}
+
+impl Context {
+    /// `native` makes or adopts the native context, once the devices have been checked.
+    pub fn new(
+        devices: &[&'static Handle<Device>],
+        native: impl FnOnce(&'static level_zero::Driver) -> level_zero::Result<Arc<level_zero::Context>>,
+    ) -> Result<Ref<Self>> {
+        let devices = distinct(devices);
+        ensure!(!devices.is_empty(), INVALID_SIZE, "phDevices is empty");
+        let platform = devices[0].platform;
+        ensure!(
+            devices.iter().all(|device| device.platform == platform),
+            INVALID_DEVICE,
+            "phDevices has devices of several platforms"
+        );
+        let native = native(platform.native)?;
+        Ref::new_cyclic(|_handle| Ok(Self { native, devices, deleters: Mutex::default() }))
+    }
+
+    /// Accepts a device of the context, or a part of one.
+    pub fn check(&self, device: &Device) -> Result<()> {
+        let holds =
+            |member: &&Handle<Device>| device.is_within(member) || device.composite() == Some(*member);
+        ensure!(self.devices.iter().any(holds), INVALID_DEVICE, "hDevice is not a device of the context");
+        Ok(())
+    }
+
+    /// Runs `deleter` when the last reference goes, while the native context still exists.
+    pub fn on_drop(&self, deleter: Deleter) {
+        self.deleters.lock().push(deleter);
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.deleters.get_mut().drain(..).for_each(|deleter| deleter());
+    }
+}
+
+/// `devices` in their order, without repeats.
+pub(super) fn distinct(devices: &[&'static Handle<Device>]) -> Vec<&'static Handle<Device>> {
+    let mut kept = Vec::new();
+    for device in devices {
+        if !kept.contains(device) {
+            kept.push(*device);
+        }
+    }
+    kept
+}
