@@ -1,0 +1,199 @@
+//! An event: its state, and waiting for it.
+
+use std::ffi::c_void;
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use level_zero::{self as ze, Device, Result};
+
+use crate::recycle::Shared;
+use crate::timing::Timing;
+use crate::{Timeline, WaitMode};
+
+/// What the client notes on an event. The engine never reads it, and recycling does not clear it.
+#[derive(Default)]
+pub struct Label {
+    pub context: AtomicUsize,
+    pub queue: AtomicUsize,
+    pub command: AtomicU32,
+    pub low_power: AtomicBool,
+}
+
+#[repr(C)]
+pub(crate) struct Body {
+    header: usize,
+    label: Label,
+    native: ze::Event,
+    timeline: Option<Arc<Timeline>>,
+    point: AtomicU64,
+    /// The device whose lists signal it, if that is known.
+    device: Option<&'static Device>,
+    must_be_held: bool,
+    /// A reusable event that no list has signalled, which the driver refuses in a wait list.
+    blank: AtomicBool,
+    pub(crate) timing: Option<Box<Timing>>,
+}
+
+const _: () = assert!(offset_of!(Body, header) == 0, "clients read the header through the event's pointer");
+
+impl Body {
+    pub fn new(header: usize, native: ze::Event) -> Self {
+        Self {
+            header,
+            label: Label::default(),
+            native,
+            timeline: None,
+            point: AtomicU64::new(Timeline::UNASSIGNED),
+            device: None,
+            must_be_held: true,
+            blank: AtomicBool::new(false),
+            timing: None,
+        }
+    }
+
+    pub fn on(self, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
+        let body = self.signalled_by(timeline.device, timed);
+        Self { timeline: Some(timeline.clone()), must_be_held: !counter_based, ..body }
+    }
+
+    pub fn reusable(self, device: &'static Device, timed: bool) -> Self {
+        Self { blank: AtomicBool::new(true), ..self.signalled_by(device, timed) }
+    }
+
+    fn signalled_by(self, device: &'static Device, timed: bool) -> Self {
+        Self { device: Some(device), timing: timed.then(|| Box::new(Timing::new(device))), ..self }
+    }
+}
+
+/// A counted reference to an event. It has the layout of the pointer that [`into_raw`](Self::into_raw)
+/// gives, whose word 0 is the [provider](crate::Provider)'s header.
+#[derive(Clone)]
+#[repr(transparent)]
+pub struct Event(pub(crate) Shared<Body>);
+
+impl Event {
+    pub(crate) fn alone(body: Body) -> Self {
+        Self(Shared::new(body))
+    }
+
+    #[inline]
+    pub fn as_raw(&self) -> *mut c_void {
+        self.0.as_ptr().cast()
+    }
+
+    #[inline]
+    pub fn into_raw(self) -> *mut c_void {
+        self.0.into_raw().cast()
+    }
+
+    /// Counts the engine's own references too.
+    #[inline]
+    pub fn reference_count(&self) -> u32 {
+        self.0.reference_count()
+    }
+
+    #[inline]
+    pub fn label(&self) -> &Label {
+        &self.0.label
+    }
+
+    /// [Flush](Self::flush) the event before anything else waits on this.
+    #[inline]
+    pub fn native(&self) -> &ze::Event {
+        &self.0.native
+    }
+
+    /// `None` for a foreign event.
+    #[inline]
+    pub fn timeline(&self) -> Option<&Timeline> {
+        self.0.timeline.as_deref()
+    }
+
+    #[inline]
+    pub fn is_on(&self, timeline: &Timeline) -> bool {
+        self.timeline().is_some_and(|own| std::ptr::eq(own, timeline))
+    }
+
+    #[inline]
+    pub fn point(&self) -> u64 {
+        self.0.point.load(Acquire)
+    }
+
+    #[inline]
+    pub fn assign(&self, point: u64) {
+        self.0.point.store(point, Release);
+    }
+
+    #[inline]
+    pub fn device(&self) -> Option<&'static Device> {
+        self.0.device
+    }
+
+    /// Whether a command that signals it or waits for it has to keep a reference until it has run. A
+    /// counter-based event needs none, because the driver copies what it stands for.
+    #[inline]
+    pub fn must_be_held(&self) -> bool {
+        self.0.must_be_held
+    }
+
+    /// Whether it is a reusable event that has never been signalled.
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.0.blank.load(Acquire)
+    }
+
+    /// Records that a command will signal this reusable event.
+    pub fn note_reused(&self) {
+        self.note_queued();
+        self.0.blank.store(false, Release);
+    }
+
+    /// Whether the driver has the command that signals it.
+    #[inline]
+    pub fn is_sent(&self) -> bool {
+        self.timeline().is_none_or(|timeline| timeline.is_sent(self.point()))
+    }
+
+    /// Sees to it that the driver has the command that signals it.
+    #[inline]
+    pub fn flush(&self) -> Result<()> {
+        match self.timeline() {
+            Some(timeline) if !timeline.is_sent(self.point()) => timeline.send(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes no driver call.
+    #[inline]
+    pub fn is_known_complete(&self) -> bool {
+        self.timeline().is_some_and(|timeline| timeline.is_known_complete(self.point()))
+    }
+
+    /// Also flushes, so that polling makes progress.
+    pub fn is_complete(&self) -> Result<bool> {
+        self.observe(ze::Event::is_signalled)
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        self.wait_in(WaitMode::Spin)
+    }
+
+    pub fn wait_in(&self, mode: WaitMode) -> Result<()> {
+        self.observe(|native| mode.wait(native).map(|()| true)).map(drop)
+    }
+
+    #[inline]
+    fn observe(&self, ask: impl FnOnce(&ze::Event) -> Result<bool>) -> Result<bool> {
+        let Some(timeline) = self.timeline() else { return ask(self.native()) };
+        if !timeline.is_known_complete(self.point()) {
+            self.flush()?;
+            if !timeline.watch(ask(self.native()))? {
+                return timeline.check().map(|()| false);
+            }
+            timeline.note_complete(self.point());
+        }
+        timeline.check().map(|()| true)
+    }
+}

@@ -1,0 +1,53 @@
+//! The events of one timeline, recycled.
+
+use std::sync::Arc;
+
+use level_zero::{self as ze, EventOptions, Result};
+
+use crate::event::Body;
+use crate::recycle::Recycler;
+use crate::{Event, Provider, Timeline};
+
+/// An event never leaves its timeline, so threads on different timelines share nothing, and whatever a
+/// recycled event's earlier command still writes is overwritten in order.
+pub struct EventPool {
+    recycler: Recycler<Body>,
+    counter_based: bool,
+    timed: bool,
+    timeline: Arc<Timeline>,
+    provider: Arc<Provider>,
+}
+
+impl EventPool {
+    /// Events that are not `counter_based` [must be held](Event::must_be_held).
+    pub fn new(provider: &Arc<Provider>, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
+        let (timeline, provider) = (timeline.clone(), provider.clone());
+        Self { recycler: Recycler::new(), counter_based, timed, timeline, provider }
+    }
+
+    /// An event for a command to signal. It has yet to be [given a point](Event::assign).
+    #[inline]
+    pub fn take(&mut self) -> Result<Event> {
+        let event = match self.recycler.take().map(Event) {
+            Some(event) if self.counter_based => event,
+            Some(event) => event.native().reset().map(|()| event)?,
+            None => self.make()?,
+        };
+        if self.timed {
+            event.note_queued();
+        }
+        Ok(event)
+    }
+
+    #[cold]
+    fn make(&self) -> Result<Event> {
+        let native = if self.counter_based {
+            let options = EventOptions { timed: self.timed, shared: false };
+            ze::Event::counter_based(&self.provider.context, self.timeline.device, options)?
+        } else {
+            self.provider.native(self.timed)?
+        };
+        let body = Body::new(self.provider.header, native).on(&self.timeline, self.counter_based, self.timed);
+        Ok(Event(self.recycler.adopt(body)))
+    }
+}

@@ -1,0 +1,135 @@
+//! What is known about the progress of one in-order stream of commands.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{OnceLock, Weak};
+
+use level_zero::{Device, Error, Result};
+use parking_lot::Mutex;
+
+/// Whoever holds a timeline's commands back.
+pub trait Sender: Send + Sync {
+    /// Hands the driver all that is held back.
+    fn send(&self) -> Result<()>;
+}
+
+/// Commands are numbered from 1, and a number is a *point*. The numbering never starts again, so what
+/// is known about a point stays true for ever.
+pub struct Timeline {
+    /// Never used for another timeline.
+    pub id: u64,
+    pub device: &'static Device,
+    submitted: AtomicU64,
+    sent: AtomicU64,
+    completed: AtomicU64,
+    failed: AtomicBool,
+    failure: Mutex<Option<Error>>,
+    sender: OnceLock<Weak<dyn Sender>>,
+}
+
+impl Timeline {
+    /// Beyond every point that a command will have.
+    pub const END: u64 = u64::MAX - 1;
+    /// The point of an event that has no command yet. It is never sent and never complete.
+    pub const UNASSIGNED: u64 = u64::MAX;
+
+    pub fn new(device: &'static Device) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            device,
+            submitted: AtomicU64::new(0),
+            sent: AtomicU64::new(0),
+            completed: AtomicU64::new(0),
+            failed: AtomicBool::new(false),
+            failure: Mutex::new(None),
+            sender: OnceLock::new(),
+        }
+    }
+
+    /// Names, once, who is asked when an event that has not been sent is needed.
+    pub fn set_sender(&self, sender: Weak<dyn Sender>) {
+        self.sender.get_or_init(|| sender);
+    }
+
+    /// The last point given out.
+    #[inline]
+    pub fn submitted(&self) -> u64 {
+        self.submitted.load(Acquire)
+    }
+
+    /// Gives out the next point. Only one thread at a time may call it.
+    #[inline]
+    pub fn advance(&self) -> u64 {
+        let point = self.submitted.load(Relaxed) + 1;
+        self.submitted.store(point, Release);
+        point
+    }
+
+    /// Whether the driver has the command at `point`.
+    #[inline]
+    pub fn is_sent(&self, point: u64) -> bool {
+        point <= self.sent.load(Acquire)
+    }
+
+    /// A timeline that holds nothing back says [`END`](Self::END) once.
+    pub fn note_sent(&self, point: u64) {
+        self.sent.fetch_max(point, Release);
+    }
+
+    #[inline]
+    pub fn is_known_complete(&self, point: u64) -> bool {
+        point <= self.completed.load(Acquire)
+    }
+
+    #[inline]
+    pub fn note_complete(&self, point: u64) {
+        self.completed.fetch_max(point, Release);
+    }
+
+    pub(crate) fn send(&self) -> Result<()> {
+        self.sender.get().and_then(Weak::upgrade).map_or(Ok(()), |sender| sender.send())
+    }
+
+    /// Keeps a failure that has no caller to go to, for the next wait or query.
+    #[cold]
+    pub fn fail(&self, error: Error) {
+        let mut failure = self.failure.lock();
+        if failure.is_none() || error.is_device_lost() {
+            *failure = Some(error);
+        }
+        self.failed.store(true, Release);
+    }
+
+    /// Passes a driver's answer on, remembering a lost device.
+    #[inline]
+    pub fn watch<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|&error| {
+            if error.is_device_lost() {
+                self.fail(error);
+            }
+        })
+    }
+
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Acquire)
+    }
+
+    /// Reports a kept failure: once, or every time if the device is lost.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.has_failed() { self.take_failure() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn take_failure(&self) -> Result<()> {
+        let mut failure = self.failure.lock();
+        let error = *failure;
+        if !error.is_some_and(Error::is_device_lost) {
+            *failure = None;
+            self.failed.store(false, Release);
+        }
+        error.map_or(Ok(()), Err)
+    }
+}

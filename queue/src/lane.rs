@@ -1,0 +1,336 @@
+//! A lane: one in-order list, and the barriers that it has not had to send.
+//!
+//! A barrier whose waits are all needless sends nothing, or one signal if an event is wanted. The waits
+//! that remain are *folded*: kept, and put in the wait list of the next command, where they cost the driver
+//! a twentieth of a call of their own. Such a barrier's event is *deferred*. If the caller has let go of it
+//! by the next command, it is never signalled; otherwise it is signalled first, so that later work cannot
+//! delay it. Anything that could observe a barrier sends it.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use event_pool::{Event, Sender, Timeline, WaitMode};
+use level_zero::sys::ze_command_list_handle_t;
+use level_zero::{Command, Device, List, Result, Sync};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::engine::Shared;
+use crate::host_task::HostWorker;
+use crate::route::Route;
+use crate::track::{CHECK_INTERVAL, Sharing, Track};
+use crate::waits::{Awaited, WaitList, merge};
+use crate::{Elision, Mode, Signal, Submission};
+
+pub(crate) struct Lane {
+    pub timeline: Arc<Timeline>,
+    /// Whether others append to the list, for those who do not lock the lane.
+    shared: AtomicBool,
+    elide: bool,
+    state: Mutex<State>,
+    pub host_worker: Arc<HostWorker>,
+}
+
+struct State {
+    /// Until the timeline reaches this point, a command with no waits may take the short path. It is 0
+    /// while anything is folded or deferred.
+    plain_until: u64,
+    next_check: u64,
+    elide: bool,
+    track: Track,
+    awaited: Awaited,
+    folded: SmallVec<[Event; 4]>,
+    deferred: Option<Event>,
+}
+
+impl Lane {
+    pub fn new(
+        engine: &Shared,
+        device: &'static Device,
+        list: List,
+        mode: Mode,
+        sharing: Sharing,
+    ) -> Result<Arc<Self>> {
+        let (timeline, elide) = (Arc::new(Timeline::new(device)), engine.options.elide);
+        let track = Track::new(list, mode, sharing, &timeline, &engine.provider, engine.options.observer)?;
+        let (awaited, folded) = Default::default();
+        let state = State {
+            plain_until: 0,
+            next_check: CHECK_INTERVAL,
+            elide,
+            track,
+            awaited,
+            folded,
+            deferred: None,
+        };
+        let lane = Arc::new(Self {
+            timeline,
+            shared: AtomicBool::new(sharing != Sharing::Private),
+            elide,
+            state: Mutex::new(state),
+            host_worker: Arc::default(),
+        });
+        lane.timeline.set_sender(Arc::downgrade(&lane) as Weak<dyn Sender>);
+        Ok(lane)
+    }
+
+    /// Takes a submission whose waits this lane [can reach](Self::can_reach).
+    #[inline(always)]
+    pub fn submit(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
+        let timeline = &*self.timeline;
+        let mut state = self.state.lock();
+        let state = &mut *state;
+        if timeline.submitted() < state.plain_until
+            && submission.steps.is_empty()
+            && submission.waits.iter().all(|event| event.is_on(timeline))
+            && let Route::Direct(list) = &mut state.track.route
+        {
+            let event = match submission.signal {
+                Signal::Nothing => None,
+                Signal::Event => Some(state.track.events.take()?),
+                _ => return state.submit(submission),
+            };
+            let signal = event.as_ref().map(|event| event.native().borrow());
+            timeline.watch(list.append(submission.command, Sync { waits: &[], signal }))?;
+            let point = timeline.advance();
+            return Ok(event.inspect(|event| event.assign(point)));
+        }
+        state.submit(submission)
+    }
+
+    /// Whether `event` can be put in this lane's wait lists as it is: the driver has the command that
+    /// signals it, on this device.
+    #[inline]
+    pub fn can_reach(&self, event: &Event) -> bool {
+        (self.elide && event.is_on(&self.timeline))
+            || (event.is_sent() && event.device().is_none_or(|device| device == self.timeline.device))
+    }
+
+    /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).
+    #[inline]
+    pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
+        self.state.lock().barrier(waits, signal)
+    }
+
+    /// An event behind all that was submitted. Folded waits stay folded.
+    pub fn mark(&self) -> Result<Event> {
+        self.state.lock().track.mark()
+    }
+
+    #[inline]
+    pub fn finish(&self, mode: WaitMode) -> Result<()> {
+        let marker = {
+            let mut state = self.state.lock();
+            if state.is_idle()? {
+                return self.timeline.check();
+            }
+            state.track.mark()?
+        };
+        self.finish_at(&marker, mode)
+    }
+
+    /// Waiting on the list itself would need its lock, and so keep out the thread whose work ends the wait.
+    #[inline(never)]
+    fn finish_at(&self, marker: &Event, mode: WaitMode) -> Result<()> {
+        marker.wait_in(mode)?;
+        // A list may count as idle a moment after its last event does. Once others have appended, it may
+        // never be, and the device's output is left to a later call.
+        while !self.state.lock().track.synchronize()?
+            && self.timeline.submitted() == marker.point()
+            && !self.is_shared()
+        {
+            thread::yield_now();
+        }
+        Ok(())
+    }
+
+    pub fn is_idle(&self) -> Result<bool> {
+        let idle = self.state.lock().is_idle()?;
+        self.timeline.check().map(|()| idle)
+    }
+
+    /// Whether `point` has run, as far as can be told without waiting for the lock.
+    pub fn poll(&self, point: u64) -> Result<bool> {
+        self.state.try_lock().map_or(Ok(false), |mut state| state.track.poll(point))
+    }
+
+    /// The last point, if the device may not have reached it.
+    #[inline]
+    pub fn busy_point(&self) -> Option<u64> {
+        let point = if self.is_shared() { self.point_for_unseen_work() } else { self.timeline.submitted() };
+        (!self.timeline.is_known_complete(point)).then_some(point)
+    }
+
+    #[cold]
+    fn point_for_unseen_work(&self) -> u64 {
+        let _state = self.state.lock();
+        self.timeline.advance()
+    }
+
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.shared.load(Relaxed)
+    }
+
+    /// Gives out the native list. From now on nothing is folded or held back.
+    pub fn export(&self) -> Result<ze_command_list_handle_t> {
+        let mut state = self.state.lock();
+        state.send()?;
+        let list = state.track.route.with_list(|list| Ok(list.raw()))?;
+        if state.track.sharing == Sharing::Private {
+            state.track.sharing = Sharing::Exported;
+        }
+        self.timeline.note_sent(Timeline::END);
+        self.shared.store(true, Relaxed);
+        Ok(list)
+    }
+}
+
+impl Sender for Lane {
+    fn send(&self) -> Result<()> {
+        self.state.lock().send()
+    }
+}
+
+impl State {
+    fn note(&self, elision: Elision) {
+        if let Some(observer) = self.track.observer {
+            observer.elided(&self.track.timeline, elision);
+        }
+    }
+
+    #[inline(never)]
+    fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
+        self.settle_deferred()?;
+        self.check_if_due()?;
+        let event = self.track.event_for(submission.signal)?;
+        match submission.steps.split_first() {
+            None => self.append(submission.command, submission.waits, event.as_ref())?,
+            Some((first, rest)) => {
+                let timed = event.as_ref().filter(|event| event.is_timed());
+                let start = self.track.event_for(timed.map_or(Signal::Nothing, |_| Signal::TimedEvent))?;
+                self.append(Command::Operation(first), submission.waits, start.as_ref())?;
+                rest.iter().try_for_each(|step| self.track.append(Command::Operation(step), &[], None))?;
+                self.track.append(submission.command, &[], event.as_ref())?;
+                if let Some((event, start)) = timed.zip(start) {
+                    event.begin_with(start);
+                }
+            }
+        }
+        if let Signal::Reusable(event) = submission.signal {
+            event.note_reused();
+        }
+        Ok(event)
+    }
+
+    /// Appends a command with the waits that it needs, folded ones included. Those stay if it fails.
+    fn append(&mut self, command: Command<'_>, waits: &[Event], signal: Option<&Event>) -> Result<()> {
+        let mut needed = WaitList::new();
+        for event in &self.folded {
+            if !event.is_known_complete() {
+                needed.push(event);
+            }
+        }
+        for event in waits.iter().filter(|event| !event.is_blank()) {
+            if !self.elide {
+                needed.push(event);
+            } else if let Some(excuse) = self.awaited.excuse(&self.track.timeline, event) {
+                self.note(excuse);
+            } else if !merge(&mut needed, event) {
+                self.note(Elision::WaitImplied);
+            }
+        }
+        self.track.append(command, &needed, signal)?;
+        needed.iter().for_each(|event| self.awaited.remember(event));
+        drop(needed);
+        self.folded.clear();
+        self.plain_until = if self.elide && self.track.is_plain() { self.next_check } else { 0 };
+        Ok(())
+    }
+
+    /// Deals with the deferred event before anything is put behind its barrier.
+    #[inline]
+    fn settle_deferred(&mut self) -> Result<()> {
+        let Some(event) = self.deferred.take() else { return Ok(()) };
+        if event.reference_count() == 1 {
+            self.note(Elision::Barrier);
+            return Ok(());
+        }
+        event.note_submitted();
+        self.append(Command::BARRIER, &[], Some(&event)).inspect_err(|_| self.deferred = Some(event.clone()))
+    }
+
+    fn barrier(&mut self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
+        let needless = |event| self.awaited.excuse(&self.track.timeline, event).is_some();
+        let may_fold = self.track.sharing == Sharing::Private;
+        let foldable = |event: &Event| may_fold && event.timeline().is_some();
+        if !self.elide
+            || matches!(signal, Signal::TimedEvent | Signal::Reusable(_))
+            || !waits.iter().all(|event| foldable(event) || needless(event))
+        {
+            return self.submit(&Submission::barrier(waits, signal));
+        }
+        let wanted = matches!(signal, Signal::Event);
+        if self.deferred.is_some() && (wanted || !waits.iter().all(needless)) {
+            self.settle_deferred()?;
+        }
+        // The event comes first, so that nothing is folded if there is none to be had.
+        let event = wanted.then(|| self.track.events.take()).transpose()?;
+        self.fold(waits);
+        match event {
+            Some(event) if !self.folded.is_empty() => {
+                event.assign(Timeline::UNASSIGNED);
+                self.deferred = Some(event.clone());
+                return Ok(Some(event));
+            }
+            Some(ref event) => {
+                self.check_if_due()?;
+                self.track.append(Command::BARRIER, &[], Some(event))?;
+            }
+            None => {}
+        }
+        self.note(Elision::Barrier);
+        Ok(event)
+    }
+
+    fn fold(&mut self, waits: &[Event]) {
+        for event in waits {
+            let elision = self.awaited.excuse(&self.track.timeline, event).unwrap_or_else(|| {
+                self.plain_until = 0;
+                if merge(&mut self.folded, event.clone()) {
+                    Elision::WaitFolded
+                } else {
+                    Elision::WaitImplied
+                }
+            });
+            self.note(elision);
+        }
+    }
+
+    #[inline]
+    fn check_if_due(&mut self) -> Result<()> {
+        if self.track.timeline.submitted() >= self.next_check {
+            self.next_check = self.track.timeline.submitted() + CHECK_INTERVAL;
+            self.track.check()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self) -> Result<()> {
+        if !self.folded.is_empty() {
+            self.settle_deferred()?;
+            if !self.folded.is_empty() {
+                self.append(Command::BARRIER, &[], None)?;
+            }
+        }
+        self.track.send()
+    }
+
+    #[inline]
+    fn is_idle(&mut self) -> Result<bool> {
+        self.send()?;
+        Ok((self.elide && self.track.is_synchronized()) || self.track.synchronize()?)
+    }
+}

@@ -1,0 +1,31 @@
+//! What a caller hands to a queue.
+
+use event_pool::Event;
+use level_zero::{Command, Operation};
+
+/// What a command signals when it has run.
+#[derive(Clone, Copy)]
+pub enum Signal<'a> {
+    Nothing,
+    Event,
+    /// An event that also records when the command ran.
+    TimedEvent,
+    /// A [reusable](event_pool::Provider::reusable) event.
+    Reusable(&'a Event),
+}
+
+#[derive(Clone, Copy)]
+pub struct Submission<'a> {
+    pub waits: &'a [Event],
+    /// Run one after another, after the waits and before the command.
+    pub steps: &'a [Operation],
+    pub command: Command<'a>,
+    pub signal: Signal<'a>,
+}
+
+impl<'a> Submission<'a> {
+    /// One that only waits and signals.
+    pub fn barrier(waits: &'a [Event], signal: Signal<'a>) -> Self {
+        Self { waits, steps: &[], command: Command::BARRIER, signal }
+    }
+}

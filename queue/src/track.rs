@@ -1,0 +1,226 @@
+//! A lane's commands in flight: numbering them, learning which have run, and letting go of their events.
+//!
+//! A command without an event leaves no trace on the host. When progress matters, a *marker* is appended:
+//! a signal of an ordinary event, which on an in-order list submits nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use event_pool::{Event, EventPool, Provider, Timeline};
+use level_zero::{Command, List, Result};
+
+use crate::route::{Route, append};
+use crate::{Mode, Observer, Signal};
+
+/// Commands between two looks at the device's progress, each of which may cost a query and a marker.
+pub(crate) const CHECK_INTERVAL: u64 = 64;
+/// Commands between two tries at synchronising the list, which lets the driver free its temporaries.
+const SYNCHRONIZE_INTERVAL: u64 = 16 * CHECK_INTERVAL;
+/// The capacity that the ring of held events keeps after a burst.
+const HELD_CAPACITY: usize = 1024;
+
+/// Whether others append to the list too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Private,
+    Exported,
+    /// Made elsewhere, and perhaps not in order.
+    Adopted,
+}
+
+pub(crate) struct Track {
+    pub timeline: Arc<Timeline>,
+    pub route: Route,
+    pub sharing: Sharing,
+    pub observer: Option<&'static dyn Observer>,
+    pub events: EventPool,
+    timed_events: EventPool,
+    counter_based: bool,
+    /// Events that must outlive the command at their point.
+    held: VecDeque<(u64, Event)>,
+    held_at_last_check: usize,
+    /// The one marker that is being polled.
+    marker: Option<Event>,
+    /// The last point when the list was last found idle.
+    synchronized: u64,
+    next_synchronize: u64,
+}
+
+impl Track {
+    pub fn new(
+        list: List,
+        mode: Mode,
+        sharing: Sharing,
+        timeline: &Arc<Timeline>,
+        provider: &Arc<Provider>,
+        observer: Option<&'static dyn Observer>,
+    ) -> Result<Self> {
+        // A counter-based event in a regular list would be tied to a counter that restarts with the list,
+        // and a list that is not in order cannot signal one at all.
+        let counter_based = mode == Mode::Direct
+            && sharing == Sharing::Private
+            && timeline.device.capabilities.counter_events.is_ok();
+        Ok(Self {
+            timeline: timeline.clone(),
+            route: Route::new(list, mode, timeline, provider)?,
+            sharing,
+            observer,
+            events: EventPool::new(provider, timeline, counter_based, false),
+            timed_events: EventPool::new(provider, timeline, counter_based, true),
+            counter_based,
+            held: VecDeque::new(),
+            held_at_last_check: 0,
+            marker: None,
+            synchronized: 0,
+            next_synchronize: SYNCHRONIZE_INTERVAL,
+        })
+    }
+
+    /// Whether a command with no waits needs nothing but an append and a number.
+    pub fn is_plain(&self) -> bool {
+        self.counter_based && self.observer.is_none()
+    }
+
+    #[inline]
+    pub fn event_for(&mut self, signal: Signal<'_>) -> Result<Option<Event>> {
+        Ok(match signal {
+            Signal::Nothing => None,
+            Signal::Event => Some(self.events.take()?),
+            Signal::TimedEvent => Some(self.timed_events.take()?),
+            Signal::Reusable(event) => Some(event.clone()),
+        })
+    }
+
+    /// Makes `command` the next point. Nothing changes if it fails.
+    pub fn append(&mut self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) -> Result<()> {
+        let point = self.timeline.submitted() + 1;
+        let foreign = || waits.iter().copied().chain(signal).any(|event| event.timeline().is_none());
+        let may_be_held_back = self.sharing == Sharing::Private
+            && (matches!(self.route, Route::Direct(_)) || command.is_recordable() && !foreign());
+        let appended = if may_be_held_back {
+            self.route.append(point, command, waits, signal)
+        } else {
+            self.append_now(point, command, waits, signal)
+        };
+        self.timeline.watch(appended)?;
+        self.timeline.advance();
+        signal.inspect(|event| event.assign(point));
+        for event in waits.iter().copied().chain(signal).filter(|event| event.must_be_held()) {
+            self.held.push_back((point, event.clone()));
+        }
+        if let Some(observer) = self.observer {
+            observer.appended(&self.timeline, command, waits, signal);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn append_now(
+        &mut self,
+        point: u64,
+        command: Command<'_>,
+        waits: &[&Event],
+        signal: Option<&Event>,
+    ) -> Result<()> {
+        let unordered = self.sharing == Sharing::Adopted;
+        self.route.with_list(|list| {
+            if unordered {
+                list.append_full_barrier()?;
+            }
+            append(list, command, waits, signal)
+        })?;
+        self.timeline.note_sent(point);
+        Ok(())
+    }
+
+    /// Appends a marker behind everything, and sends it.
+    pub fn mark(&mut self) -> Result<Event> {
+        let marker = self.append_marker()?;
+        self.send().map(|()| marker)
+    }
+
+    fn append_marker(&mut self) -> Result<Event> {
+        let marker = self.events.take()?;
+        self.append(Command::BARRIER, &[], Some(&marker)).map(|()| marker)
+    }
+
+    #[inline]
+    fn is_sent(&self) -> bool {
+        self.timeline.is_sent(self.timeline.submitted())
+    }
+
+    #[inline]
+    pub fn send(&mut self) -> Result<()> {
+        if self.is_sent() {
+            return Ok(());
+        }
+        self.timeline.watch(self.route.with_list(|_| Ok(())))
+    }
+
+    /// Whether nothing was appended since the list was last found idle.
+    #[inline]
+    pub fn is_synchronized(&self) -> bool {
+        self.synchronized == self.timeline.submitted() && self.sharing == Sharing::Private
+    }
+
+    /// Asks the driver whether the list is idle, and if so lets go of everything.
+    pub fn synchronize(&mut self) -> Result<bool> {
+        let point = self.timeline.submitted();
+        self.next_synchronize = point + SYNCHRONIZE_INTERVAL;
+        if !self.timeline.watch(self.route.with_list(List::is_idle))? {
+            return Ok(false);
+        }
+        self.timeline.note_complete(point);
+        self.synchronized = point;
+        self.marker = None;
+        if !self.held.is_empty() {
+            self.held.clear();
+            self.held.shrink_to(HELD_CAPACITY);
+            self.held_at_last_check = 0;
+        }
+        self.route.trim().map(|()| true)
+    }
+
+    /// Whether `point` has run. If that cannot be told, it leaves a marker so that a later call can.
+    pub fn poll(&mut self, point: u64) -> Result<bool> {
+        if !self.timeline.is_sent(point) || !self.poll_marker()? {
+            return Ok(self.timeline.is_known_complete(point));
+        }
+        if !self.timeline.is_known_complete(point) && !(self.is_sent() && self.synchronize()?) {
+            self.marker = Some(self.append_marker()?);
+            if self.timeline.is_sent(self.timeline.submitted() - 1) {
+                self.send()?;
+            }
+        }
+        Ok(self.timeline.is_known_complete(point))
+    }
+
+    /// Whether no marker is pending.
+    fn poll_marker(&mut self) -> Result<bool> {
+        if let Some(marker) = self.marker.as_ref().filter(|marker| !marker.is_known_complete()) {
+            if !marker.is_sent() || !self.timeline.watch(marker.native().is_signalled())? {
+                return Ok(false);
+            }
+            self.timeline.note_complete(marker.point());
+        }
+        self.marker = None;
+        Ok(true)
+    }
+
+    /// The periodic look at the device. It makes at most one query and one marker, and retires somewhat
+    /// more than was added since the last one, so that a backlog shrinks without any one call paying for it.
+    pub fn check(&mut self) -> Result<()> {
+        if self.timeline.submitted() >= self.next_synchronize && self.is_sent() {
+            self.synchronize()?;
+        } else if !self.held.is_empty() && self.poll_marker()? {
+            self.marker = Some(self.append_marker()?);
+        }
+        let budget = 4 * (self.held.len().saturating_sub(self.held_at_last_check) + CHECK_INTERVAL as usize);
+        let over =
+            self.held.iter().take(budget).take_while(|(point, _)| self.timeline.is_known_complete(*point));
+        let over = over.count();
+        self.held.drain(..over);
+        self.held_at_last_check = self.held.len();
+        Ok(())
+    }
+}
