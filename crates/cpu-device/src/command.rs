@@ -142,6 +142,11 @@ impl Command {
         self.waits.is_empty() && self.marks.is_empty() && matches!(self.stamps, [None, None])
     }
 
+    pub fn is_launch(&self) -> bool {
+        matches!(self.action, Action::Launch(_))
+            || matches!(self.action, Action::Skip(tally) if tally == Work::Kernel.tally())
+    }
+
     pub fn is_work(&self) -> bool {
         use Action::*;
         matches!(self.action, Skip(_) | Launch(_) | Copy { .. } | Fill { .. } | Call { .. })

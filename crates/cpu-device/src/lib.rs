@@ -20,6 +20,7 @@ mod opencl;
 mod profile;
 mod referee;
 mod schedule;
+mod share;
 pub mod spirv;
 
 /// The error is the code that the entry point returns.

@@ -4,10 +4,10 @@
 //! file, each at the offset that equals its address. That needs no allocator and one descriptor, and the
 //! kernel merges neighbouring mappings, which keeps a process far from its limit on them.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use level_zero_sys::*;
 
@@ -16,24 +16,32 @@ use crate::Result;
 pub const PAGE: usize = 4096;
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 /// Linux hands out no higher address unless asked to.
-const ADDRESS_SPACE: u64 = 1 << 47;
+const ADDRESS_SPACE: usize = 1 << 47;
 
-static ARENA: LazyLock<Result<File>> = LazyLock::new(|| memory_file(ADDRESS_SPACE));
+pub const FILE_NAME: &CStr = c"zeal-cpu";
 
-pub fn memory_file(size: u64) -> Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"zeal-cpu".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY);
-    }
-    // SAFETY: the descriptor is new, and nothing else owns it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    file.set_len(size).map_err(|_| ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
-    Ok(file)
+static ARENA: LazyLock<Result<Source>> = LazyLock::new(|| Source::new(ADDRESS_SPACE));
+
+/// A place in a file of memory.
+#[derive(Clone)]
+pub struct Source {
+    pub file: Arc<File>,
+    pub offset: u64,
 }
 
-fn arena() -> Result<&'static File> {
-    ARENA.as_ref().map_err(|&error| error)
+impl Source {
+    /// The start of a new file of zeros.
+    pub fn new(size: usize) -> Result<Self> {
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(FILE_NAME.as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY);
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let file = unsafe { File::from_raw_fd(descriptor) };
+        file.set_len(size as u64).map_err(|_| ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
+        Ok(Self { file: Arc::new(file), offset: 0 })
+    }
 }
 
 /// A range of whole pages that this driver owns, unmapped on drop.
@@ -65,22 +73,38 @@ impl Mapping {
     /// Zeroed memory.
     pub fn allocate(size: usize, alignment: usize) -> Result<Self> {
         let mut mapping = Self::reserve(0, size, alignment)?;
-        mapping.map(0, mapping.size, Some((arena()?, mapping.address as u64)), READ_WRITE)?;
+        mapping.map(0, mapping.size, Some(&mapping.source(0)?), READ_WRITE)?;
         mapping.in_arena = true;
         Ok(mapping)
+    }
+
+    /// Memory that is, or will be, shared through a file.
+    pub fn of(source: &Source, size: usize, alignment: usize) -> Result<Self> {
+        let mapping = Self::reserve(0, size, alignment)?;
+        mapping.map(0, mapping.size, Some(source), READ_WRITE)?;
+        Ok(mapping)
+    }
+
+    /// Where the memory from `start` on lies, if it came from [`Self::allocate`].
+    pub fn source(&self, start: usize) -> Result<Source> {
+        Ok(Source { offset: (self.address + start) as u64, ..ARENA.clone()? })
     }
 
     pub fn address(&self) -> usize {
         self.address
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// Puts part of a file, or with `None` nothing, behind part of this range.
-    pub fn map(&self, start: usize, size: usize, file: Option<(&File, u64)>, protection: c_int) -> Result {
+    pub fn map(&self, start: usize, size: usize, source: Option<&Source>, protection: c_int) -> Result {
         if start.checked_add(size).is_none_or(|end| end > self.size) {
             return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT);
         }
-        let (flags, descriptor, offset) = match file {
-            Some((file, offset)) => (libc::MAP_SHARED, file.as_raw_fd(), offset as i64),
+        let (flags, descriptor, offset) = match source {
+            Some(Source { file, offset }) => (libc::MAP_SHARED, file.as_raw_fd(), *offset as i64),
             None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0),
         };
         let address = (self.address + start) as _;
@@ -97,7 +121,7 @@ impl Drop for Mapping {
         if let (true, Ok(arena)) = (self.in_arena, &*ARENA) {
             let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
             // SAFETY: this range of the file belongs to this mapping for as long as its addresses do.
-            unsafe { libc::fallocate(arena.as_raw_fd(), mode, self.address as i64, self.size as i64) };
+            unsafe { libc::fallocate(arena.file.as_raw_fd(), mode, self.address as i64, self.size as i64) };
         }
         if self.size != 0 {
             // SAFETY: this mapping owns the range.

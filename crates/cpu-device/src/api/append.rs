@@ -166,7 +166,7 @@ pub fn zeCommandListAppendMemoryFill(
             .report(format_args!("{size} bytes at {to:#x} are not aligned to a pattern of {pattern_size}"));
     }
     list.append_work(Work::Fill, Events::new(signal, count, waits), |command| {
-        require(memory::find(to).is_some(), INVALID)?;
+        require(memory::is_known(to), INVALID)?;
         touch(command, to, size)?;
         give(&mut command.action, Action::Fill { to, size, pattern: pattern.read(pattern_size)?.into() })
     })

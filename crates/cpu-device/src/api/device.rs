@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::object::device::{COMPUTE_ORDINAL, COPY_ORDINAL, MAX_GROUP_SIZE, ROOTS, are_peers};
+use crate::object::image::{MAX_LAYERS, MAX_SIDE, MAX_SIDE_3D};
 use crate::object::kernel::MAX_ARGUMENTS_SIZE;
 use crate::{clock, schedule};
 
@@ -174,14 +175,17 @@ pub fn zeDeviceGetCacheProperties(
 }
 
 pub fn zeDeviceGetImageProperties(_: Handle<Device>, out: &mut ze_device_image_properties_t) -> Result {
-    give(out, ze_device_image_properties_t { stype: out.stype, pNext: out.pNext, ..Default::default() })
+    [out.maxImageDims1D, out.maxImageDims2D, out.maxImageDims3D] = [MAX_SIDE, MAX_SIDE, MAX_SIDE_3D];
+    (out.maxImageBufferSize, out.maxImageArraySlices) = (0, MAX_LAYERS);
+    (out.maxSamplers, out.maxReadImageArgs, out.maxWriteImageArgs) = (16, 128, 128);
+    Ok(())
 }
 
 pub fn zeDeviceGetExternalMemoryProperties(
     _: Handle<Device>,
     out: &mut ze_device_external_memory_properties_t,
 ) -> Result {
-    [out.memoryAllocationImportTypes, out.memoryAllocationExportTypes] = [0; 2];
+    [out.memoryAllocationImportTypes, out.memoryAllocationExportTypes] = [super::memory::EXTERNAL_TYPES; 2];
     [out.imageImportTypes, out.imageExportTypes] = [0; 2];
     Ok(())
 }

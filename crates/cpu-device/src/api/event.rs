@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::object::event::{Event, Kind, Pool};
-use crate::schedule::Cell;
+use crate::object::shared_cells::SharedCells;
 
 pub fn zeEventPoolCreate(
     _: Handle<Context>,
@@ -16,7 +16,11 @@ pub fn zeEventPoolCreate(
         Chain::of(desc).find::<ze_event_pool_counter_based_exp_desc_t>().filter(|_| !CONFIG.profile.old);
     // The two kinds of list have the same bits in the pool's flags as in an event's.
     let counter_flags = counter.map(|counter| counter.flags);
-    create(out, Pool { flags: desc.flags, counter_flags, taken: vec![false; desc.count as usize].into() })
+    let count = desc.count as usize;
+    let is_shared = desc.flags & ZE_EVENT_POOL_FLAG_IPC != 0;
+    require(!is_shared || counter_flags.is_none(), UNSUPPORTED)?;
+    let shared = is_shared.then(|| SharedCells::new(count)).transpose()?;
+    create(out, Pool { flags: desc.flags, counter_flags, taken: vec![false; count].into(), shared })
 }
 
 pub fn zeEventPoolDestroy(pool: Handle<Pool>) -> Result {
@@ -35,7 +39,8 @@ pub fn zeEventCreate(pool: Handle<Pool>, desc: &ze_event_desc_t, out: &mut ze_ev
         return Rule::EventMisused
             .refuse(INVALID, format_args!("two events have index {} of a pool", desc.index));
     }
-    let kind = pool.counter_flags.map_or_else(|| Kind::flag(Cell::default()), Kind::counter);
+    let cell = || pool.shared.as_ref().map_or_else(Default::default, |cells| cells.cell(desc.index as usize));
+    let kind = pool.counter_flags.map_or_else(|| Kind::flag(cell()), |flags| Kind::counter(flags, None));
     let timestamps = ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP;
     create(out, Event::new(kind, pool.flags & timestamps != 0, Some((pool.share(), desc.index))))
 }
@@ -43,7 +48,10 @@ pub fn zeEventCreate(pool: Handle<Pool>, desc: &ze_event_desc_t, out: &mut ze_ev
 fn counter_based(flags: ze_event_counter_based_flags_t, out: &mut ze_event_handle_t) -> Result {
     let timestamps =
         ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP | ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP;
-    create(out, Event::new(Kind::counter(flags), flags & timestamps != 0, None))
+    let (timestamps, is_shared) = (flags & timestamps != 0, flags & ZE_EVENT_COUNTER_BASED_FLAG_IPC != 0);
+    require(!(timestamps && is_shared), INVALID)?;
+    let shared = is_shared.then(|| SharedCells::new(SharedCells::PER_EVENT)).transpose()?;
+    create(out, Event::new(Kind::counter(flags, shared), timestamps, None))
 }
 
 pub fn zeEventCounterBasedCreate(

@@ -11,7 +11,9 @@ pub fn zeCommandListCreate(
     out: &mut ze_command_list_handle_t,
 ) -> Result {
     let engine = engine(&context, &device, desc.commandQueueGroupOrdinal, 0)?;
-    create(out, List::new(Mode::Regular { engine, flags: desc.flags }))
+    let mutable =
+        !CONFIG.profile.old && Chain::of(desc).find::<ze_mutable_command_list_exp_desc_t>().is_some();
+    create(out, List::new(Mode::Regular { engine, flags: desc.flags, mutable }))
 }
 
 pub fn zeCommandListCreateImmediate(
@@ -29,8 +31,7 @@ pub fn zeCommandListDestroy(list: Handle<List>) -> Result {
 }
 
 pub fn zeCommandListClose(list: Handle<List>) -> Result {
-    list.recording().closed = list.queue().is_err();
-    Ok(())
+    list.close()
 }
 
 pub fn zeCommandListReset(list: Handle<List>) -> Result {

@@ -1,15 +1,21 @@
 //! Allocating and freeing memory.
 
+use std::fs::File;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
-use crate::mapping::{Mapping, PAGE};
+use crate::mapping::{Mapping, PAGE, Source};
 use crate::object::memory::{self, Allocation};
 use crate::schedule;
 
 /// The page size of a GPU's own memory. Intel's driver aligns to it all that it does not pool.
 pub(super) const DEVICE_PAGE: usize = 64 << 10;
+
+/// Either kind of descriptor is a file of memory here.
+pub(super) const EXTERNAL_TYPES: ze_external_memory_type_flags_t =
+    ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD | ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
 
 fn allocate(
     kind: ze_memory_type_t,
@@ -25,11 +31,35 @@ fn allocate(
     require(size != 0 && fits, ZE_RESULT_ERROR_UNSUPPORTED_SIZE)?;
     require(alignment == 0 || alignment.is_power_of_two(), ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT)?;
     let charge = device.map(|device| device.card.charge(size)).transpose()?;
-    let mapping =
-        Mapping::allocate(size, alignment.max(if size >= DEVICE_PAGE { DEVICE_PAGE } else { PAGE }))?;
+    let alignment = alignment.max(if size >= DEVICE_PAGE { DEVICE_PAGE } else { PAGE });
+    let (mapping, source) = match own_file(chain, size)? {
+        Some(source) => (Mapping::of(&source, size, alignment)?, source),
+        None => Mapping::allocate(size, alignment)
+            .and_then(|pages| pages.source(0).map(|source| (pages, source)))?,
+    };
     *out = mapping.address() as _;
-    Allocation::new(mapping.address(), size, kind, device).register((mapping, charge));
+    let allocation = Allocation::new(mapping.address(), size, kind, device);
+    Allocation { source: Some(source), ..allocation }.register((mapping, charge));
     Ok(())
+}
+
+/// The file behind an allocation that is imported, or is to be exported.
+fn own_file(chain: Chain, size: usize) -> Result<Option<Source>> {
+    let check = |flags| require(flags & EXTERNAL_TYPES != 0, ZE_RESULT_ERROR_UNSUPPORTED_ENUMERATION);
+    if let Some(import) = chain.find::<ze_external_memory_import_fd_t>() {
+        check(import.flags)?;
+        require(import.fd >= 0, INVALID)?;
+        // SAFETY: the descriptor is the caller's and stays open for this call; a closed one gives an error.
+        let file = File::from(
+            unsafe { BorrowedFd::borrow_raw(import.fd) }.try_clone_to_owned().map_err(|_| INVALID)?,
+        );
+        require(file.metadata().is_ok_and(|about| about.len() >= size as u64), INVALID)?;
+        return Ok(Some(Source { file: Arc::new(file), offset: 0 }));
+    }
+    let export = chain.find::<ze_external_memory_export_desc_t>();
+    export
+        .map(|export| check(export.flags).and_then(|()| Source::new(size.next_multiple_of(PAGE))))
+        .transpose()
 }
 
 pub fn zeMemAllocDevice(
@@ -62,12 +92,21 @@ pub fn zeMemAllocHost(
     alignment: usize,
     out: &mut *mut c_void,
 ) -> Result {
-    allocate(ZE_MEMORY_TYPE_HOST, None, Chain::of(desc), size, alignment, out)
+    let Some(own) = Chain::of(desc).find::<ze_external_memmap_sysmem_ext_desc_t>() else {
+        return allocate(ZE_MEMORY_TYPE_HOST, None, Chain::of(desc), size, alignment, out);
+    };
+    let (address, size) = (own.pSystemMemory as usize, own.size as usize);
+    require(
+        address != 0 && size != 0 && (address | size) % PAGE == 0 && memory::find(address).is_none(),
+        INVALID,
+    )?;
+    Allocation::new(address, size, ZE_MEMORY_TYPE_HOST, None).register(());
+    give(out, own.pSystemMemory)
 }
 
 pub fn zeMemFree(_: Handle<Context>, address: usize) -> Result {
-    memory::find(address).ok_or(INVALID)?.usage.expect_idle("freed");
-    memory::remove(address)
+    require(memory::find(address).is_some_and(|found| !found.is_window), INVALID)?;
+    memory::free(address, "freed")
 }
 
 pub fn zeMemFreeExt(context: Handle<Context>, desc: &ze_memory_free_ext_desc_t, address: usize) -> Result {
@@ -99,6 +138,13 @@ pub fn zeMemGetAllocProperties(
             allocation.as_ref().and_then(|found| found.device).map_or(std::ptr::null_mut(), Handle::raw);
     }
     let Some(allocation) = allocation else { return give(&mut out.type_, ZE_MEMORY_TYPE_UNKNOWN) };
+    if Chain::of(out).find::<ze_external_memory_export_fd_t>().is_some() {
+        // Only an allocation with a file to itself starts at the file's beginning.
+        let source = allocation.source.as_ref().filter(|source| source.offset == 0).ok_or(INVALID)?;
+        let copy = source.file.try_clone().map_err(|_| ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
+        // The caller gets a descriptor of its own, so that closing it harms nothing here.
+        Chain::of(out).answer(|export: &mut ze_external_memory_export_fd_t| export.fd = copy.into_raw_fd());
+    }
     let page = if allocation.kind == ZE_MEMORY_TYPE_HOST { PAGE } else { DEVICE_PAGE };
     (out.type_, out.id, out.pageSize) = (allocation.kind, allocation.id, page as u64);
     Ok(())
@@ -122,11 +168,35 @@ pub fn zeContextMakeMemoryResident(
     address: usize,
     _size: usize,
 ) -> Result {
-    memory::find(address).ok_or(INVALID)?.check_reachable(device.card.index)?;
+    require(memory::is_known(address), INVALID)?;
+    memory::find(address).map_or(Ok(()), |found| found.check_reachable(device.card.index))?;
     device.card.residency_calls.fetch_add(1, Relaxed);
     Ok(())
 }
 
 pub fn zeContextEvictMemory(_: Handle<Context>, _: Handle<Device>, address: usize, _size: usize) -> Result {
-    require(memory::find(address).is_some(), INVALID)
+    require(memory::is_known(address), INVALID)
+}
+
+pub fn zexDriverImportExternalPointer(_: Handle<Driver>, address: usize, size: usize) -> Result {
+    require(address != 0 && size != 0, INVALID)?;
+    let mut imports = memory::IMPORTS.write();
+    match imports.range(..address.saturating_add(size)).next_back() {
+        Some((&base, &known)) if base <= address && address - base + size <= known => Ok(()),
+        Some((&base, &known)) if base + known > address => Err(ZE_RESULT_ERROR_OVERLAPPING_REGIONS),
+        _ => give(imports.entry(address).or_default(), size),
+    }
+}
+
+pub fn zexDriverReleaseImportedPointer(_: Handle<Driver>, address: usize) -> Result {
+    let base = memory::import_holding(address).ok_or(INVALID)?;
+    require(memory::IMPORTS.write().remove(&base).is_some(), INVALID)
+}
+
+pub fn zexDriverGetHostPointerBaseAddress(
+    _: Handle<Driver>,
+    address: usize,
+    base: &mut *mut c_void,
+) -> Result {
+    give(base, memory::import_holding(address).ok_or(INVALID)? as _)
 }

@@ -5,14 +5,20 @@ mod append;
 mod device;
 mod driver;
 mod event;
+mod image;
+mod ipc;
 mod kernel;
 mod list;
 mod memory;
 mod module;
+mod mutable;
 mod queue;
+mod sysman;
+mod virtual_memory;
 
 pub use self::{
-    append::*, device::*, driver::*, event::*, kernel::*, list::*, memory::*, module::*, queue::*,
+    append::*, device::*, driver::*, event::*, image::*, ipc::*, kernel::*, list::*, memory::*, module::*,
+    mutable::*, queue::*, sysman::*, virtual_memory::*,
 };
 
 /// What every file here needs.

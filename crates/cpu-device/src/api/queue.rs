@@ -7,7 +7,7 @@ use crate::command::{Command, Order};
 use crate::object::event::{Event, Kind};
 use crate::object::list::{Engine, Queue};
 use crate::object::object;
-use crate::schedule::{Cell, Stream};
+use crate::schedule::Stream;
 
 /// A fence follows the rules of a pool event.
 pub struct Fence(Arc<Event>);
@@ -75,7 +75,7 @@ pub fn zeCommandQueueGetIndex(queue: Handle<Queue>, index: &mut u32) -> Result {
 }
 
 pub fn zeFenceCreate(_: Handle<Queue>, desc: &ze_fence_desc_t, out: &mut ze_fence_handle_t) -> Result {
-    let event = Event::new(Kind::flag(Cell::default()), false, None);
+    let event = Event::new(Kind::flag(Arc::default()), false, None);
     if desc.flags & ZE_FENCE_FLAG_SIGNALED != 0 {
         event.host_signal()?;
     }

@@ -46,7 +46,7 @@ kinds! {
     Image = "image",
     Sampler = "sampler",
     PhysicalMemory = "physical_memory",
-    Semaphore = "semaphore",
+    MemoryModule = "memory_module",
 }
 
 impl Kind {

@@ -25,7 +25,7 @@ macro_rules! functions {
         )*
     };
     (@list $($name:ident $since:expr,)*) => {
-        #[allow(non_camel_case_types)]
+        #[allow(non_camel_case_types, clippy::enum_variant_names)]
         #[derive(Clone, Copy, PartialEq)]
         pub enum Function { $($name),* }
 
@@ -146,6 +146,8 @@ functions! {
         0 pfnGetStatus = zeContextGetStatus,
         0 pfnMakeMemoryResident = zeContextMakeMemoryResident,
         0 pfnEvictMemory = zeContextEvictMemory,
+        0 pfnMakeImageResident = zeContextMakeImageResident,
+        0 pfnEvictImage = zeContextEvictImage,
         1 pfnCreateEx = zeContextCreateEx,
     }
     zeGetCommandQueueProcAddrTable: ze_command_queue_dditable_t {
@@ -169,6 +171,10 @@ functions! {
         0 pfnAppendMemoryFill = zeCommandListAppendMemoryFill,
         0 pfnAppendMemoryCopyRegion = zeCommandListAppendMemoryCopyRegion,
         0 pfnAppendMemoryCopyFromContext = zeCommandListAppendMemoryCopyFromContext,
+        0 pfnAppendImageCopy = zeCommandListAppendImageCopy,
+        0 pfnAppendImageCopyRegion = zeCommandListAppendImageCopyRegion,
+        0 pfnAppendImageCopyToMemory = zeCommandListAppendImageCopyToMemory,
+        0 pfnAppendImageCopyFromMemory = zeCommandListAppendImageCopyFromMemory,
         0 pfnAppendMemoryPrefetch = zeCommandListAppendMemoryPrefetch,
         0 pfnAppendMemAdvise = zeCommandListAppendMemAdvise,
         0 pfnAppendSignalEvent = zeCommandListAppendSignalEvent,
@@ -184,6 +190,8 @@ functions! {
         17 pfnImmediateGetMode = zeCommandListImmediateGetMode,
         17 pfnImmediateGetPriority = zeCommandListImmediateGetPriority,
         17 pfnAppendHostFunction = zeCommandListAppendHostFunction,
+        3 pfnAppendImageCopyToMemoryExt = zeCommandListAppendImageCopyToMemoryExt,
+        3 pfnAppendImageCopyFromMemoryExt = zeCommandListAppendImageCopyFromMemoryExt,
         6 pfnHostSynchronize = zeCommandListHostSynchronize,
         9 pfnGetDeviceHandle = zeCommandListGetDeviceHandle,
         9 pfnGetContextHandle = zeCommandListGetContextHandle,
@@ -192,7 +200,14 @@ functions! {
         9 pfnIsImmediate = zeCommandListIsImmediate,
     }
     zeGetCommandListExpProcAddrTable: ze_command_list_exp_dditable_t {
+        10 pfnGetNextCommandIdWithKernelsExp = zeCommandListGetNextCommandIdWithKernelsExp,
+        10 pfnUpdateMutableCommandKernelsExp = zeCommandListUpdateMutableCommandKernelsExp,
+        17 pfnIsMutableExp = zeCommandListIsMutableExp,
         9 pfnImmediateAppendCommandListsExp = zeCommandListImmediateAppendCommandListsExp,
+        9 pfnGetNextCommandIdExp = zeCommandListGetNextCommandIdExp,
+        9 pfnUpdateMutableCommandsExp = zeCommandListUpdateMutableCommandsExp,
+        9 pfnUpdateMutableCommandSignalEventExp = zeCommandListUpdateMutableCommandSignalEventExp,
+        9 pfnUpdateMutableCommandWaitEventsExp = zeCommandListUpdateMutableCommandWaitEventsExp,
     }
     zeGetEventProcAddrTable: ze_event_dditable_t {
         0 pfnCreate = zeEventCreate,
@@ -203,11 +218,18 @@ functions! {
         0 pfnHostReset = zeEventHostReset,
         0 pfnQueryKernelTimestamp = zeEventQueryKernelTimestamp,
         15 pfnCounterBasedCreate = zeEventCounterBasedCreate,
+        15 pfnCounterBasedGetIpcHandle = zeEventCounterBasedGetIpcHandle,
+        15 pfnCounterBasedOpenIpcHandle = zeEventCounterBasedOpenIpcHandle,
+        15 pfnCounterBasedCloseIpcHandle = zeEventCounterBasedCloseIpcHandle,
         17 pfnGetCounterBasedFlags = zeEventGetCounterBasedFlags,
     }
     zeGetEventPoolProcAddrTable: ze_event_pool_dditable_t {
         0 pfnCreate = zeEventPoolCreate,
         0 pfnDestroy = zeEventPoolDestroy,
+        0 pfnGetIpcHandle = zeEventPoolGetIpcHandle,
+        0 pfnOpenIpcHandle = zeEventPoolOpenIpcHandle,
+        0 pfnCloseIpcHandle = zeEventPoolCloseIpcHandle,
+        6 pfnPutIpcHandle = zeEventPoolPutIpcHandle,
         9 pfnGetFlags = zeEventPoolGetFlags,
     }
     zeGetFenceProcAddrTable: ze_fence_dditable_t {
@@ -216,6 +238,11 @@ functions! {
         0 pfnHostSynchronize = zeFenceHostSynchronize,
         0 pfnQueryStatus = zeFenceQueryStatus,
         0 pfnReset = zeFenceReset,
+    }
+    zeGetImageProcAddrTable: ze_image_dditable_t {
+        0 pfnGetProperties = zeImageGetProperties,
+        0 pfnCreate = zeImageCreate,
+        0 pfnDestroy = zeImageDestroy,
     }
     zeGetKernelProcAddrTable: ze_kernel_dditable_t {
         0 pfnCreate = zeKernelCreate,
@@ -241,7 +268,11 @@ functions! {
         0 pfnFree = zeMemFree,
         0 pfnGetAllocProperties = zeMemGetAllocProperties,
         0 pfnGetAddressRange = zeMemGetAddressRange,
+        0 pfnGetIpcHandle = zeMemGetIpcHandle,
+        0 pfnOpenIpcHandle = zeMemOpenIpcHandle,
+        0 pfnCloseIpcHandle = zeMemCloseIpcHandle,
         3 pfnFreeExt = zeMemFreeExt,
+        6 pfnPutIpcHandle = zeMemPutIpcHandle,
     }
     zeGetModuleProcAddrTable: ze_module_dditable_t {
         0 pfnCreate = zeModuleCreate,
@@ -257,22 +288,57 @@ functions! {
         0 pfnDestroy = zeModuleBuildLogDestroy,
         0 pfnGetString = zeModuleBuildLogGetString,
     }
+    zeGetPhysicalMemProcAddrTable: ze_physical_mem_dditable_t {
+        0 pfnCreate = zePhysicalMemCreate,
+        0 pfnDestroy = zePhysicalMemDestroy,
+        15 pfnGetProperties = zePhysicalMemGetProperties,
+    }
+    zeGetSamplerProcAddrTable: ze_sampler_dditable_t {
+        0 pfnCreate = zeSamplerCreate,
+        0 pfnDestroy = zeSamplerDestroy,
+    }
+    zeGetVirtualMemProcAddrTable: ze_virtual_mem_dditable_t {
+        0 pfnReserve = zeVirtualMemReserve,
+        0 pfnFree = zeVirtualMemFree,
+        0 pfnQueryPageSize = zeVirtualMemQueryPageSize,
+        0 pfnMap = zeVirtualMemMap,
+        0 pfnUnmap = zeVirtualMemUnmap,
+        0 pfnSetAccessAttribute = zeVirtualMemSetAccessAttribute,
+        0 pfnGetAccessAttribute = zeVirtualMemGetAccessAttribute,
+    }
+    zesGetGlobalProcAddrTable: zes_global_dditable_t {
+        5 pfnInit = zesInit,
+    }
+    zesGetDeviceProcAddrTable: zes_device_dditable_t {
+        0 pfnGetProperties = zesDeviceGetProperties,
+        0 pfnEnumMemoryModules = zesDeviceEnumMemoryModules,
+        5 pfnGet = zesDeviceGet,
+    }
+    zesGetDriverProcAddrTable: zes_driver_dditable_t {
+        5 pfnGet = zesDriverGet,
+    }
+    zesGetDriverExpProcAddrTable: zes_driver_exp_dditable_t {
+        9 pfnGetDeviceByUuidExp = zesDriverGetDeviceByUuidExp,
+    }
+    zesGetMemoryProcAddrTable: zes_memory_dditable_t {
+        0 pfnGetProperties = zesMemoryGetProperties,
+        0 pfnGetState = zesMemoryGetState,
+    }
     ; by name:
-    zeIntelGetDriverVersionString, zexCounterBasedEventCreate2
+    zeIntelGetDriverVersionString, zexCounterBasedEventCreate2, zexCounterBasedEventGetIpcHandle,
+    zexCounterBasedEventOpenIpcHandle, zexCounterBasedEventCloseIpcHandle, zexDriverImportExternalPointer,
+    zexDriverReleaseImportedPointer, zexDriverGetHostPointerBaseAddress
 }
 
 empty_tables! {
     zeGetRTASBuilderProcAddrTable, zeGetRTASBuilderExpProcAddrTable,
     zeGetRTASParallelOperationProcAddrTable, zeGetRTASParallelOperationExpProcAddrTable,
     zeGetDriverExpProcAddrTable, zeGetDeviceExpProcAddrTable, zeGetEventExpProcAddrTable,
-    zeGetImageProcAddrTable, zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable,
-    zeGetPhysicalMemProcAddrTable, zeGetSamplerProcAddrTable, zeGetVirtualMemProcAddrTable,
-    zeGetFabricEdgeExpProcAddrTable, zeGetFabricVertexExpProcAddrTable, zesGetGlobalProcAddrTable,
-    zesGetDeviceProcAddrTable, zesGetDeviceExpProcAddrTable, zesGetDriverProcAddrTable,
-    zesGetDriverExpProcAddrTable, zesGetDiagnosticsProcAddrTable, zesGetEngineProcAddrTable,
-    zesGetFabricPortProcAddrTable, zesGetFanProcAddrTable, zesGetFirmwareProcAddrTable,
-    zesGetFirmwareExpProcAddrTable, zesGetFrequencyProcAddrTable, zesGetLedProcAddrTable,
-    zesGetMemoryProcAddrTable, zesGetOverclockProcAddrTable, zesGetPerformanceFactorProcAddrTable,
+    zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable, zeGetFabricEdgeExpProcAddrTable,
+    zeGetFabricVertexExpProcAddrTable, zesGetDeviceExpProcAddrTable, zesGetDiagnosticsProcAddrTable,
+    zesGetEngineProcAddrTable, zesGetFabricPortProcAddrTable, zesGetFanProcAddrTable,
+    zesGetFirmwareProcAddrTable, zesGetFirmwareExpProcAddrTable, zesGetFrequencyProcAddrTable,
+    zesGetLedProcAddrTable, zesGetOverclockProcAddrTable, zesGetPerformanceFactorProcAddrTable,
     zesGetPowerProcAddrTable, zesGetPsuProcAddrTable, zesGetRasProcAddrTable, zesGetRasExpProcAddrTable,
     zesGetSchedulerProcAddrTable, zesGetStandbyProcAddrTable, zesGetTemperatureProcAddrTable,
     zesGetVFManagementExpProcAddrTable, zetGetMetricDecoderExpProcAddrTable,

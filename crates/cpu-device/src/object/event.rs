@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*}
 use level_zero_sys::*;
 use parking_lot::Mutex;
 
+use super::shared_cells::SharedCells;
 use super::usage::Usage;
 use super::{device, object};
 use crate::command::Command;
@@ -47,6 +48,8 @@ pub struct Pool {
     pub counter_flags: Option<ze_event_counter_based_flags_t>,
     /// Which indices have an event.
     pub taken: Mutex<Vec<bool>>,
+    /// The cells of its events, if other processes may open it.
+    pub shared: Option<SharedCells>,
 }
 object!(Pool, _ze_event_pool_handle_t, EventPool);
 
@@ -77,6 +80,8 @@ pub struct Counter {
     /// The card of the list that signals it.
     card: AtomicU32,
     point: Mutex<Option<Point>>,
+    /// If other processes may open it, this says what it refers to, in place of `state` and `point`.
+    pub shared: Option<SharedCells>,
 }
 
 /// The states of a [`Counter`]. `SEEN` lasts until it is signalled again, even if a regular list runs again.
@@ -85,15 +90,16 @@ const BOUND: u8 = 1;
 const SEEN: u8 = 2;
 
 impl Kind {
-    pub fn flag(cell: Cell) -> Self {
+    pub fn flag(cell: Arc<Cell>) -> Self {
         let usage = Usage::new(Rule::EventInUse, "a pool event");
-        Self::Flag(Flag { cell: Arc::new(cell), armed: false.into(), usage })
+        Self::Flag(Flag { cell, armed: false.into(), usage })
     }
 
-    pub fn counter(flags: ze_event_counter_based_flags_t) -> Self {
+    pub fn counter(flags: ze_event_counter_based_flags_t, shared: Option<SharedCells>) -> Self {
         let lists = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
         let flags = if flags & lists == 0 { flags | ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE } else { flags };
-        Self::Counter(Counter { flags, state: NEW.into(), card: 0.into(), point: Mutex::new(None) })
+        let state = if shared.is_some() { BOUND } else { NEW };
+        Self::Counter(Counter { flags, state: state.into(), card: 0.into(), point: Mutex::new(None), shared })
     }
 }
 
@@ -106,16 +112,21 @@ impl Counter {
         self.state.store(BOUND, Release);
     }
 
-    fn unseen_point(&self) -> Option<Point> {
-        (self.state.load(Acquire) == BOUND).then(|| self.point.lock().clone()).flatten()
+    /// What it refers to, unless nothing was ever told to signal it.
+    fn point(&self) -> Option<Point> {
+        self.shared.as_ref().map_or_else(|| self.point.lock().clone(), SharedCells::latest_signal)
     }
 
     fn synchronize(&self, timeout: u64) -> Result {
-        let Some(point) = self.unseen_point() else { return Ok(()) };
+        let Some(point) = self.point() else { return Ok(()) };
         schedule::wait(&point, timeout)?;
         // Another thread may have signalled it again meanwhile.
         let bound = self.point.lock();
-        if bound.as_ref().is_some_and(|now| Arc::ptr_eq(&now.cell, &point.cell) && now.value == point.value) {
+        if self.shared.is_none()
+            && bound
+                .as_ref()
+                .is_some_and(|now| Arc::ptr_eq(&now.cell, &point.cell) && now.value == point.value)
+        {
             self.state.store(SEEN, Release);
         }
         Ok(())
@@ -185,6 +196,8 @@ impl Event {
     pub fn expect_signal(&self) {
         if let Kind::Flag(flag) = &self.kind
             && flag.armed.swap(true, SeqCst)
+// Another process may have reset it unseen.
+&& !(flag.cell.is_shared() && flag.cell.get() == 0)
         {
             Rule::EventNotReset.report("a pool event is signalled again with no reset in between");
         }
@@ -222,7 +235,9 @@ impl Event {
             _ if self.timestamps => return false,
             Kind::Flag(flag) if !flag.armed.load(SeqCst) => flag.raise(),
             Kind::Counter(counter)
-                if in_order && counter.flags & ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE != 0 =>
+                if in_order
+                    && counter.shared.is_none()
+                    && counter.flags & ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE != 0 =>
             {
                 counter.card.store(card, Relaxed);
                 counter.state.store(SEEN, Release);
@@ -241,17 +256,18 @@ impl Event {
             }
             Kind::Counter(counter) => {
                 let state = counter.state.load(Acquire);
-                if state == NEW {
+                let point = counter.point();
+                if state != SEEN && point.is_none() {
                     let detail = "a wait list holds a counter-based event that nothing was told to signal";
                     return Rule::EventNeverSignalled.refuse(INVALID, detail);
                 }
                 let card = counter.card.load(Relaxed);
-                if !device::are_peers(command.card, card) {
+                if counter.shared.is_none() && !device::are_peers(command.card, card) {
                     let detail = format!("device {} waits on a counter of device {card}", command.card);
                     return Rule::PeerEvent.refuse(INVALID, detail);
                 }
                 if state == BOUND || !immediate {
-                    command.waits.extend(counter.point.lock().clone());
+                    command.waits.extend(point);
                 }
             }
         }
@@ -276,6 +292,7 @@ impl Event {
                     let detail = format!("{kind} list cannot signal this counter-based event");
                     return Rule::EventMisused.refuse(INVALID, detail);
                 }
+                command.marks.extend(counter.shared.as_ref().map(SharedCells::next_signal));
                 if self.timestamps {
                     *self.stamps.lock() = Arc::default();
                 }

@@ -9,13 +9,14 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::device::MAX_GROUP_SIZE;
+use super::image::{Image, Sampler};
 use super::memory::{self, Allocation};
 use super::module::Module;
 use super::object;
 use super::usage::Usage;
 use crate::Result;
 use crate::config::CONFIG;
-use crate::ffi::Array;
+use crate::ffi::{Array, Handle};
 use crate::opencl::{self, Range, Value};
 use crate::referee::Rule;
 use crate::spirv::{self, Parameter};
@@ -32,6 +33,8 @@ pub enum Argument {
     Pointer(usize, Option<Arc<Allocation>>),
     Local(usize),
     Bytes(SmallVec<[u8; 16]>),
+    Image(Arc<Image>),
+    Sampler(Arc<Sampler>),
 }
 
 /// What stays on a kernel's handle from one launch to the next.
@@ -124,7 +127,7 @@ impl Argument {
     /// Reads an argument as `zeKernelSetArgumentValue` gets it. A null value stands for zeros.
     pub fn read(parameter: Parameter, size: usize, value: &Array<u8>) -> Result<Self> {
         let padded = |length: usize| -> Result<SmallVec<[u8; 16]>> {
-            if size == 0 && length != 0 || length > MAX_ARGUMENTS_SIZE as usize * 64 {
+            if size == 0 && length != 0 || length > MAX_ARGUMENTS_SIZE as usize {
                 return Err(ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE);
             }
             let mut bytes =
@@ -138,7 +141,12 @@ impl Argument {
             Parameter::Local => Self::Local(size),
             Parameter::Value(length) => Self::Bytes(padded(length)?),
             Parameter::Pointer => word().map(|address| Self::Pointer(address, memory::find(address)))?,
-            Parameter::Image | Parameter::Sampler => return Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE),
+            Parameter::Image => {
+                let image = Handle::<Image>::check(word()? as _)?;
+                image.for_kernels.as_ref().ok_or(ZE_RESULT_ERROR_UNSUPPORTED_IMAGE_FORMAT)?;
+                Self::Image(image.share())
+            }
+            Parameter::Sampler => Self::Sampler(Handle::<Sampler>::check(word()? as _)?.share()),
         })
     }
 
@@ -165,15 +173,13 @@ pub struct Launch {
 }
 
 impl Launch {
-    fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
-        self.settings.arguments.iter().filter_map(|argument| match argument {
-            Argument::Pointer(_, allocation) => allocation.as_ref(),
-            _ => None,
-        })
-    }
-
     pub fn usages(&self) -> impl Iterator<Item = &Arc<Usage>> {
-        self.allocations().map(|allocation| &allocation.usage).chain([&self.kernel.usage])
+        let arguments = self.settings.arguments.iter().filter_map(|argument| match argument {
+            Argument::Pointer(_, Some(allocation)) => Some(&allocation.usage),
+            Argument::Image(image) => Some(&image.usage),
+            _ => None,
+        });
+        arguments.chain([&self.kernel.usage])
     }
 
     /// Checks it for a list of `card`.
@@ -183,6 +189,7 @@ impl Launch {
         for (index, argument) in self.settings.arguments.iter().enumerate() {
             match argument {
                 Argument::Local(size) => local = local.saturating_add(*size),
+                Argument::Pointer(_, Some(allocation)) => allocation.check_reachable(card)?,
                 Argument::Unset => {
                     let detail = format!("{name:?} was launched without argument {index}");
                     return Rule::ArgumentUnset.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
@@ -195,7 +202,7 @@ impl Launch {
             let detail = format!("{name:?} needs {local} bytes of local memory, and there are {limit}");
             return Rule::LocalMemory.refuse(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, detail);
         }
-        self.allocations().try_for_each(|allocation| allocation.check_reachable(card))
+        Ok(())
     }
 
     /// # Safety
@@ -210,6 +217,12 @@ impl Launch {
             Argument::Pointer(address, _) => Value::Pointer(*address),
             Argument::Local(size) => Value::Local(*size),
             Argument::Bytes(bytes) => Value::Bytes(bytes),
+            Argument::Image(image) => {
+                Value::Bytes(image.for_kernels.as_ref().map_or(&[], |image| image.as_argument()))
+            }
+            Argument::Sampler(sampler) => {
+                Value::Bytes(sampler.0.as_ref().map_or(&[], |sampler| sampler.as_argument()))
+            }
         });
         // SAFETY: by this function's contract.
         if let Err(error) = unsafe { code.run(values, &range) } {

@@ -12,6 +12,7 @@ use super::device::{self, Device};
 use super::usage::Usage;
 use crate::Result;
 use crate::ffi::Handle;
+use crate::mapping::Source;
 use crate::referee::Rule;
 
 pub struct Allocation {
@@ -21,6 +22,10 @@ pub struct Allocation {
     pub device: Option<&'static Handle<Device>>,
     pub id: u64,
     pub usage: Arc<Usage>,
+    /// Where another process can find it.
+    pub source: Option<Source>,
+    /// Whether it is physical memory in a reservation, where a command may run on into the next.
+    pub is_window: bool,
 }
 
 /// What keeps an allocation's memory in existence.
@@ -28,11 +33,23 @@ type Backing = Box<dyn Any + Send + Sync>;
 
 static TABLE: RwLock<BTreeMap<usize, (Arc<Allocation>, Backing)>> = RwLock::new(BTreeMap::new());
 
+/// The sizes of imported ranges of ordinary memory, by address.
+pub static IMPORTS: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
+
 impl Allocation {
     pub fn new(base: usize, size: usize, kind: ze_memory_type_t, device: Option<&Device>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, usage) = (NEXT_ID.fetch_add(1, Relaxed), Usage::new(Rule::MemoryInUse, "an allocation"));
-        Self { base, size, kind, device: device.map(Device::handle), id, usage }
+        Self {
+            base,
+            size,
+            kind,
+            device: device.map(Device::handle),
+            id,
+            usage,
+            source: None,
+            is_window: false,
+        }
     }
 
     pub fn register(self, backing: impl Any + Send + Sync) {
@@ -65,20 +82,52 @@ pub fn remove(base: usize) -> Result {
     Ok(())
 }
 
+/// Removes the allocation at `base`, which no pending command may use when the program does what `verb` says.
+pub fn free(base: usize, verb: &str) -> Result {
+    find(base)
+        .filter(|found| found.base == base)
+        .ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?
+        .usage
+        .expect_idle(verb);
+    remove(base)
+}
+
+/// Whether the device knows `address`, from an allocation or from an import of ordinary memory.
+pub fn is_known(address: usize) -> bool {
+    find(address).is_some() || import_holding(address).is_some()
+}
+
+/// The start of the imported range that holds `address`.
+pub fn import_holding(address: usize) -> Option<usize> {
+    IMPORTS
+        .read()
+        .range(..=address)
+        .next_back()
+        .filter(|&(base, size)| address - base < *size)
+        .map(|(&base, _)| base)
+}
+
 /// Checks a command's access to a range, and gives the allocations that it uses: none for ordinary memory.
 pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Usage>>> {
     if address == 0 {
         return Err(ZE_RESULT_ERROR_INVALID_NULL_POINTER);
     }
-    let Some(allocation) = find(address) else { return Ok(Vec::new()) };
-    allocation.check_reachable(card)?;
-    let room = allocation.base + allocation.size - address;
-    if size > room {
+    let mut used = Vec::new();
+    let (mut next, mut room) = (find(address), 0);
+    while let Some(allocation) = next {
+        allocation.check_reachable(card)?;
+        used.push(allocation.usage.clone());
+        let end = allocation.base + allocation.size;
+        room = end - address;
+        next =
+            (allocation.is_window && size > room).then(|| find(end)).flatten().filter(|next| next.is_window);
+    }
+    if !used.is_empty() && size > room {
         let detail =
             format!("a command touches {size} bytes at {address:#x}, where the allocation has {room}");
         return Rule::OutOfBounds.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
     }
-    Ok(vec![allocation.usage.clone()])
+    Ok(used)
 }
 
 pub fn live_allocations() -> u64 {

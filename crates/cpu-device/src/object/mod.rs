@@ -2,10 +2,12 @@
 
 pub mod device;
 pub mod event;
+pub mod image;
 pub mod kernel;
 pub mod list;
 pub mod memory;
 pub mod module;
+pub mod shared_cells;
 pub mod usage;
 
 /// Gives a type its C handle type and its kind.

@@ -11,6 +11,24 @@ pub struct Id(usize);
 
 impl Id {
     pub const NULL: Self = Self(0);
+
+    /// It as a kernel's argument.
+    pub fn as_bytes(&self) -> &[u8] {
+        // SAFETY: it is one integer.
+        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), size_of::<Self>()) }
+    }
+}
+
+/// `cl_image_desc`.
+#[repr(C)]
+pub struct ImageDescription {
+    pub kind: u32,
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+    pub layers: usize,
+    /// Pitches, mipmap levels, samples and a buffer.
+    pub unused: [usize; 4],
 }
 
 pub type Status = i32;
@@ -68,6 +86,10 @@ functions! {
         clReleaseKernel(Id) -> Status;
         clEnqueueNDRangeKernel(Id, Id, u32, *const usize, *const usize, *const usize, u32, In, Out) -> Status;
         clFinish(Id) -> Status;
+        clCreateImage(Id, u64, *const [u32; 2], *const ImageDescription, Out, *mut Status) -> Id;
+        clReleaseMemObject(Id) -> Status;
+        clCreateSampler(Id, u32, u32, u32, *mut Status) -> Id;
+        clReleaseSampler(Id) -> Status;
     }
     Intel {
         clSetKernelArgMemPointerINTEL(Id, u32, In) -> Status;

@@ -3,6 +3,7 @@
 mod api;
 mod find;
 mod flags;
+pub mod image;
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString};

@@ -18,6 +18,22 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// The word at `index` of a writable mapping.
+    pub fn shared(mapping: Arc<Mapping>, index: usize) -> Self {
+        assert!(index < mapping.size() / size_of::<u64>());
+        Self { shared: Some((mapping, index)), ..Self::default() }
+    }
+
+    /// Whether another process can change it.
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// Adds one, and gives the result.
+    pub fn increment(&self) -> u64 {
+        self.word().fetch_add(1, SeqCst) + 1
+    }
+
     #[inline]
     fn word(&self) -> &AtomicU64 {
         match &self.shared {
@@ -57,7 +73,7 @@ impl Point {
 
     /// Whether it can be reached without this process being told.
     pub(super) fn is_foreign(&self) -> bool {
-        self.cell.shared.is_some()
+        self.cell.is_shared()
     }
 
     pub(super) fn reach(&self) {

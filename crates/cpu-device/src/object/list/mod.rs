@@ -1,5 +1,7 @@
 //! Command lists, immediate and regular, and the command queues that run regular ones.
 
+mod mutable;
+
 use std::sync::Arc;
 
 use level_zero_sys::*;
@@ -124,16 +126,17 @@ impl Queue {
 }
 
 #[derive(Default)]
-pub struct Recording {
-    pub commands: Vec<Arc<Command>>,
-    pub closed: bool,
+struct Recording {
+    commands: Vec<Arc<Command>>,
+    mutables: Vec<mutable::Mutable>,
+    closed: bool,
     /// What its counter-based events refer to. Each submission sets it back to 0.
     counter: Arc<Cell>,
 }
 
 pub enum Mode {
     Immediate(Queue),
-    Regular { engine: Engine, flags: ze_command_list_flags_t },
+    Regular { engine: Engine, flags: ze_command_list_flags_t, mutable: bool },
 }
 
 pub struct List {
@@ -179,8 +182,15 @@ impl List {
         self.engine().ordinal == COPY_ORDINAL
     }
 
-    pub fn recording(&self) -> MutexGuard<'_, Recording> {
+    fn recording(&self) -> MutexGuard<'_, Recording> {
         Rule::ListShared.alone(&self.recording)
+    }
+
+    pub fn close(&self) -> Result {
+        let mut recording = self.recording();
+        recording.check_mutations()?;
+        recording.closed = self.queue().is_err();
+        Ok(())
     }
 
     pub fn reset(&self) {
@@ -255,9 +265,10 @@ impl List {
     /// Skipped work with no events joins the command before it, so that a long recording replays at once.
     fn skip(&self, work: Work, events: &Events) -> Result {
         if events.is_empty()
-            && let Recording { commands, closed: false, .. } = &mut *self.recording()
+            && let recording @ Recording { closed: false, .. } = &mut *self.recording()
+            && !recording.expects_mutable()
             && let Some(Command { action: Action::Skip(tally), marks, .. }) =
-                commands.last_mut().and_then(Arc::get_mut)
+                recording.commands.last_mut().and_then(Arc::get_mut)
             && marks.is_empty()
         {
             tally[work as usize] += 1;
@@ -291,8 +302,9 @@ impl List {
             if self.bind(events, &place) {
                 command.marks.push(place);
             }
+            let is_launch = command.is_launch();
             recording.commands.push(Arc::new(command));
-            return Ok(());
+            return if is_launch { recording.claim_id(events) } else { Ok(()) };
         };
         // Like Intel's driver, an in-order list submits nothing for a barrier that adds nothing.
         let is_redundant = self.in_order && matches!(command.action, Action::Nothing) && command.is_bare();
