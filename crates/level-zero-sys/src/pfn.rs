@@ -1192,6 +1192,27 @@ pub type zesDeviceGetProperties = unsafe extern "C" fn(
     hDevice: zes_device_handle_t,
     pProperties: *mut zes_device_properties_t,
 ) -> ze_result_t;
+pub type zesDeviceEnumFans = unsafe extern "C" fn(
+    hDevice: zes_device_handle_t,
+    pCount: *mut u32,
+    phFan: *mut zes_fan_handle_t,
+) -> ze_result_t;
+pub type zesFanGetState = unsafe extern "C" fn(
+    hFan: zes_fan_handle_t,
+    units: zes_fan_speed_units_t,
+    pSpeed: *mut i32,
+) -> ze_result_t;
+pub type zesDeviceEnumFrequencyDomains = unsafe extern "C" fn(
+    hDevice: zes_device_handle_t,
+    pCount: *mut u32,
+    phFrequency: *mut zes_freq_handle_t,
+) -> ze_result_t;
+pub type zesFrequencyGetProperties = unsafe extern "C" fn(
+    hFrequency: zes_freq_handle_t,
+    pProperties: *mut zes_freq_properties_t,
+) -> ze_result_t;
+pub type zesFrequencyGetState =
+    unsafe extern "C" fn(hFrequency: zes_freq_handle_t, pState: *mut zes_freq_state_t) -> ze_result_t;
 pub type zesDeviceEnumMemoryModules = unsafe extern "C" fn(
     hDevice: zes_device_handle_t,
     pCount: *mut u32,
@@ -1201,6 +1222,10 @@ pub type zesMemoryGetProperties =
     unsafe extern "C" fn(hMemory: zes_mem_handle_t, pProperties: *mut zes_mem_properties_t) -> ze_result_t;
 pub type zesMemoryGetState =
     unsafe extern "C" fn(hMemory: zes_mem_handle_t, pState: *mut zes_mem_state_t) -> ze_result_t;
+pub type zesDeviceGetCardPowerDomain =
+    unsafe extern "C" fn(hDevice: zes_device_handle_t, phPower: *mut zes_pwr_handle_t) -> ze_result_t;
+pub type zesPowerGetProperties =
+    unsafe extern "C" fn(hPower: zes_pwr_handle_t, pProperties: *mut zes_power_properties_t) -> ze_result_t;
 pub type zesDriverGetDeviceByUuidExp = unsafe extern "C" fn(
     hDriver: zes_driver_handle_t,
     uuid: zes_uuid_t,

@@ -6777,12 +6777,30 @@ pub type zes_pci_bar_properties_t = _zes_pci_bar_properties_t;
 pub type zes_pci_stats_t = _zes_pci_stats_t;
 pub type zes_device_ecc_desc_t = _zes_device_ecc_desc_t;
 pub type zes_device_ecc_properties_t = _zes_device_ecc_properties_t;
+pub type zes_fan_speed_t = _zes_fan_speed_t;
+pub type zes_fan_temp_speed_t = _zes_fan_temp_speed_t;
+pub type zes_fan_speed_table_t = _zes_fan_speed_table_t;
+pub type zes_fan_properties_t = _zes_fan_properties_t;
+pub type zes_fan_config_t = _zes_fan_config_t;
+pub type zes_freq_properties_t = _zes_freq_properties_t;
+pub type zes_freq_range_t = _zes_freq_range_t;
+pub type zes_freq_state_t = _zes_freq_state_t;
+pub type zes_freq_throttle_time_t = _zes_freq_throttle_time_t;
 pub type zes_mem_properties_t = _zes_mem_properties_t;
 pub type zes_mem_state_t = _zes_mem_state_t;
 pub type zes_mem_bandwidth_t = _zes_mem_bandwidth_t;
 pub type zes_mem_ext_bandwidth_t = _zes_mem_ext_bandwidth_t;
+pub type zes_power_properties_t = _zes_power_properties_t;
+pub type zes_power_energy_counter_t = _zes_power_energy_counter_t;
+pub type zes_power_sustained_limit_t = _zes_power_sustained_limit_t;
+pub type zes_power_burst_limit_t = _zes_power_burst_limit_t;
+pub type zes_power_peak_limit_t = _zes_power_peak_limit_t;
+pub type zes_energy_threshold_t = _zes_energy_threshold_t;
+pub type zes_power_limit_ext_desc_t = _zes_power_limit_ext_desc_t;
+pub type zes_power_ext_properties_t = _zes_power_ext_properties_t;
 pub type zes_mem_page_offline_state_exp_t = _zes_mem_page_offline_state_exp_t;
 pub type zes_mem_bandwidth_counter_bits_exp_properties_t = _zes_mem_bandwidth_counter_bits_exp_properties_t;
+pub type zes_power_domain_exp_properties_t = _zes_power_domain_exp_properties_t;
 pub type zes_subdevice_exp_properties_t = _zes_subdevice_exp_properties_t;
 pub type zes_device_ecc_default_properties_ext_t = _zes_device_ecc_default_properties_ext_t;
 pub type zes_device_ext_state_t = _zes_device_ext_state_t;
@@ -7108,6 +7126,177 @@ impl Default for _zes_device_ecc_properties_t {
     }
 }
 pub type zes_event_type_flags_t = u32;
+pub const ZES_FAN_SPEED_MODE_DEFAULT: _zes_fan_speed_mode_t = 0;
+pub const ZES_FAN_SPEED_MODE_FIXED: _zes_fan_speed_mode_t = 1;
+pub const ZES_FAN_SPEED_MODE_TABLE: _zes_fan_speed_mode_t = 2;
+pub const ZES_FAN_SPEED_MODE_FORCE_UINT32: _zes_fan_speed_mode_t = 2147483647;
+pub type _zes_fan_speed_mode_t = ::core::ffi::c_uint;
+pub use self::_zes_fan_speed_mode_t as zes_fan_speed_mode_t;
+pub const ZES_FAN_SPEED_UNITS_RPM: _zes_fan_speed_units_t = 0;
+pub const ZES_FAN_SPEED_UNITS_PERCENT: _zes_fan_speed_units_t = 1;
+pub const ZES_FAN_SPEED_UNITS_FORCE_UINT32: _zes_fan_speed_units_t = 2147483647;
+pub type _zes_fan_speed_units_t = ::core::ffi::c_uint;
+pub use self::_zes_fan_speed_units_t as zes_fan_speed_units_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_fan_speed_t {
+    pub speed: i32,
+    pub units: zes_fan_speed_units_t,
+}
+impl Default for _zes_fan_speed_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_fan_temp_speed_t {
+    pub temperature: u32,
+    pub speed: zes_fan_speed_t,
+}
+impl Default for _zes_fan_temp_speed_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_fan_speed_table_t {
+    pub numPoints: i32,
+    pub table: [zes_fan_temp_speed_t; 32usize],
+}
+impl Default for _zes_fan_speed_table_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_fan_properties_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub onSubdevice: ze_bool_t,
+    pub subdeviceId: u32,
+    pub canControl: ze_bool_t,
+    pub supportedModes: u32,
+    pub supportedUnits: u32,
+    pub maxRPM: i32,
+    pub maxPoints: i32,
+}
+impl Default for _zes_fan_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_fan_config_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *const ::core::ffi::c_void,
+    pub mode: zes_fan_speed_mode_t,
+    pub speedFixed: zes_fan_speed_t,
+    pub speedTable: zes_fan_speed_table_t,
+}
+impl Default for _zes_fan_config_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const ZES_FREQ_DOMAIN_GPU: _zes_freq_domain_t = 0;
+pub const ZES_FREQ_DOMAIN_MEMORY: _zes_freq_domain_t = 1;
+pub const ZES_FREQ_DOMAIN_MEDIA: _zes_freq_domain_t = 2;
+pub const ZES_FREQ_DOMAIN_FORCE_UINT32: _zes_freq_domain_t = 2147483647;
+pub type _zes_freq_domain_t = ::core::ffi::c_uint;
+pub use self::_zes_freq_domain_t as zes_freq_domain_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_freq_properties_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub type_: zes_freq_domain_t,
+    pub onSubdevice: ze_bool_t,
+    pub subdeviceId: u32,
+    pub canControl: ze_bool_t,
+    pub isThrottleEventSupported: ze_bool_t,
+    pub min: f64,
+    pub max: f64,
+}
+impl Default for _zes_freq_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_freq_range_t {
+    pub min: f64,
+    pub max: f64,
+}
+pub type zes_freq_throttle_reason_flags_t = u32;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_AVE_PWR_CAP: _zes_freq_throttle_reason_flag_t = 1;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_BURST_PWR_CAP: _zes_freq_throttle_reason_flag_t = 2;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_CURRENT_LIMIT: _zes_freq_throttle_reason_flag_t = 4;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL_LIMIT: _zes_freq_throttle_reason_flag_t = 8;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_PSU_ALERT: _zes_freq_throttle_reason_flag_t = 16;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_SW_RANGE: _zes_freq_throttle_reason_flag_t = 32;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_HW_RANGE: _zes_freq_throttle_reason_flag_t = 64;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_VOLTAGE: _zes_freq_throttle_reason_flag_t = 128;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL: _zes_freq_throttle_reason_flag_t = 256;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_POWER: _zes_freq_throttle_reason_flag_t = 512;
+pub const ZES_FREQ_THROTTLE_REASON_FLAG_FORCE_UINT32: _zes_freq_throttle_reason_flag_t = 2147483647;
+pub type _zes_freq_throttle_reason_flag_t = ::core::ffi::c_uint;
+pub use self::_zes_freq_throttle_reason_flag_t as zes_freq_throttle_reason_flag_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_freq_state_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *const ::core::ffi::c_void,
+    pub currentVoltage: f64,
+    pub request: f64,
+    pub tdp: f64,
+    pub efficient: f64,
+    pub actual: f64,
+    pub throttleReasons: zes_freq_throttle_reason_flags_t,
+}
+impl Default for _zes_freq_state_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_freq_throttle_time_t {
+    pub throttleTime: u64,
+    pub timestamp: u64,
+}
 pub const ZES_MEM_TYPE_HBM: _zes_mem_type_t = 0;
 pub const ZES_MEM_TYPE_DDR: _zes_mem_type_t = 1;
 pub const ZES_MEM_TYPE_DDR3: _zes_mem_type_t = 2;
@@ -7205,6 +7394,135 @@ pub struct _zes_mem_bandwidth_t {
 pub struct _zes_mem_ext_bandwidth_t {
     pub memoryTimestampValidBits: u32,
 }
+pub const ZES_POWER_DOMAIN_UNKNOWN: _zes_power_domain_t = 0;
+pub const ZES_POWER_DOMAIN_CARD: _zes_power_domain_t = 1;
+pub const ZES_POWER_DOMAIN_PACKAGE: _zes_power_domain_t = 2;
+pub const ZES_POWER_DOMAIN_STACK: _zes_power_domain_t = 3;
+pub const ZES_POWER_DOMAIN_MEMORY: _zes_power_domain_t = 4;
+pub const ZES_POWER_DOMAIN_GPU: _zes_power_domain_t = 5;
+pub const ZES_POWER_DOMAIN_FORCE_UINT32: _zes_power_domain_t = 2147483647;
+pub type _zes_power_domain_t = ::core::ffi::c_uint;
+pub use self::_zes_power_domain_t as zes_power_domain_t;
+pub const ZES_POWER_LEVEL_UNKNOWN: _zes_power_level_t = 0;
+pub const ZES_POWER_LEVEL_SUSTAINED: _zes_power_level_t = 1;
+pub const ZES_POWER_LEVEL_BURST: _zes_power_level_t = 2;
+pub const ZES_POWER_LEVEL_PEAK: _zes_power_level_t = 3;
+pub const ZES_POWER_LEVEL_INSTANTANEOUS: _zes_power_level_t = 4;
+pub const ZES_POWER_LEVEL_FORCE_UINT32: _zes_power_level_t = 2147483647;
+pub type _zes_power_level_t = ::core::ffi::c_uint;
+pub use self::_zes_power_level_t as zes_power_level_t;
+pub const ZES_POWER_SOURCE_ANY: _zes_power_source_t = 0;
+pub const ZES_POWER_SOURCE_MAINS: _zes_power_source_t = 1;
+pub const ZES_POWER_SOURCE_BATTERY: _zes_power_source_t = 2;
+pub const ZES_POWER_SOURCE_FORCE_UINT32: _zes_power_source_t = 2147483647;
+pub type _zes_power_source_t = ::core::ffi::c_uint;
+pub use self::_zes_power_source_t as zes_power_source_t;
+pub const ZES_LIMIT_UNIT_UNKNOWN: _zes_limit_unit_t = 0;
+pub const ZES_LIMIT_UNIT_CURRENT: _zes_limit_unit_t = 1;
+pub const ZES_LIMIT_UNIT_POWER: _zes_limit_unit_t = 2;
+pub const ZES_LIMIT_UNIT_FORCE_UINT32: _zes_limit_unit_t = 2147483647;
+pub type _zes_limit_unit_t = ::core::ffi::c_uint;
+pub use self::_zes_limit_unit_t as zes_limit_unit_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_power_properties_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub onSubdevice: ze_bool_t,
+    pub subdeviceId: u32,
+    pub canControl: ze_bool_t,
+    pub isEnergyThresholdSupported: ze_bool_t,
+    pub defaultLimit: i32,
+    pub minLimit: i32,
+    pub maxLimit: i32,
+}
+impl Default for _zes_power_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_power_energy_counter_t {
+    pub energy: u64,
+    pub timestamp: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_power_sustained_limit_t {
+    pub enabled: ze_bool_t,
+    pub power: i32,
+    pub interval: i32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_power_burst_limit_t {
+    pub enabled: ze_bool_t,
+    pub power: i32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_power_peak_limit_t {
+    pub powerAC: i32,
+    pub powerDC: i32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_energy_threshold_t {
+    pub enable: ze_bool_t,
+    pub threshold: f64,
+    pub processId: u32,
+}
+pub const ZES_POWER_LIMITS_EXT_VERSION_1_0: _zes_power_limits_ext_version_t = 65536;
+pub const ZES_POWER_LIMITS_EXT_VERSION_CURRENT: _zes_power_limits_ext_version_t = 65536;
+pub const ZES_POWER_LIMITS_EXT_VERSION_FORCE_UINT32: _zes_power_limits_ext_version_t = 2147483647;
+pub type _zes_power_limits_ext_version_t = ::core::ffi::c_uint;
+pub use self::_zes_power_limits_ext_version_t as zes_power_limits_ext_version_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_power_limit_ext_desc_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *const ::core::ffi::c_void,
+    pub level: zes_power_level_t,
+    pub source: zes_power_source_t,
+    pub limitUnit: zes_limit_unit_t,
+    pub enabledStateLocked: ze_bool_t,
+    pub enabled: ze_bool_t,
+    pub intervalValueLocked: ze_bool_t,
+    pub interval: i32,
+    pub limitValueLocked: ze_bool_t,
+    pub limit: i32,
+}
+impl Default for _zes_power_limit_ext_desc_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_power_ext_properties_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub domain: zes_power_domain_t,
+    pub defaultLimit: *mut zes_power_limit_ext_desc_t,
+}
+impl Default for _zes_power_ext_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_1_0: _zes_mem_page_offline_state_exp_version_t = 65536;
 pub const ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_CURRENT: _zes_mem_page_offline_state_exp_version_t = 65536;
 pub const ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_FORCE_UINT32: _zes_mem_page_offline_state_exp_version_t =
@@ -7244,6 +7562,28 @@ pub struct _zes_mem_bandwidth_counter_bits_exp_properties_t {
     pub validBitsCount: u32,
 }
 impl Default for _zes_mem_bandwidth_counter_bits_exp_properties_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_1_0: _zes_power_domain_properties_exp_version_t = 65536;
+pub const ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_CURRENT: _zes_power_domain_properties_exp_version_t = 65536;
+pub const ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_FORCE_UINT32: _zes_power_domain_properties_exp_version_t =
+    2147483647;
+pub type _zes_power_domain_properties_exp_version_t = ::core::ffi::c_uint;
+pub use self::_zes_power_domain_properties_exp_version_t as zes_power_domain_properties_exp_version_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _zes_power_domain_exp_properties_t {
+    pub stype: zes_structure_type_t,
+    pub pNext: *mut ::core::ffi::c_void,
+    pub powerDomain: zes_power_domain_t,
+}
+impl Default for _zes_power_domain_exp_properties_t {
     fn default() -> Self {
         let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -7668,6 +8008,70 @@ pub struct _zes_driver_exp_dditable_t {
     pub pfnGetDeviceByUuidExp: zes_pfnDriverGetDeviceByUuidExp_t,
 }
 pub type zes_driver_exp_dditable_t = _zes_driver_exp_dditable_t;
+pub type zes_pfnPowerGetProperties_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: *mut zes_power_properties_t) -> ze_result_t,
+>;
+pub type zes_pfnPowerGetEnergyCounter_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: *mut zes_power_energy_counter_t) -> ze_result_t,
+>;
+pub type zes_pfnPowerGetLimits_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: zes_pwr_handle_t,
+        arg2: *mut zes_power_sustained_limit_t,
+        arg3: *mut zes_power_burst_limit_t,
+        arg4: *mut zes_power_peak_limit_t,
+    ) -> ze_result_t,
+>;
+pub type zes_pfnPowerSetLimits_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: zes_pwr_handle_t,
+        arg2: *const zes_power_sustained_limit_t,
+        arg3: *const zes_power_burst_limit_t,
+        arg4: *const zes_power_peak_limit_t,
+    ) -> ze_result_t,
+>;
+pub type zes_pfnPowerGetEnergyThreshold_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: *mut zes_energy_threshold_t) -> ze_result_t,
+>;
+pub type zes_pfnPowerSetEnergyThreshold_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: f64) -> ze_result_t>;
+pub type zes_pfnPowerGetLimitsExt_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: zes_pwr_handle_t,
+        arg2: *mut u32,
+        arg3: *mut zes_power_limit_ext_desc_t,
+    ) -> ze_result_t,
+>;
+pub type zes_pfnPowerSetLimitsExt_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        arg1: zes_pwr_handle_t,
+        arg2: *mut u32,
+        arg3: *mut zes_power_limit_ext_desc_t,
+    ) -> ze_result_t,
+>;
+pub type zes_pfnPowerGetUsage_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: *mut u32, arg3: *mut u32) -> ze_result_t,
+>;
+pub type zes_pfnPowerGetLimitsExt2_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: *mut u32) -> ze_result_t>;
+pub type zes_pfnPowerSetLimitsExt2_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: zes_pwr_handle_t, arg2: u32) -> ze_result_t>;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_power_dditable_t {
+    pub pfnGetProperties: zes_pfnPowerGetProperties_t,
+    pub pfnGetEnergyCounter: zes_pfnPowerGetEnergyCounter_t,
+    pub pfnGetLimits: zes_pfnPowerGetLimits_t,
+    pub pfnSetLimits: zes_pfnPowerSetLimits_t,
+    pub pfnGetEnergyThreshold: zes_pfnPowerGetEnergyThreshold_t,
+    pub pfnSetEnergyThreshold: zes_pfnPowerSetEnergyThreshold_t,
+    pub pfnGetLimitsExt: zes_pfnPowerGetLimitsExt_t,
+    pub pfnSetLimitsExt: zes_pfnPowerSetLimitsExt_t,
+    pub pfnGetUsage: zes_pfnPowerGetUsage_t,
+    pub pfnGetLimitsExt2: zes_pfnPowerGetLimitsExt2_t,
+    pub pfnSetLimitsExt2: zes_pfnPowerSetLimitsExt2_t,
+}
+pub type zes_power_dditable_t = _zes_power_dditable_t;
 pub type zes_pfnMemoryGetProperties_t = ::core::option::Option<
     unsafe extern "C" fn(arg1: zes_mem_handle_t, arg2: *mut zes_mem_properties_t) -> ze_result_t,
 >;
@@ -7685,6 +8089,34 @@ pub struct _zes_memory_dditable_t {
     pub pfnGetBandwidth: zes_pfnMemoryGetBandwidth_t,
 }
 pub type zes_memory_dditable_t = _zes_memory_dditable_t;
+pub type zes_pfnFanGetProperties_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_fan_handle_t, arg2: *mut zes_fan_properties_t) -> ze_result_t,
+>;
+pub type zes_pfnFanGetConfig_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_fan_handle_t, arg2: *mut zes_fan_config_t) -> ze_result_t,
+>;
+pub type zes_pfnFanSetDefaultMode_t =
+    ::core::option::Option<unsafe extern "C" fn(arg1: zes_fan_handle_t) -> ze_result_t>;
+pub type zes_pfnFanSetFixedSpeedMode_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_fan_handle_t, arg2: *const zes_fan_speed_t) -> ze_result_t,
+>;
+pub type zes_pfnFanSetSpeedTableMode_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_fan_handle_t, arg2: *const zes_fan_speed_table_t) -> ze_result_t,
+>;
+pub type zes_pfnFanGetState_t = ::core::option::Option<
+    unsafe extern "C" fn(arg1: zes_fan_handle_t, arg2: zes_fan_speed_units_t, arg3: *mut i32) -> ze_result_t,
+>;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _zes_fan_dditable_t {
+    pub pfnGetProperties: zes_pfnFanGetProperties_t,
+    pub pfnGetConfig: zes_pfnFanGetConfig_t,
+    pub pfnSetDefaultMode: zes_pfnFanSetDefaultMode_t,
+    pub pfnSetFixedSpeedMode: zes_pfnFanSetFixedSpeedMode_t,
+    pub pfnSetSpeedTableMode: zes_pfnFanSetSpeedTableMode_t,
+    pub pfnGetState: zes_pfnFanGetState_t,
+}
+pub type zes_fan_dditable_t = _zes_fan_dditable_t;
 pub const ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_1_0: _ze_calculate_multiple_metrics_exp_version_t = 65536;
 pub const ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_CURRENT: _ze_calculate_multiple_metrics_exp_version_t =
     65536;
