@@ -18,4 +18,4 @@ test-gpu:
 
 # The whole table, and the chart in docs/.
 bench:
-	cargo bench --bench submission -- --chart docs/performance.svg instructions times stack
+	cargo bench --bench submission -- --chart docs/performance.svg instructions times stack-instructions stack-times

@@ -145,6 +145,8 @@ impl Setup {
         self.describe(&mut command);
         self.choose_adapter(&mut command);
         self.choose_driver(&mut command);
+        // The run path of 2025.3's libraries would find the loader beside them first.
+        command.envs(self.loader.map(|version| ("ZEL_LIBRARY_PATH", toolchain::loader(Some(version)))));
         for (name, value) in &self.variables {
             match value {
                 Some(value) => command.env(name, value),
