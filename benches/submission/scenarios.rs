@@ -14,6 +14,8 @@ use crate::meter::Meter;
 
 /// Operations in a batch: enough to take in an adapter's periodic work.
 pub const BATCH: usize = 1024;
+/// Replays in a batch. The no-op device still walks each node.
+const REPLAYS: usize = 16;
 pub const ITEMS: usize = 1024;
 pub const GROUP: usize = 64;
 /// The one scenario that a process can run only once.
@@ -236,15 +238,15 @@ fn finalize(meter: &Meter, nodes: usize) {
 
 fn replay(meter: &Meter, nodes: usize) {
     let bench = Bench::new();
-    let (queues, (graph, _)) = ([bench.t.queue(IN_ORDER)], bench.recorded(nodes, false));
+    let (queue, (graph, _)) = (bench.t.queue(IN_ORDER), bench.recorded(nodes, false));
     graph.finalize();
-    repeat(meter, &queues, |_| submit(&queues[0], &graph, &[]));
+    meter.batches(REPLAYS, || queue.finish(), |()| (0..REPLAYS).for_each(|_| submit(&queue, &graph, &[])));
+    queue.finish();
 }
 
 /// A new value for one argument of one node, and a replay: an adapter may put off the work until then.
 fn update(meter: &Meter, nodes: usize) {
     const OFFSET_ARGUMENT: u32 = 3;
-    const UPDATES: usize = 16;
     let bench = Bench::new();
     let (queue, (graph, command)) = (bench.t.queue(IN_ORDER), bench.recorded(nodes, true));
     graph.finalize();
@@ -268,7 +270,7 @@ fn update(meter: &Meter, nodes: usize) {
         check(unsafe { Ur.urCommandBufferUpdateKernelLaunchExp(graph.raw(), 1, &change) });
         submit(&queue, &graph, &[]);
     };
-    meter.batches(UPDATES, || queue.finish(), |()| (0..UPDATES as u32).for_each(update_and_replay));
+    meter.batches(REPLAYS, || queue.finish(), |()| (0..REPLAYS as u32).for_each(update_and_replay));
     queue.finish();
 }
 

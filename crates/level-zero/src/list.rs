@@ -131,7 +131,9 @@ impl List {
     /// Makes later commands wait for all earlier ones, on a list that is not in order.
     pub fn append_full_barrier(&mut self) -> Result<()> {
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
-        unsafe { call!(self.api, zeCommandListAppendBarrier(self.raw(), ptr::null_mut(), 0, ptr::null_mut())) }
+        unsafe {
+            call!(self.api, zeCommandListAppendBarrier(self.raw(), ptr::null_mut(), 0, ptr::null_mut()))
+        }
     }
 
     pub fn close(&mut self) -> Result<()> {
