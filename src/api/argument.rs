@@ -6,7 +6,8 @@ use std::slice;
 
 use ur_sys::*;
 
-use crate::error::{Result, ensure, null_pointer};
+use crate::abi::{Handle, Object};
+use crate::error::{Result, ensure, null_handle, null_pointer};
 
 /// A required output. Check it before doing the work, and write it last.
 ///
@@ -49,6 +50,27 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
     ensure!(count <= isize::MAX as usize / size_of::<T>(), INVALID_SIZE, "{name} cannot have {count} items");
     // SAFETY: the caller's promise.
     Ok(unsafe { slice::from_raw_parts(pointer, count) })
+}
+
+/// An array of handles, none of which may be null.
+///
+/// # Safety
+/// `pointer` is null or leads to `count` handles, each null or alive during `'a`.
+pub unsafe fn handles<'a, T: Object>(
+    pointer: *const *mut T::Opaque,
+    count: u32,
+    name: &str,
+) -> Result<Vec<&'a Handle<T>>> {
+    // SAFETY: the caller's promise.
+    let borrow = |&raw| unsafe { T::borrow(raw) }.map_err(|_| null_handle(&format!("an item of {name}")));
+    // SAFETY: the caller's promise.
+    unsafe { array(pointer, count as usize, name) }?.iter().map(borrow).collect()
+}
+
+/// A native handle of the driver's.
+pub fn native<T>(handle: ur_native_handle_t, name: &str) -> Result<*mut T> {
+    ensure!(handle != 0, INVALID_NULL_HANDLE, "{name} is null");
+    Ok(std::ptr::with_exposed_provenance_mut(handle))
 }
 
 /// # Safety

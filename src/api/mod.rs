@@ -32,7 +32,22 @@ macro_rules! gather {
     };
 }
 
+mod adapter;
 mod argument;
+mod context;
+mod device;
+mod device_info;
+mod features;
+mod kernel;
+mod platform;
+mod program;
 mod reply;
 
-gather! {}
+gather! {
+    adapter
+    context
+    device
+    kernel
+    platform
+    program
+}

@@ -3,6 +3,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use ur_sys::ur_bool_t;
+
+use super::argument::optional_output;
+use crate::abi::{Handle, Object};
 use crate::error::{Error, Result, ensure, error};
 
 /// The three outputs that end every `ur*GetInfo`.
@@ -49,9 +53,37 @@ impl Reply {
         Ok(())
     }
 
+    pub fn flag(self, value: bool) -> Result<()> {
+        self.value::<ur_bool_t>(value.into())
+    }
+
+    pub fn handles<T: Object>(self, handles: &[&Handle<T>]) -> Result<()> {
+        self.array(&handles.iter().map(|handle| handle.raw()).collect::<Vec<_>>())
+    }
+
     pub fn string(self, text: impl AsRef<[u8]>) -> Result<()> {
         self.array(&[text.as_ref(), b"\0"].concat())
     }
+}
+
+/// Answers a count-then-fill call with as many of `items` as fit, and gives those.
+///
+/// # Safety
+/// `array` is null or has room for `room` items, and `count` is null or can be written.
+pub unsafe fn list<'a, T: Object>(
+    items: &'a [&'a Handle<T>],
+    room: u32,
+    array: *mut *mut T::Opaque,
+    count: *mut u32,
+) -> Result<&'a [&'a Handle<T>]> {
+    ensure!(array.is_null() || room > 0, INVALID_SIZE, "NumEntries is 0 but the array is not null");
+    let given = if array.is_null() { &[] } else { &items[..items.len().min(room as usize)] };
+    // SAFETY: the caller's promise.
+    unsafe {
+        given.iter().enumerate().for_each(|(index, item)| array.add(index).write(item.raw()));
+        optional_output(count).map(|count| count.write(items.len() as u32));
+    }
+    Ok(given)
 }
 
 /// For a query that the specification defines, but that has no answer here.

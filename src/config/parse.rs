@@ -100,7 +100,7 @@ pub fn log(text: &str) -> Parsed<Log> {
         match keyword(key).as_str() {
             "level" => log.level = level(value)?,
             // Every line is flushed, which satisfies any level.
-            "flush" => drop(level(value)?),
+            "flush" => _ = level(value)?,
             "output" => log.output = output(value)?,
             "fileline" => log.file_and_line = flag(value)?,
             _ => return Err("the keys level, flush, output or fileline"),

@@ -2,12 +2,14 @@
 
 use std::iter;
 
+use level_zero::Sysman;
 use level_zero::sys::*;
 use ur_sys::*;
 
 use super::Platform;
 use crate::abi::{Handle, Object, Ref};
 use crate::config;
+use crate::error::Result;
 
 pub struct Device {
     /// A compute slice shares this with its parent.
@@ -127,6 +129,35 @@ impl Device {
 
     pub fn version(&self) -> level_zero::Version {
         level_zero::Version(ip_version(self.native))
+    }
+
+    /// System management, if it can be had.
+    pub fn sysman(&self) -> Option<Sysman> {
+        let config = config::get();
+        // From Battlemage on, the driver no longer takes core handles for it.
+        if config.sysman_with_core && !self.native.is_battlemage_or_later() {
+            return Some(Sysman::through_core(self.native));
+        }
+        config.sysman_alone.then(|| Sysman::find(self.native).ok()).flatten()
+    }
+
+    /// The largest allocation that the adapter makes.
+    pub fn max_allocation(&self) -> Result<u64> {
+        Ok(if config::get().relaxed_allocation_limits {
+            self.native.memory_size()?
+        } else {
+            self.native.properties.maxMemAllocSize
+        })
+    }
+
+    /// None if the driver cannot tell.
+    pub fn free_memory(&self) -> Result<Option<u64>> {
+        let free = match self.native.usable_memory()? {
+            Some(usable) => Some(usable.currUsableMemSize),
+            None => self.sysman().map_or(Ok(None), |sysman| sysman.free_memory())?,
+        };
+        let size = self.native.memory_size()?;
+        Ok(free.map(|free| free.min(size)))
     }
 
     pub fn converts_bfloat16(&self) -> bool {

@@ -98,6 +98,13 @@ impl Kernel {
         local_bytes: usize,
     ) -> Result<u32> {
         let native = self.on(device)?;
+        let items = group_size.iter().fold(1u32, |items, &size| items.saturating_mul(size));
+        ensure!(
+            (1..=native.max_group_size).contains(&items),
+            INVALID_WORK_GROUP_SIZE,
+            "pLocalWorkSize is {group_size:?}, but a group of hKernel has 1 to {} items",
+            native.max_group_size
+        );
         let count = native.max_cooperative_groups(group_size)?;
         if local_bytes == 0 {
             return Ok(count);

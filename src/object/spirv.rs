@@ -32,10 +32,10 @@ pub fn constant_sizes(code: &[u8]) -> HashMap<u32, usize> {
         rest.first().and_then(|head| rest.split_at_checked(*head as usize >> 16))
     {
         match (head & 0xffff, operands) {
-            (OP_DECORATE, &[target, DECORATION_SPEC_ID, id]) => drop(ids.insert(target, id)),
-            (OP_TYPE_BOOL, &[result]) => drop(type_sizes.insert(result, 1)),
+            (OP_DECORATE, &[target, DECORATION_SPEC_ID, id]) => _ = ids.insert(target, id),
+            (OP_TYPE_BOOL, &[result]) => _ = type_sizes.insert(result, 1),
             (OP_TYPE_INT | OP_TYPE_FLOAT, &[result, bits, ..]) => {
-                drop(type_sizes.insert(result, bits.div_ceil(8) as usize))
+                type_sizes.insert(result, bits.div_ceil(8) as usize);
             }
             (OP_SPEC_CONSTANT | OP_SPEC_CONSTANT_TRUE | OP_SPEC_CONSTANT_FALSE, [kind, result, ..]) => {
                 sizes.extend(ids.get(result).copied().zip(type_sizes.get(kind).copied()));

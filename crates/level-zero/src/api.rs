@@ -129,6 +129,20 @@ function_table! {
         zeKernelSetIndirectAccess,
         zeKernelSuggestGroupSize,
         zeKernelSuggestMaxCooperativeGroupCount,
+
+        zesInit,
+        zesDriverGet,
+        zesDriverGetDeviceByUuidExp,
+        zesDeviceEnumFans,
+        zesDeviceEnumFrequencyDomains,
+        zesDeviceEnumMemoryModules,
+        zesDeviceGetCardPowerDomain,
+        zesFanGetState,
+        zesFrequencyGetProperties,
+        zesFrequencyGetState,
+        zesMemoryGetProperties,
+        zesMemoryGetState,
+        zesPowerGetProperties,
     }
 }
 

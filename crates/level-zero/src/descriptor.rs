@@ -59,6 +59,11 @@ descriptors! {
     ze_module_properties_t = ZE_STRUCTURE_TYPE_MODULE_PROPERTIES,
     ze_pci_ext_properties_t = ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES,
     ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = ZE_STRUCTURE_TYPE_PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO,
+    zes_freq_properties_t = ZES_STRUCTURE_TYPE_FREQ_PROPERTIES,
+    zes_freq_state_t = ZES_STRUCTURE_TYPE_FREQ_STATE,
+    zes_mem_properties_t = ZES_STRUCTURE_TYPE_MEM_PROPERTIES,
+    zes_mem_state_t = ZES_STRUCTURE_TYPE_MEM_STATE,
+    zes_power_properties_t = ZES_STRUCTURE_TYPE_POWER_PROPERTIES,
     zex_counter_based_event_desc_t = ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC,
     zex_intel_queue_copy_operations_offload_hint_exp_desc_t =
         ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES,

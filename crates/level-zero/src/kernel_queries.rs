@@ -7,8 +7,8 @@ use crate::{Kernel, Result};
 
 impl Kernel {
     pub fn name(&self) -> Result<String> {
-        // SAFETY: the handle is locked, and `read_text` passes null or room for `size` bytes.
         self.with_raw(|raw| {
+            // SAFETY: the handle is locked, and `read_text` passes null or room for `size` bytes.
             read_text(|size, out| unsafe { call!(self.device.driver.api, zeKernelGetName(raw, size, out)) })
         })
     }

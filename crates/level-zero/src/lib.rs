@@ -25,6 +25,7 @@ pub mod loader;
 mod module;
 mod properties;
 mod settings;
+mod sysman;
 mod version;
 
 pub use api::{Interceptor, intercept};
@@ -43,6 +44,7 @@ pub use list::{ImmediateOptions, List, Priority, RegularOptions};
 pub use module::{Build, Global, Module, Source};
 pub use properties::{Cache, LinearImages, MemoryBank};
 pub use settings::Settings;
+pub use sysman::Sysman;
 pub use version::Version;
 
 /// Who destroys a native object that was made elsewhere.

@@ -76,12 +76,12 @@ pub fn is_validating() -> bool {
     // The loader, its two layers, and room to spare.
     let mut components = [zel_component_version_t::default(); 8];
     let mut count = components.len();
+    let Ok(api) = Api::load() else { return false };
     // SAFETY: the array has room for `count` components.
-    Api::load().is_ok_and(|api| {
-        unsafe { call!(api, zelLoaderGetVersions(&mut count, components.as_mut_ptr())) }.is_ok()
-    }) && components
-        .iter()
-        .any(|component| text(component.component_name.map(|c| c as u8)) == "validation layer")
+    unsafe { call!(api, zelLoaderGetVersions(&mut count, components.as_mut_ptr())) }.is_ok()
+        && components
+            .iter()
+            .any(|component| text(component.component_name.map(|c| c as u8)) == "validation layer")
 }
 
 /// The file that was loaded.

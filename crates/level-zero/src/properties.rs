@@ -82,6 +82,14 @@ impl Device {
         text(self.properties.name.map(|c| c as u8))
     }
 
+    pub fn max_group_sizes(&self) -> [u32; 3] {
+        [self.compute.maxGroupSizeX, self.compute.maxGroupSizeY, self.compute.maxGroupSizeZ]
+    }
+
+    pub fn max_group_counts(&self) -> [u32; 3] {
+        [self.compute.maxGroupCountX, self.compute.maxGroupCountY, self.compute.maxGroupCountZ]
+    }
+
     pub fn sub_group_sizes(&self) -> &[u32] {
         let sizes = &self.compute.subGroupSizes;
         &sizes[..sizes.len().min(self.compute.numSubGroupSizes as usize)]

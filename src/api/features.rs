@@ -1,0 +1,89 @@
+//! What the adapter advertises. SYCL picks its path from these answers, so each is true only where
+//! the entry points behind it work.
+
+use ur_sys::*;
+
+use crate::error::Result;
+use crate::object::Device;
+
+pub const USM_COPY_2D: bool = false;
+pub const USM_FILL_2D: bool = false;
+
+pub fn launch_properties(_device: &Device) -> ur_kernel_launch_properties_flags_t {
+    0
+}
+
+pub fn command_buffer_updates(_device: &Device) -> ur_device_command_buffer_update_capability_flags_t {
+    0
+}
+
+/// None if `name` does not ask about a feature.
+pub fn supported(_device: &Device, name: ur_device_info_t) -> Result<Option<bool>> {
+    Ok(Some(match name {
+        // Programs.
+        UR_DEVICE_INFO_PROGRAM_SET_SPECIALIZATION_CONSTANTS => true,
+        UR_DEVICE_INFO_MULTI_DEVICE_COMPILE_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_DYNAMIC_LINK_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT => false,
+
+        // Queues and events.
+        UR_DEVICE_INFO_DEVICE_WAIT_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_ENQUEUE_HOST_TASK_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_LOW_POWER_EVENTS_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_PER_EVENT_PROFILING_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_TIMESTAMP_RECORDING_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP => false,
+
+        // Graphs.
+        UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_COMMAND_BUFFER_EVENT_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => false,
+
+        // Memory.
+        UR_DEVICE_INFO_USM_POOL_SUPPORT => false,
+        UR_DEVICE_INFO_ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_USM_CONTEXT_MEMCPY_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_USM_P2P_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_VIRTUAL_MEMORY_SUPPORT => false,
+        UR_DEVICE_INFO_IPC_MEMORY_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => false,
+        UR_DEVICE_INFO_EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => false,
+
+        // Images.
+        UR_DEVICE_INFO_IMAGE_SUPPORT => false,
+        UR_DEVICE_INFO_IMAGE_ARRAY_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_BINDLESS_IMAGES_1D_USM_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_BINDLESS_IMAGES_2D_USM_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_1D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_2D_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_2D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP => false,
+
+        // What Level Zero, or the hardware under it, does not offer.
+        UR_DEVICE_INFO_KERNEL_SET_SPECIALIZATION_CONSTANTS
+        | UR_DEVICE_INFO_ASYNC_BARRIER
+        | UR_DEVICE_INFO_MEM_CHANNEL_SUPPORT
+        | UR_DEVICE_INFO_HOST_PIPE_READ_WRITE_SUPPORT
+        | UR_DEVICE_INFO_IMAGE_SRGB
+        | UR_DEVICE_INFO_BINDLESS_IMAGES_SHARED_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_IMAGES_GATHER_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLE_1D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLE_2D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_UNIQUE_ADDRESSING_PER_DIM_SUPPORT_EXP
+        | UR_DEVICE_INFO_MIPMAP_SUPPORT_EXP
+        | UR_DEVICE_INFO_MIPMAP_ANISOTROPY_SUPPORT_EXP
+        | UR_DEVICE_INFO_MIPMAP_LEVEL_REFERENCE_SUPPORT_EXP
+        | UR_DEVICE_INFO_CUBEMAP_SUPPORT_EXP
+        | UR_DEVICE_INFO_CUBEMAP_SEAMLESS_FILTERING_SUPPORT_EXP => false,
+
+        _ => return Ok(None),
+    }))
+}
