@@ -13,14 +13,13 @@ header() {
   find "$work/$1" -name ur_api.h | head -n 1
 }
 
-# older VERSION MODULE ITEMS FUNCTIONS: what a release has that the newest lacks or declares differently.
+# older VERSION MODULE ALLOWLIST...: what a release has that the newest lacks or declares differently.
 older() {
   local header
   header=$(header "$1")
   {
     echo 'use crate::*;'
-    run_bindgen "$header" --no-recursive-allowlist --allowlist-type "$3" --allowlist-function "$4" -- -x c++ |
-      functions_to_types
+    run_bindgen "$header" --no-recursive-allowlist "${@:3}" -- -x c++ | functions_to_types
   } | write_module "src/$2.rs"
 }
 
@@ -32,7 +31,6 @@ run_bindgen "$newest" --ignore-functions --allowlist-item '(ur|UR)_.*' --blockli
   run_bindgen "$newest" --generate functions --no-recursive-allowlist --allowlist-function 'ur.*' -- -x c++ |
     functions_to_types
 } | write_module src/pfn.rs
-older 2026.1.2 v2026_1 'ur_kernel_arg_(value|local|pointer|sampler|mem_obj)_properties_t' \
-  'urKernelSetArg.*|urEnqueueKernelLaunch'
-older 2025.3.2 v2025_3 'ur_kernel_launch_property_(id_|value_)?t' \
-  'urEnqueueKernelLaunch|urProgram(Build|Compile|Link)Exp|urBindlessImagesImageCopyExp'
+older 2026.1.2 v2026_1 --allowlist-function 'urKernelSetArg.*|urEnqueueKernelLaunch'
+older 2025.3.2 v2025_3 --allowlist-type 'ur_kernel_launch_property_(id_|value_)?t' \
+  --allowlist-function 'urEnqueueKernelLaunch|urProgram(Build|Compile|Link)Exp|urBindlessImagesImageCopyExp'

@@ -2,13 +2,14 @@
 
 use std::ffi::c_void;
 use std::mem::offset_of;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use level_zero::{self as ze, Device, Result};
 
 use crate::recycle::Shared;
+use crate::reusable::Listing;
 use crate::timing::Timing;
 use crate::{Timeline, WaitMode};
 
@@ -34,6 +35,7 @@ pub(crate) struct Body {
     /// A reusable event that no list has signalled, which the driver refuses in a wait list.
     blank: AtomicBool,
     pub(crate) timing: Option<Box<Timing>>,
+    pub(crate) listing: OnceLock<Listing>,
 }
 
 const _: () = assert!(offset_of!(Body, header) == 0, "clients read the header through the event's pointer");
@@ -50,6 +52,7 @@ impl Body {
             must_be_held: true,
             blank: AtomicBool::new(false),
             timing: None,
+            listing: OnceLock::new(),
         }
     }
 

@@ -11,6 +11,7 @@ mod pool;
 mod primitives;
 mod provider;
 mod recycle;
+mod reusable;
 mod sleep;
 mod timeline;
 mod timing;

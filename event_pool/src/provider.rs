@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::Event;
 use crate::event::Body;
+use crate::reusable::Listing;
 
 /// A native pool costs the driver an allocation and a mapping, so many events share one.
 const EVENTS_PER_POOL: u32 = 256;
@@ -52,6 +53,8 @@ impl Provider {
     /// the first time.
     pub fn reusable(&self, device: &'static ze::Device, options: EventOptions) -> Result<Event> {
         let native = ze::Event::counter_based(&self.context, device, options)?;
-        Ok(Event::alone(Body::new(self.header, native).reusable(device, options.timed)))
+        let event = Event::alone(Body::new(self.header, native).reusable(device, options.timed));
+        event.0.listing.get_or_init(|| Listing::of(&event));
+        Ok(event)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use event_pool::{Event, Sender, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{Device, ImmediateOptions, List, Priority, Result};
+use level_zero::{Device, ImmediateOptions, List, Operation, Priority, Result};
 
 use crate::cache::LaneKind;
 use crate::engine::Shared;
@@ -112,7 +112,7 @@ impl Queue {
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
         let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
-        let ready = self.begin(waits, signal)?;
+        let ready = self.begin(waits, &[], signal)?;
         let event = self.schedule(&Submission::barrier(&[ready.clone(), done.clone()], signal))?;
         let lane = self.lanes().find(|lane| ready.is_on(&lane.timeline)).unwrap_or(&self.first);
         event.as_ref().inspect(|event| event.begin_with(ready.clone()));
@@ -124,23 +124,26 @@ impl Queue {
         posted.map(|()| event)
     }
 
-    /// Lets `append` put commands on the [native list](Self::export), after `waits`.
+    /// Lets `append` put commands on the [native list](Self::export), after `waits` and `steps`.
     pub fn native_command(
         &self,
         waits: &[Event],
+        steps: &[Operation],
         signal: Signal<'_>,
         append: impl FnOnce(),
     ) -> Result<Option<Event>> {
         self.export()?;
-        let start = self.begin(waits, signal)?;
+        let start = self.begin(waits, steps, signal)?;
         append();
         Ok(self.schedule(&Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
     }
 
     /// The event, sent, at which a command that the driver does not run for us may begin.
-    fn begin(&self, waits: &[Event], signal: Signal<'_>) -> Result<Event> {
+    fn begin(&self, waits: &[Event], steps: &[Operation], signal: Signal<'_>) -> Result<Event> {
         let signal = if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event };
-        let event = self.schedule(&Submission::barrier(waits, signal))?.expect("an event was asked for");
+        let event = self
+            .schedule(&Submission { steps, ..Submission::barrier(waits, signal) })?
+            .expect("an event was asked for");
         event.flush().map(|()| event)
     }
 

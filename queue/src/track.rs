@@ -186,7 +186,8 @@ impl Track {
         if !self.timeline.is_sent(point) || !self.poll_marker()? {
             return Ok(self.timeline.is_known_complete(point));
         }
-        if !self.timeline.is_known_complete(point) && !(self.is_sent() && self.synchronize()?) {
+        let passed = self.timeline.is_known_complete(point) || (self.is_sent() && self.synchronize()?);
+        if !passed {
             self.marker = Some(self.append_marker()?);
             if self.timeline.is_sent(self.timeline.submitted() - 1) {
                 self.send()?;

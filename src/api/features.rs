@@ -9,8 +9,11 @@ use crate::object::Device;
 pub const USM_COPY_2D: bool = false;
 pub const USM_FILL_2D: bool = false;
 
-pub fn launch_properties(_device: &Device) -> ur_kernel_launch_properties_flags_t {
-    0
+pub fn launch_properties(device: &Device) -> ur_kernel_launch_properties_flags_t {
+    let engines = device.native.compute_group.flags;
+    let cooperative =
+        engines & level_zero::sys::ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0;
+    if cooperative { UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE } else { 0 }
 }
 
 pub fn command_buffer_updates(_device: &Device) -> ur_device_command_buffer_update_capability_flags_t {
@@ -18,7 +21,7 @@ pub fn command_buffer_updates(_device: &Device) -> ur_device_command_buffer_upda
 }
 
 /// None if `name` does not ask about a feature.
-pub fn supported(_device: &Device, name: ur_device_info_t) -> Result<Option<bool>> {
+pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>> {
     Ok(Some(match name {
         // Programs.
         UR_DEVICE_INFO_PROGRAM_SET_SPECIALIZATION_CONSTANTS => true,
@@ -27,13 +30,13 @@ pub fn supported(_device: &Device, name: ur_device_info_t) -> Result<Option<bool
         UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT => false,
 
         // Queues and events.
-        UR_DEVICE_INFO_DEVICE_WAIT_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_ENQUEUE_HOST_TASK_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_LOW_POWER_EVENTS_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_PER_EVENT_PROFILING_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_TIMESTAMP_RECORDING_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_DEVICE_WAIT_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_ENQUEUE_HOST_TASK_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_LOW_POWER_EVENTS_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_PER_EVENT_PROFILING_SUPPORT_EXP => device.native.capabilities.counter_events.is_ok(),
+        UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP => device.native.capabilities.counter_events.is_ok(),
+        UR_DEVICE_INFO_TIMESTAMP_RECORDING_SUPPORT_EXP => true,
         UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP => false,
 
         // Graphs.

@@ -37,17 +37,27 @@ mod argument;
 mod context;
 mod device;
 mod device_info;
+mod enqueue;
+mod event;
 mod features;
 mod kernel;
+mod kernel_argument;
+mod launch;
 mod platform;
 mod program;
+mod queue;
 mod reply;
 
 gather! {
     adapter
     context
     device
+    enqueue
+    event
     kernel
+    kernel_argument
+    launch
     platform
     program
+    queue
 }

@@ -3,15 +3,26 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use queue::{Engine, EngineOptions};
 use ur_sys::*;
 
 use super::Device;
-use crate::abi::{Handle, Object, Ref};
+use crate::abi::{Handle, Object, Ref, dispatch_table};
+use crate::config;
 use crate::error::{Result, ensure};
 
 pub type Deleter = Box<dyn FnOnce() + Send>;
 
+/// Where a command is to run.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub context: &'a Handle<Context>,
+    pub device: &'static Handle<Device>,
+}
+
 pub struct Context {
+    /// First, so that dropping the context waits for all work before anything else goes.
+    pub engine: Engine,
     pub native: Arc<level_zero::Context>,
     /// At least one, and none twice.
     pub devices: Vec<&'static Handle<Device>>,
@@ -38,7 +49,10 @@ impl Context {
             "phDevices has devices of several platforms"
         );
         let native = native(platform.native)?;
-        Ref::new_cyclic(|_handle| Ok(Self { native, devices, deleters: Mutex::default() }))
+        let event_header = dispatch_table().expose_provenance();
+        let options = EngineOptions { event_header, elide: config::get().elide, observer: None };
+        let engine = Engine::new(native.clone(), options);
+        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, deleters: Mutex::default() }))
     }
 
     /// Accepts a device of the context, or a part of one.

@@ -4,9 +4,10 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use level_zero::sys::*;
+use parking_lot::Mutex;
 use ur_sys::*;
 
-use super::{Context, Device, Program};
+use super::{Context, Device, Program, StoredArguments};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Result, ensure, error};
 
@@ -16,6 +17,7 @@ pub struct Kernel {
     /// The native kernel that serves each [`Device::index`].
     by_device: Box<[Option<Arc<level_zero::Kernel>>]>,
     argument_count: usize,
+    pub arguments: Mutex<StoredArguments>,
     pub program: Ref<Program>,
     pub context: Ref<Context>,
 }
@@ -58,9 +60,11 @@ impl Kernel {
         serving: impl Fn(&Device) -> Option<Arc<level_zero::Kernel>>,
     ) -> Ref<Self> {
         let platform = program.context.devices[0].platform;
+        let argument_count = natives[0].properties.numKernelArgs as usize;
         Ref::new(Self {
             by_device: platform.devices().iter().map(|device| serving(device)).collect(),
-            argument_count: natives[0].properties.numKernelArgs as usize,
+            argument_count,
+            arguments: Mutex::new(StoredArguments::new(argument_count)),
             natives,
             program: program.to_ref(),
             context: program.context.clone(),
@@ -113,5 +117,12 @@ impl Kernel {
         let per_group = local_bytes.saturating_add(native.properties.localMemSize as usize);
         let per_core = device.native.compute.maxSharedLocalMemory as usize / per_group;
         Ok(count.min((per_core as u32).saturating_mul(device.native.cores())))
+    }
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        self.by_device = Box::default();
+        self.context.engine.retire(std::mem::take(&mut self.natives));
     }
 }

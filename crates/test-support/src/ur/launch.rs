@@ -188,7 +188,7 @@ impl Launch {
                     Ur.urKernelSetArgSampler(kernel, index, null(), value.sampler)
                 }
                 _ => {
-                    let access = v2026_1::ur_kernel_arg_mem_obj_properties_t {
+                    let access = ur_kernel_arg_mem_obj_properties_t {
                         stype: UR_STRUCTURE_TYPE_KERNEL_ARG_MEM_OBJ_PROPERTIES,
                         pNext: null_mut(),
                         memoryAccess: value.memObjTuple.flags,

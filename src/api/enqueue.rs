@@ -1,0 +1,258 @@
+//! What every `urEnqueue*` call shares, and the commands that touch no memory.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::Relaxed;
+
+use event_pool::Event;
+use level_zero::{Command, Operation};
+use queue::{Signal, Submission};
+use ur_sys::*;
+
+use super::argument::{array, check_flags, optional_output};
+use super::event;
+use super::kernel_argument::memory_argument;
+use crate::abi::{Handle, Object, entry};
+use crate::error::{Result, ensure, null_pointer};
+use crate::object::{Queue, Steps};
+
+/// The queue, the wait list and the output event of one call.
+pub struct Enqueue<'a> {
+    pub queue: &'a Handle<Queue>,
+    pub waits: &'a [Event],
+    output: Option<&'a mut MaybeUninit<ur_event_handle_t>>,
+}
+
+impl<'a> Enqueue<'a> {
+    /// # Safety
+    /// The arguments are an entry point's own.
+    #[inline(always)]
+    pub unsafe fn read(
+        hQueue: ur_queue_handle_t,
+        numEventsInWaitList: u32,
+        phEventWaitList: *const ur_event_handle_t,
+        phEvent: *mut ur_event_handle_t,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let queue = Queue::borrow(hQueue)?;
+            let waits = event::wait_list(&queue.context, numEventsInWaitList, phEventWaitList)?;
+            Ok(Self { queue, waits, output: optional_output(phEvent) })
+        }
+    }
+
+    /// Submits `steps`, and waits for them if the call is `blocking`.
+    #[inline(always)]
+    pub fn submit(self, kind: ur_command_t, steps: Steps, blocking: bool) -> Result<()> {
+        let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
+        let event = self.send(before, Command::Operation(last), steps.keep, blocking)?;
+        self.conclude(kind, event, blocking)
+    }
+
+    /// As [`submit`](Self::submit), also after `extra`, for a caller that needs the event itself.
+    pub fn submit_for_event(self, kind: ur_command_t, steps: Steps, extra: &[Event]) -> Result<Event> {
+        let waits = [self.waits, extra].concat();
+        let call = Enqueue { waits: &waits, ..self };
+        let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
+        let event =
+            call.send(before, Command::Operation(last), steps.keep, true)?.expect("an event was asked for");
+        call.conclude(kind, Some(event.clone()), false).map(|()| event)
+    }
+
+    /// Submits `command` behind `steps`. [`conclude`](Self::conclude) has to follow.
+    #[inline(always)]
+    pub fn send(
+        &self,
+        steps: &[Operation],
+        command: Command<'_>,
+        keep: Option<Box<dyn Send + Sync>>,
+        event_needed: bool,
+    ) -> Result<Option<Event>> {
+        let submission = Submission { waits: self.waits, steps, command, signal: self.signal(event_needed) };
+        let event = self.queue.lanes.submit(&submission);
+        // Even after a failure, the steps before it run.
+        if let Some(keep) = keep {
+            self.queue.lanes.keep(keep);
+        }
+        Ok(event?)
+    }
+
+    #[inline(always)]
+    pub fn signal(&self, event_needed: bool) -> Signal<'static> {
+        self.queue.signal(self.output.is_some() | event_needed | self.queue.blocking)
+    }
+
+    /// Waits if the call or the queue is blocking, then gives the caller its event.
+    #[inline(always)]
+    pub fn conclude(self, kind: ur_command_t, event: Option<Event>, blocking: bool) -> Result<()> {
+        let Some(event) = event else { return Ok(()) };
+        if blocking | self.queue.blocking {
+            self.queue.wait_for(&event)?;
+        }
+        if let Some(output) = self.output {
+            self.queue.label(&event, kind);
+            output.write(event.into_raw().cast());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn barrier(self, low_power: bool) -> Result<()> {
+        let event = self.queue.lanes.barrier(self.waits, self.signal(false))?;
+        let sleeper = event.as_ref().filter(|_| low_power).cloned();
+        self.conclude(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, false)?;
+        sleeper.inspect(|event| event.label().low_power.store(true, Relaxed));
+        Ok(())
+    }
+}
+
+impl Handle<Queue> {
+    #[inline(always)]
+    fn label(&self, event: &Event, kind: ur_command_t) {
+        let label = event.label();
+        label.context.store(self.context.raw().expose_provenance(), Relaxed);
+        label.queue.store(self.raw().expose_provenance(), Relaxed);
+        label.command.store(kind, Relaxed);
+        label.low_power.store(self.is_low_power(), Relaxed);
+    }
+}
+
+unsafe extern "C" fn urEnqueueEventsWait(
+    hQueue: ur_queue_handle_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let call = unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?;
+        let event = call.queue.lanes.join(call.waits, call.signal(false))?;
+        call.conclude(UR_COMMAND_EVENTS_WAIT, event, false)
+    })
+}
+
+unsafe extern "C" fn urEnqueueEventsWaitWithBarrier(
+    hQueue: ur_queue_handle_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    entry(|| unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?.barrier(false))
+}
+
+unsafe extern "C" fn urEnqueueEventsWaitWithBarrierExt(
+    hQueue: ur_queue_handle_t,
+    pProperties: *const ur_exp_enqueue_ext_properties_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract, by which this call may also read `phEvent`.
+        let (reusable, flags, call) = unsafe {
+            (
+                event::reusable_at(phEvent),
+                pProperties.as_ref().map_or(0, |properties| properties.flags),
+                Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?,
+            )
+        };
+        check_flags(flags, UR_EXP_ENQUEUE_EXT_FLAGS_MASK, "pProperties->flags")?;
+        let Some(event) = reusable else {
+            return call.barrier(flags & UR_EXP_ENQUEUE_EXT_FLAG_LOW_POWER_EVENTS_SUPPORT != 0);
+        };
+        ensure!(event::belongs(&event, &call.queue.context), INVALID_EVENT, "*phEvent is of another context");
+        call.queue.lanes.barrier(call.waits, Signal::Reusable(&event))?;
+        call.queue.label(&event, UR_COMMAND_EVENTS_WAIT_WITH_BARRIER);
+        if call.queue.blocking { call.queue.wait_for(&event) } else { Ok(()) }
+    })
+}
+
+unsafe extern "C" fn urEnqueueTimestampRecordingExp(
+    hQueue: ur_queue_handle_t,
+    blocking: bool,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let call = unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?;
+        ensure!(call.output.is_some(), INVALID_NULL_POINTER, "phEvent is null");
+        let event = call.queue.lanes.join(call.waits, Signal::TimedEvent)?;
+        call.conclude(UR_COMMAND_TIMESTAMP_RECORDING_EXP, event, blocking)
+    })
+}
+
+unsafe extern "C" fn urEnqueueHostTaskExp(
+    hQueue: ur_queue_handle_t,
+    pfnHostTask: ur_exp_host_task_function_t,
+    data: *mut c_void,
+    pProperties: *const ur_exp_host_task_properties_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (call, properties) = unsafe {
+            (Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?, pProperties.as_ref())
+        };
+        let function = pfnHostTask.ok_or_else(|| null_pointer("pfnHostTask"))?;
+        check_flags(properties.map_or(0, |p| p.flags), UR_EXP_HOST_TASK_FLAGS_MASK, "pProperties->flags")?;
+        let data = data.expose_provenance();
+        // SAFETY: the caller asked for exactly this call, on any thread.
+        let task = Box::new(move || unsafe { function(std::ptr::with_exposed_provenance_mut(data)) });
+        let event = call.queue.lanes.host_task(call.waits, call.signal(false), task)?;
+        call.conclude(UR_COMMAND_HOST_TASK_EXP, event, false)
+    })
+}
+
+unsafe extern "C" fn urEnqueueNativeCommandExp(
+    hQueue: ur_queue_handle_t,
+    pfnNativeEnqueue: ur_exp_enqueue_native_command_function_t,
+    data: *mut c_void,
+    numMemsInMemList: u32,
+    phMemList: *const ur_mem_handle_t,
+    pProperties: *const ur_exp_enqueue_native_command_properties_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (call, memories, properties) = unsafe {
+            (
+                Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?,
+                array(phMemList, numMemsInMemList as usize, "phMemList")?,
+                pProperties.as_ref(),
+            )
+        };
+        let function = pfnNativeEnqueue.ok_or_else(|| null_pointer("pfnNativeEnqueue"))?;
+        check_flags(
+            properties.map_or(0, |p| p.flags),
+            UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
+            "pProperties->flags",
+        )?;
+        let mut steps = Steps::default();
+        for &memory in memories {
+            // SAFETY: the entry point's contract.
+            unsafe { memory_argument(call.queue.target(), memory, UR_MEM_FLAG_READ_WRITE, &mut steps) }?;
+        }
+        // SAFETY: the caller asked for exactly this call.
+        let append = || unsafe { function(hQueue, data) };
+        let event =
+            call.queue.lanes.native_command(call.waits, &steps.operations, call.signal(false), append);
+        steps.keep.into_iter().for_each(|keep| call.queue.lanes.keep(keep));
+        call.conclude(UR_COMMAND_ENQUEUE_NATIVE_EXP, event?, false)
+    })
+}
+
+entries! {
+    urEnqueueEventsWait;
+    urEnqueueEventsWaitWithBarrier;
+    urEnqueueEventsWaitWithBarrierExt;
+    urEnqueueHostTaskExp;
+    urEnqueueNativeCommandExp;
+    urEnqueueTimestampRecordingExp;
+}

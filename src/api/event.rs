@@ -1,0 +1,298 @@
+//! Events. A handle is the engine's own event, whose word 0 is the dispatch table.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{ptr, slice};
+
+use event_pool::{Event, Moment, WaitMode};
+use level_zero::{EventOptions, Ownership};
+use ur_sys::*;
+
+use super::argument::{check_flags, input, output};
+use super::reply::{Reply, unknown_query};
+use crate::abi::{Handle, Object, entry};
+use crate::error::{Result, ensure, error, null_handle, null_pointer};
+use crate::object::{Context, Device};
+
+/// Programs wait for a handful of events, or at a large join for some thousands.
+const MAX_WAIT_LIST: u32 = 1 << 20;
+
+/// # Safety
+/// `handle` is null or an event that stays alive while the result is used.
+#[inline]
+pub unsafe fn borrow(handle: &ur_event_handle_t) -> Result<&Event> {
+    if handle.is_null() {
+        return Err(null_handle("hEvent"));
+    }
+    // SAFETY: an `Event` has the layout of its handle, which is not null.
+    Ok(unsafe { &*ptr::from_ref(handle).cast() })
+}
+
+/// # Safety
+/// `list` leads to `count` handles, each null or an event that stays alive during `'a`.
+#[inline]
+unsafe fn borrow_all<'a>(count: u32, list: *const ur_event_handle_t) -> Result<&'a [Event]> {
+    ensure!(
+        count <= MAX_WAIT_LIST,
+        INVALID_EVENT_WAIT_LIST,
+        "phEventWaitList has more than {MAX_WAIT_LIST} events"
+    );
+    // SAFETY: the caller's promise; an `Event` has the layout of a handle that is not null.
+    unsafe {
+        let handles = slice::from_raw_parts(list, count as usize);
+        ensure!(
+            handles.iter().all(|handle| !handle.is_null()),
+            INVALID_EVENT_WAIT_LIST,
+            "phEventWaitList has a null"
+        );
+        Ok(slice::from_raw_parts(list.cast(), count as usize))
+    }
+}
+
+/// The wait list of a command of `context`.
+///
+/// # Safety
+/// The last two arguments are an entry point's own.
+#[inline(always)]
+pub unsafe fn wait_list<'a>(
+    context: &Handle<Context>,
+    count: u32,
+    list: *const ur_event_handle_t,
+) -> Result<&'a [Event]> {
+    // The specification wants a null list with a count of 0, but callers pass an empty vector's data.
+    if count == 0 {
+        return Ok(&[]);
+    }
+    ensure!(
+        !list.is_null(),
+        INVALID_EVENT_WAIT_LIST,
+        "phEventWaitList is null but numEventsInWaitList is not 0"
+    );
+    // SAFETY: the caller's promise.
+    let events = unsafe { borrow_all(count, list) }?;
+    ensure!(
+        events.iter().all(|event| belongs(event, context)),
+        INVALID_EVENT_WAIT_LIST,
+        "phEventWaitList has an event of another context"
+    );
+    Ok(events)
+}
+
+#[inline]
+pub fn belongs(event: &Event, context: &Handle<Context>) -> bool {
+    event.label().context.load(Relaxed) == context.raw().addr()
+}
+
+/// The reusable event that an output holds, if it holds one.
+///
+/// # Safety
+/// `output` is null or can be read.
+#[inline]
+pub unsafe fn reusable_at(output: *const ur_event_handle_t) -> Option<Event> {
+    if !Event::any_reusable() || output.is_null() {
+        return None;
+    }
+    // SAFETY: the caller's promise. An output may hold anything at all, so it is used as a handle only if
+    // it is that of a living reusable event.
+    unsafe {
+        let handle = output.read_volatile();
+        Event::is_reusable_at(handle.addr()).then(|| borrow(&handle).ok().cloned())?
+    }
+}
+
+/// Gives the caller an event that no command of ours made.
+pub fn publish(event: Event, context: &Handle<Context>) -> ur_event_handle_t {
+    event.label().context.store(context.raw().expose_provenance(), Relaxed);
+    event.label().command.store(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, Relaxed);
+    event.into_raw().cast()
+}
+
+unsafe extern "C" fn urEventRetain(hEvent: ur_event_handle_t) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    entry(|| unsafe { borrow(&hEvent) }.map(|event| _ = ManuallyDrop::new(event.clone())))
+}
+
+unsafe extern "C" fn urEventRelease(hEvent: ur_event_handle_t) -> ur_result_t {
+    // SAFETY: the entry point's contract, by which the caller gives up one reference.
+    entry(|| unsafe { borrow(&hEvent).map(|event| drop(ptr::read(event))) })
+}
+
+unsafe extern "C" fn urEventWait(numEvents: u32, phEventWaitList: *const ur_event_handle_t) -> ur_result_t {
+    entry(|| {
+        ensure!(!phEventWaitList.is_null(), INVALID_NULL_POINTER, "phEventWaitList is null");
+        ensure!(numEvents > 0, INVALID_VALUE, "numEvents is 0");
+        // SAFETY: the entry point's contract.
+        let events = unsafe { borrow_all(numEvents, phEventWaitList) }?;
+        // All are sent before any is waited for, so that they run side by side.
+        events[1..].iter().try_for_each(Event::flush)?;
+        for event in events {
+            event.wait_in(WaitMode::low_power_if(event.label().low_power.load(Relaxed)))?;
+        }
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn urEventGetInfo(
+    hEvent: ur_event_handle_t,
+    propName: ur_event_info_t,
+    propSize: usize,
+    pPropValue: *mut c_void,
+    pPropSizeRet: *mut usize,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (event, reply) = unsafe { (borrow(&hEvent)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
+        match propName {
+            UR_EVENT_INFO_COMMAND_QUEUE => reply.value::<usize>(event.label().queue.load(Relaxed)),
+            UR_EVENT_INFO_CONTEXT => reply.value::<usize>(event.label().context.load(Relaxed)),
+            UR_EVENT_INFO_COMMAND_TYPE => reply.value::<ur_command_t>(event.label().command.load(Relaxed)),
+            UR_EVENT_INFO_COMMAND_EXECUTION_STATUS => {
+                reply.value::<ur_event_status_t>(match event.is_complete()? {
+                    true => UR_EVENT_STATUS_COMPLETE,
+                    false => UR_EVENT_STATUS_SUBMITTED,
+                })
+            }
+            UR_EVENT_INFO_REFERENCE_COUNT => reply.value::<u32>(event.reference_count()),
+            _ => Err(unknown_query(propName)),
+        }
+    })
+}
+
+unsafe extern "C" fn urEventGetProfilingInfo(
+    hEvent: ur_event_handle_t,
+    propName: ur_profiling_info_t,
+    propSize: usize,
+    pPropValue: *mut c_void,
+    pPropSizeRet: *mut usize,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (event, reply) = unsafe { (borrow(&hEvent)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
+        ensure!(pPropValue.is_null() || propSize > 0, INVALID_VALUE, "propSize is 0");
+        // A tag is an instant on the host and an instant on the device.
+        let tag = event.label().command.load(Relaxed) == UR_COMMAND_TIMESTAMP_RECORDING_EXP;
+        let moment = match propName {
+            UR_PROFILING_INFO_COMMAND_QUEUED if !tag => Moment::Queued,
+            UR_PROFILING_INFO_COMMAND_QUEUED | UR_PROFILING_INFO_COMMAND_SUBMIT => Moment::Submitted,
+            UR_PROFILING_INFO_COMMAND_START if !tag => Moment::Started,
+            UR_PROFILING_INFO_COMMAND_START
+            | UR_PROFILING_INFO_COMMAND_END
+            | UR_PROFILING_INFO_COMMAND_COMPLETE => Moment::Ended,
+            _ => return Err(unknown_query(propName)),
+        };
+        let time = event.time(moment)?;
+        reply.value::<u64>(
+            time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))?,
+        )
+    })
+}
+
+unsafe extern "C" fn urEventSetCallback(
+    hEvent: ur_event_handle_t,
+    execStatus: ur_execution_info_t,
+    pfnNotify: ur_event_callback_t,
+    pUserData: *mut c_void,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let event = unsafe { borrow(&hEvent) }?;
+        let (notify, data) =
+            (pfnNotify.ok_or_else(|| null_pointer("pfnNotify"))?, pUserData.expose_provenance());
+        // SAFETY: the caller asked for exactly this call, on any thread.
+        let callback = move |event: &Event| unsafe {
+            notify(event.as_raw().cast(), execStatus, ptr::with_exposed_provenance_mut(data))
+        };
+        match execStatus {
+            UR_EXECUTION_INFO_SUBMITTED => Ok(event.flush().map(|()| callback(event))?),
+            // The driver does not tell when a command starts. Once it is complete, it has.
+            UR_EXECUTION_INFO_RUNNING | UR_EXECUTION_INFO_COMPLETE => Ok(event.on_complete(callback)?),
+            UR_EXECUTION_INFO_QUEUED => Err(error!(UNSUPPORTED_ENUMERATION, "execStatus cannot be QUEUED")),
+            _ => Err(error!(INVALID_ENUMERATION, "execStatus {execStatus} is unknown")),
+        }
+    })
+}
+
+unsafe extern "C" fn urEventGetNativeHandle(
+    hEvent: ur_event_handle_t,
+    phNativeEvent: *mut ur_native_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (event, out) = unsafe { (borrow(&hEvent)?, output(phNativeEvent, "phNativeEvent")?) };
+        event.flush()?;
+        out.write(event.native().raw().expose_provenance());
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn urEventCreateWithNativeHandle(
+    hNativeEvent: ur_native_handle_t,
+    hContext: ur_context_handle_t,
+    pProperties: *const ur_event_native_properties_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (context, out, properties) =
+            unsafe { (Context::borrow(hContext)?, output(phEvent, "phEvent")?, pProperties.as_ref()) };
+        let events = context.engine.events();
+        let native = if hNativeEvent == 0 {
+            // SYCL asks so for an event that has no command behind it, and which is therefore complete.
+            let native = events.native(false)?;
+            native.signal().map(|()| native)?
+        } else {
+            let ownership = Ownership::owned_if(properties.is_some_and(|p| p.isNativeHandleOwned));
+            // SAFETY: the entry point's contract.
+            unsafe {
+                level_zero::Event::adopt(
+                    &context.native,
+                    ptr::with_exposed_provenance_mut(hNativeEvent),
+                    ownership,
+                )
+            }
+        };
+        out.write(publish(events.foreign(native), context));
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn urEventCreateExp(
+    hContext: ur_context_handle_t,
+    hDevice: ur_device_handle_t,
+    pEventDesc: *const ur_exp_event_desc_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (context, device, desc, out) = unsafe {
+            (
+                Context::borrow(hContext)?,
+                Device::borrow(hDevice)?,
+                input(pEventDesc, "pEventDesc")?,
+                output(phEvent, "phEvent")?,
+            )
+        };
+        check_flags(desc.flags, UR_EXP_EVENT_FLAGS_MASK, "pEventDesc->flags")?;
+        context.check(device)?;
+        device.native.capabilities.counter_events.map_err(|why| error!(UNSUPPORTED_FEATURE, "{why}"))?;
+        let timed = desc.flags & UR_EXP_EVENT_FLAG_ENABLE_PROFILING != 0;
+        let shared = desc.flags & UR_EXP_EVENT_FLAG_IPC_EXP != 0;
+        ensure!(!(timed && shared), UNSUPPORTED_FEATURE, "pEventDesc asks for both profiling and IPC");
+        let event = context.engine.events().reusable(device.native, EventOptions { timed, shared })?;
+        out.write(publish(event, context));
+        Ok(())
+    })
+}
+
+entries! {
+    urEventCreateExp;
+    urEventCreateWithNativeHandle;
+    urEventGetInfo;
+    urEventGetNativeHandle;
+    urEventGetProfilingInfo;
+    urEventRelease;
+    urEventRetain;
+    urEventSetCallback;
+    urEventWait;
+}

@@ -1,0 +1,277 @@
+//! Kernel arguments: set one by one, or given as an array with the launch.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use level_zero::{ArgumentSize, ArgumentsRef};
+use ur_sys::*;
+
+use super::argument::check_flags;
+use crate::abi::{Object, Release, entry};
+use crate::error::{Error, Result, ensure, error, null_pointer};
+use crate::object::{Argument, Bound, Kernel, Mem, Sampler, Steps, StoredArguments, Target};
+
+/// An array with more arguments than this is copied into the kernel. SYCL's kernels have a few dozen at most.
+const MAX_IN_PLACE: usize = 64;
+
+/// The pointer or image handle that stands for a memory object in a kernel.
+///
+/// # Safety
+/// `handle` is null or a living memory object.
+pub unsafe fn memory_argument(
+    target: Target<'_>,
+    handle: ur_mem_handle_t,
+    flags: ur_mem_flags_t,
+    steps: &mut Steps,
+) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    let memory = unsafe { Mem::borrow(handle) }?;
+    ensure!(
+        *memory.context == *target.context,
+        INVALID_MEM_OBJECT,
+        "a memory argument is of another context"
+    );
+    memory.argument(target.device, flags, steps)
+}
+
+/// # Safety
+/// The object that `bound` names is alive.
+unsafe fn resolve(target: Target<'_>, bound: Bound, steps: &mut Steps) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bound {
+            Bound::Memory { handle: 0, .. } => Ok(0),
+            Bound::Memory { handle, flags } => {
+                memory_argument(target, ptr::with_exposed_provenance_mut(handle), flags, steps)
+            }
+            Bound::Sampler { handle } => {
+                Sampler::borrow(ptr::with_exposed_provenance_mut(handle))?.argument(target.device)
+            }
+        }
+    }
+}
+
+#[cold]
+fn bad_size(size: usize) -> Error {
+    error!(INVALID_KERNEL_ARGUMENT_SIZE, "an argument has {size} bytes, not 1 to {}", ArgumentSize::MAX_VALUE)
+}
+
+/// # Safety
+/// `value` is null or has `size` bytes that can be read during `'a`.
+#[inline(always)]
+unsafe fn value<'a>(value: *const c_void, size: usize) -> Result<Argument<'a>> {
+    let checked = ArgumentSize::value(size).ok_or_else(|| bad_size(size))?;
+    if value.is_null() {
+        return Err(null_pointer("an argument's value"));
+    }
+    // SAFETY: the caller's promise.
+    Ok(Argument::Value(checked, unsafe { slice::from_raw_parts(value.cast(), size) }))
+}
+
+#[inline(always)]
+fn pointer(pointer: &*const c_void) -> Argument<'_> {
+    // SAFETY: a pointer's own bytes can be read.
+    let bytes = unsafe { slice::from_raw_parts(ptr::from_ref(pointer).cast(), size_of::<usize>()) };
+    Argument::Value(ArgumentSize::POINTER, bytes)
+}
+
+fn memory(handle: ur_mem_handle_t, flags: ur_mem_flags_t) -> Result<Argument<'static>> {
+    check_flags(flags, UR_MEM_FLAGS_MASK, "a memory argument's access")?;
+    let flags = if flags == 0 { UR_MEM_FLAG_READ_WRITE } else { flags };
+    Ok(Argument::Bound(Bound::Memory { handle: handle.expose_provenance(), flags }))
+}
+
+fn sampler(handle: ur_sampler_handle_t) -> Result<Argument<'static>> {
+    ensure!(!handle.is_null(), INVALID_NULL_HANDLE, "a sampler argument is null");
+    Ok(Argument::Bound(Bound::Sampler { handle: handle.expose_provenance() }))
+}
+
+/// # Safety
+/// `item` is as the specification describes it.
+#[inline(always)]
+unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>> {
+    // SAFETY: the type says which member of the union is in use.
+    unsafe {
+        match item.type_ {
+            UR_EXP_KERNEL_ARG_TYPE_VALUE => value(item.value.value, item.size),
+            UR_EXP_KERNEL_ARG_TYPE_POINTER => Ok(pointer(&item.value.pointer)),
+            UR_EXP_KERNEL_ARG_TYPE_LOCAL => Ok(Argument::Local(item.size)),
+            UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ => {
+                memory(item.value.memObjTuple.hMem, item.value.memObjTuple.flags)
+            }
+            UR_EXP_KERNEL_ARG_TYPE_SAMPLER => sampler(item.value.sampler),
+            unknown => Err(error!(INVALID_ENUMERATION, "pArgs has the unknown type {unknown}")),
+        }
+    }
+}
+
+/// The arguments of one launch, and the local memory that they ask for.
+pub type Resolved<'a> = (ArgumentsRef<'a>, usize);
+
+/// Room for the driver's view of an array that is used where it lies.
+pub struct InPlace {
+    values: [MaybeUninit<*const c_void>; MAX_IN_PLACE],
+    sizes: [MaybeUninit<ArgumentSize>; MAX_IN_PLACE],
+    handles: [MaybeUninit<usize>; MAX_IN_PLACE],
+}
+
+impl InPlace {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            values: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
+            sizes: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
+            handles: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
+        }
+    }
+
+    /// `None` unless `items` gives all of the kernel's `count` arguments in their order, as SYCL does.
+    ///
+    /// # Safety
+    /// `items` is as the specification describes it.
+    #[inline(always)]
+    pub unsafe fn read<'a>(
+        &'a mut self,
+        target: Target<'_>,
+        count: usize,
+        items: &'a [ur_exp_kernel_arg_properties_t],
+        steps: &mut Steps,
+    ) -> Result<Option<Resolved<'a>>> {
+        if items.len() != count || count > MAX_IN_PLACE {
+            return Ok(None);
+        }
+        let mut local_bytes = 0usize;
+        for (index, item) in items.iter().enumerate() {
+            if item.index as usize != index {
+                return Ok(None);
+            }
+            // SAFETY: the caller's promise.
+            let (size, value) = match unsafe { read(item) }? {
+                Argument::Value(size, value) => (size, value.as_ptr().cast()),
+                Argument::Local(bytes) => {
+                    local_bytes = local_bytes.saturating_add(bytes);
+                    (ArgumentSize::LOCAL, ptr::from_ref(&item.size).cast())
+                }
+                Argument::Bound(bound) => {
+                    // SAFETY: the caller's promise.
+                    let handle = self.handles[index].write(unsafe { resolve(target, bound, steps) }?);
+                    (ArgumentSize::POINTER, ptr::from_ref(handle).cast())
+                }
+            };
+            self.sizes[index].write(size);
+            self.values[index].write(value);
+        }
+        // SAFETY: the first `count` of both were written, and point into `items`, their values or `self`.
+        let arguments = unsafe {
+            ArgumentsRef::new(
+                slice::from_raw_parts(self.values.as_ptr().cast(), count),
+                slice::from_raw_parts(self.sizes.as_ptr().cast(), count),
+            )
+        };
+        Ok(Some((arguments, local_bytes)))
+    }
+}
+
+/// Adds `items` to the arguments that a kernel keeps, and makes those ready for a launch.
+///
+/// # Safety
+/// `items` is as the specification describes it, and the objects that were set earlier are alive.
+#[inline(always)]
+pub unsafe fn read_stored<'a>(
+    stored: &'a mut StoredArguments,
+    target: Target<'_>,
+    items: &[ur_exp_kernel_arg_properties_t],
+    steps: &mut Steps,
+) -> Result<Resolved<'a>> {
+    for item in items {
+        // SAFETY: the caller's promise.
+        stored.set(item.index, unsafe { read(item) }?)?;
+    }
+    for &(index, bound) in &stored.bound {
+        // SAFETY: the caller's promise.
+        stored.native.set(
+            index,
+            ArgumentSize::POINTER,
+            &unsafe { resolve(target, bound, steps) }?.to_ne_bytes(),
+        );
+    }
+    Ok((stored.native.borrow(), stored.native.local_bytes()))
+}
+
+/// # Safety
+/// `hKernel` is an entry point's own.
+#[inline(always)]
+unsafe fn set<'a>(
+    hKernel: ur_kernel_handle_t,
+    index: u32,
+    argument: impl FnOnce() -> Result<Argument<'a>>,
+) -> ur_result_t {
+    entry(|| {
+        // SAFETY: the caller's promise.
+        let kernel = unsafe { Kernel::borrow(hKernel) }?;
+        let argument = argument()?;
+        kernel.arguments.lock().set(index, argument)
+    })
+}
+
+unsafe extern "C" fn urKernelSetArgValue(
+    hKernel: ur_kernel_handle_t,
+    argIndex: u32,
+    argSize: usize,
+    _pProperties: *const ur_kernel_arg_value_properties_t,
+    pArgValue: *const c_void,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    unsafe { set(hKernel, argIndex, || value(pArgValue, argSize)) }
+}
+
+unsafe extern "C" fn urKernelSetArgPointer(
+    hKernel: ur_kernel_handle_t,
+    argIndex: u32,
+    _pProperties: *const ur_kernel_arg_pointer_properties_t,
+    pArgValue: *const c_void,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    unsafe { set(hKernel, argIndex, || Ok(pointer(&pArgValue))) }
+}
+
+unsafe extern "C" fn urKernelSetArgLocal(
+    hKernel: ur_kernel_handle_t,
+    argIndex: u32,
+    argSize: usize,
+    _pProperties: *const ur_kernel_arg_local_properties_t,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    unsafe { set(hKernel, argIndex, || Ok(Argument::Local(argSize))) }
+}
+
+unsafe extern "C" fn urKernelSetArgMemObj(
+    hKernel: ur_kernel_handle_t,
+    argIndex: u32,
+    pProperties: *const ur_kernel_arg_mem_obj_properties_t,
+    hArgValue: ur_mem_handle_t,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    unsafe {
+        set(hKernel, argIndex, || memory(hArgValue, pProperties.as_ref().map_or(0, |p| p.memoryAccess)))
+    }
+}
+
+unsafe extern "C" fn urKernelSetArgSampler(
+    hKernel: ur_kernel_handle_t,
+    argIndex: u32,
+    _pProperties: *const ur_kernel_arg_sampler_properties_t,
+    hArgValue: ur_sampler_handle_t,
+) -> ur_result_t {
+    // SAFETY: the entry point's contract.
+    unsafe { set(hKernel, argIndex, || sampler(hArgValue)) }
+}
+
+entries! {
+    urKernelSetArgLocal = urKernelSetArgLocal: v2026_1::urKernelSetArgLocal, Release::EVERY;
+    urKernelSetArgMemObj = urKernelSetArgMemObj: v2026_1::urKernelSetArgMemObj, Release::EVERY;
+    urKernelSetArgPointer = urKernelSetArgPointer: v2026_1::urKernelSetArgPointer, Release::EVERY;
+    urKernelSetArgSampler = urKernelSetArgSampler: v2026_1::urKernelSetArgSampler, Release::EVERY;
+    urKernelSetArgValue = urKernelSetArgValue: v2026_1::urKernelSetArgValue, Release::EVERY;
+}
