@@ -61,17 +61,16 @@ impl Request<'_> {
         let Some(geometry) = self.range.geometry(kernel)? else {
             return submit(Steps::default(), Command::BARRIER);
         };
-        let (mut steps, mut in_place, mut stored) = (Steps::default(), InPlace::new(), None);
+        let (mut steps, mut in_place) = (Steps::default(), InPlace::new());
+        let mut stored;
         // SAFETY: the caller's promise.
         let (arguments, local_bytes) = unsafe {
             match in_place.read(target, self.kernel.argument_count(), self.arguments, &mut steps)? {
                 Some(resolved) => resolved,
-                None => read_stored(
-                    stored.insert(self.kernel.arguments.lock()),
-                    target,
-                    self.arguments,
-                    &mut steps,
-                )?,
+                None => {
+                    stored = self.kernel.arguments.lock();
+                    read_stored(&mut stored, target, self.arguments, &mut steps)?
+                }
             }
         };
         range::check_resources(kernel, &geometry, local_bytes, self.cooperative)?;

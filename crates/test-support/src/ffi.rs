@@ -7,10 +7,6 @@ use std::sync::{LazyLock, OnceLock};
 use level_zero_sys::*;
 use libloading::Library;
 use ur_sys::v2025_3::ur_kernel_launch_property_t;
-use ur_sys::v2026_1::{
-    ur_kernel_arg_local_properties_t, ur_kernel_arg_mem_obj_properties_t, ur_kernel_arg_pointer_properties_t,
-    ur_kernel_arg_sampler_properties_t,
-};
 use ur_sys::*;
 
 static UR_LOADER: LazyLock<Library> = LazyLock::new(|| open("libur_loader.so.0"));
