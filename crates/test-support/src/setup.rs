@@ -201,6 +201,8 @@ impl Setup {
                 command.env("ZE_ENABLE_ALT_DRIVERS", artifacts::cpu_device());
                 command.env("OCL_ICD_FILENAMES", toolchain::opencl());
                 command.env("ZEAL_CPU_PROFILE", self.profile.name());
+                // Starting the kernel compiler would be two thirds of a test's time.
+                command.env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
                 command.envs(self.shuffle.map(|seed| ("ZEAL_CPU_SHUFFLE", seed.to_string())));
                 if self.profile == Profile::Cpu {
                     // The runtime's own list hides every Level Zero device that is not a GPU.
