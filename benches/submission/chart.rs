@@ -6,7 +6,7 @@ use crate::report::{Level, Quantity, Report, Row};
 const PANELS: [(Level, &str, &[&str]); 2] = [
     (
         Level::Adapter,
-        "Instructions for one operation through the UR loader, on a no-op device",
+        "Instructions of the adapter and the loaders for one operation",
         &["launch", "launch_event", "unordered_launch", "barrier", "copy", "replay_10", "allocate_100"],
     ),
     (
@@ -63,12 +63,14 @@ impl Canvas {
 
     /// One scenario's bars on one release, scaled to the longest. Gives their height.
     fn group(&mut self, x: usize, report: &Report, row: Row) -> usize {
-        let value = |contender| Some((contender, report.value(row, contender, Quantity::Instructions)?));
+        let quantity =
+            if row.level == Level::Adapter { Quantity::OwnInstructions } else { Quantity::Instructions };
+        let value = |contender| Some((contender, report.value(row, contender, quantity)?));
         let bars: Vec<_> = report.distinct(|figure| figure.contender).into_iter().filter_map(value).collect();
         let most = bars.iter().map(|&(_, value)| value).fold(1.0, f64::max);
         for (index, &(contender, value)) in bars.iter().enumerate() {
             let (corner, length) = ((x, self.y + index * BAR), (value / most * LONGEST_BAR).ceil() as usize);
-            self.bar(corner, length, contender, " font-size=\"10\"", &Quantity::Instructions.format(value));
+            self.bar(corner, length, contender, " font-size=\"10\"", &quantity.format(value));
         }
         bars.len() * BAR
     }

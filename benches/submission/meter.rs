@@ -26,11 +26,17 @@ pub struct Meter {
     scenario: &'static str,
     contender: Contender,
     timing: bool,
+    counts_calls: bool,
 }
 
 impl Meter {
     pub fn new(scenario: &'static str, contender: Contender, timing: bool) -> Self {
-        Self { scenario, contender, timing }
+        Self { scenario, contender, timing, counts_calls: true }
+    }
+
+    /// For a scenario with other threads at work, whose driver calls cannot be told apart.
+    pub fn without_calls(&self) -> Self {
+        Self { counts_calls: false, ..*self }
     }
 
     /// Measures `batch`, which does `operations` operations on what `prepare` makes.
@@ -53,7 +59,9 @@ impl Meter {
         let mut state = prepare();
         let before = Control.calls(None);
         zeal_measured(&mut || batch(&mut state));
-        self.note("calls", (Control.calls(None) - before) as f64 / operations as f64);
+        if self.counts_calls {
+            self.note("calls", (Control.calls(None) - before) as f64 / operations as f64);
+        }
         self.note("operations", operations as f64);
     }
 

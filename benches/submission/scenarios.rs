@@ -71,7 +71,7 @@ pub const ALL: &[Scenario] = &[
     scenario("events_1000", |m| many_events(m, 1000)),
     scenario("queues_4", |m| many_queues(m, 4)),
     scenario("queues_40", |m| many_queues(m, 40)),
-    scenario("two_threads", two_threads),
+    scenario("two_threads", |m| two_threads(&m.without_calls())),
     scenario(START, start),
 ];
 
@@ -329,7 +329,7 @@ fn many_queues(meter: &Meter, count: usize) {
     repeat(meter, &queues, |i| submit(&queues[i % count], &launches[i % 2], &[]));
 }
 
-/// One thread's launch, while another launches on a queue of its own. Driver calls are those of both.
+/// One thread's launch, while another launches on a queue of its own.
 fn two_threads(meter: &Meter) {
     let (bench, done) = (Bench::new(), AtomicBool::new(false));
     let [(queue, launches), (other_queue, other_launches)] =

@@ -159,3 +159,13 @@ fn the_loaders_leak_checker_sees_a_forgotten_object() {
         assert!(output.has_leak(), "{output}");
     }
 }
+
+#[test]
+fn intels_driver_simulates_other_products() {
+    // The major part of the IP version is 20 on the mock's Battlemage.
+    for (product, major) in [("pvc", 12), ("dg2", 12), ("ptl", 30)] {
+        test().simulating(product).run(|t| {
+            assert_eq!(t.device_info::<u32>(UR_DEVICE_INFO_IP_VERSION) >> 22, major);
+        });
+    }
+}

@@ -117,6 +117,21 @@ impl Test {
         self.bed(Bed::Cpu).env("ZEAL_CPU_NOOP", "1").unshuffled()
     }
 
+    /// Has Intel's driver simulate another product, such as `pvc` (Max) or `dg2` (Arc A). That shows the
+    /// product's properties and compiler, but no event ever completes.
+    pub fn simulating(self, product: &str) -> Self {
+        let keys = [
+            ("NEOReadDebugKeys", "1"),
+            ("SetCommandStreamReceiver", "1"),
+            ("UseAubStream", "0"),
+            ("ProductFamilyOverride", product),
+            ("HardwareInfoOverride", "5x4x8"),
+            ("UseBindlessMode", "0"),
+            ("UseExternalAllocatorForSshAndDsh", "0"),
+        ];
+        keys.into_iter().fold(self.bed(Bed::Intel), |test, (name, value)| test.env(name, value))
+    }
+
     /// Has the CPU device shuffle, with this seed unless the configuration has one.
     pub fn shuffled(mut self, seed: u64) -> Self {
         self.setup.shuffle.get_or_insert(seed);
