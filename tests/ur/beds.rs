@@ -164,8 +164,13 @@ fn the_loaders_leak_checker_sees_a_forgotten_object() {
 fn intels_driver_simulates_other_products() {
     // The major part of the IP version is 20 on the mock's Battlemage.
     for (product, major) in [("pvc", 12), ("dg2", 12), ("ptl", 30)] {
-        test().simulating(product).run(|t| {
-            assert_eq!(t.device_info::<u32>(UR_DEVICE_INFO_IP_VERSION) >> 22, major);
+        test().simulating(product).run_bare(|| {
+            let platform = Platform::load();
+            // SAFETY: the device is alive, and the output has the size given.
+            let version: u32 = info(|size, value, size_out| unsafe {
+                Ur.urDeviceGetInfo(platform.devices[0], UR_DEVICE_INFO_IP_VERSION, size, value, size_out)
+            });
+            assert_eq!(version >> 22, major);
         });
     }
 }

@@ -2,13 +2,12 @@
 
 use std::fmt::Debug;
 use std::ops::Deref;
-use std::ptr::null_mut;
 use std::thread;
 use std::time::Duration;
 
 use ur_sys::*;
 
-use crate::{Bed, Context, Control, Held, Setup, Ur, Usm, Ze, check, heap, info, list, not_applicable};
+use crate::{Bed, Context, Control, Held, Platform, Setup, Ur, Usm, Ze, heap, not_applicable};
 
 /// The loaded adapter with a [`Context`] on all its devices, whose methods it offers.
 pub struct Fixture {
@@ -20,51 +19,20 @@ pub struct Fixture {
     pub adapter: ur_adapter_handle_t,
     // The context must be dropped before the loader.
     pub context: Context,
-    _loader: Loader,
+    _loaded: Platform,
 }
 
 // SAFETY: UR handles may be used from any thread.
 unsafe impl Sync for Fixture {}
 
-/// The initialised UR loader and its adapters.
-struct Loader(Vec<ur_adapter_handle_t>);
-
-impl Drop for Loader {
-    fn drop(&mut self) {
-        if !thread::panicking() {
-            // SAFETY: each adapter is released once, after everything made from it.
-            unsafe {
-                self.0.iter().for_each(|&adapter| check(Ur.urAdapterRelease(adapter)));
-                check(Ur.urLoaderTearDown());
-            }
-        }
-    }
-}
-
 impl Fixture {
     /// Loads the adapter, in a process that was started by a [`Setup`].
     #[expect(clippy::new_without_default, reason = "it starts the whole stack")]
     pub fn new() -> Self {
-        // SAFETY: each call gets handles from the one before, and outputs from the helpers.
-        unsafe {
-            check(Ur.urLoaderInit(0, null_mut()));
-            let loader = Loader(list(|count, items, total| Ur.urAdapterGet(count, items, total)));
-            let (adapter, platform) = (loader.0.iter().copied())
-                .filter(|&adapter| {
-                    let backend = |n, p, r| Ur.urAdapterGetInfo(adapter, UR_ADAPTER_INFO_BACKEND, n, p, r);
-                    info::<ur_backend_t>(backend) == UR_BACKEND_LEVEL_ZERO
-                })
-                .find_map(|adapter| {
-                    let platforms =
-                        list(|count, items, total| Ur.urPlatformGet(adapter, count, items, total));
-                    Some((adapter, *platforms.first()?))
-                })
-                .expect("the UR loader found no Level Zero platform");
-            let devices =
-                list(|count, items, total| Ur.urDeviceGet(platform, UR_DEVICE_TYPE_ALL, count, items, total));
-            let (context, setup) = (Context::new(&devices), Setup::current());
-            Self { ur: Ur, ze: Ze, control: Control, setup, platform, adapter, context, _loader: loader }
-        }
+        let loaded = Platform::load();
+        let (adapter, platform, context) = (loaded.adapter, loaded.handle, Context::new(&loaded.devices));
+        let setup = Setup::current();
+        Self { ur: Ur, ze: Ze, control: Control, setup, platform, adapter, context, _loaded: loaded }
     }
 
     /// Keeps the device from starting commands while the result lives.

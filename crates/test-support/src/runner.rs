@@ -118,7 +118,8 @@ impl Test {
     }
 
     /// Has Intel's driver simulate another product, such as `pvc` (Max) or `dg2` (Arc A). That shows the
-    /// product's properties and compiler, but no event ever completes.
+    /// product's properties and compiler, but no event completes and contexts may fail: use
+    /// [`run_bare`](Self::run_bare) and [`Platform::load`](crate::Platform::load).
     pub fn simulating(self, product: &str) -> Self {
         let keys = [
             ("NEOReadDebugKeys", "1"),
