@@ -20,6 +20,6 @@ test-intel:
 test-gpu:
 	scripts/test-matrix gpu
 
-# The whole table, and the chart in docs/.
+# Prints the whole table, and writes it and the chart to docs/. Needs valgrind.
 bench:
-	cargo bench --bench submission -- --chart docs/performance.svg instructions times stack-instructions stack-times
+	cargo bench --bench submission -- --publish instructions times stack-instructions stack-times

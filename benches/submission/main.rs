@@ -13,7 +13,6 @@ mod runs;
 mod scenarios;
 
 use std::fs;
-use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use test_support::{Release, artifacts, toolchain};
@@ -40,9 +39,9 @@ struct Arguments {
     with: Vec<Contender>,
     #[arg(long, value_delimiter = ',', default_value = "2025.3,2026.2", value_parser = release)]
     release: Vec<Release>,
-    /// Draw the instruction counts in this SVG file, whose path starts at the checkout.
+    /// Replace the table and the chart in docs/.
     #[arg(long)]
-    chart: Option<PathBuf>,
+    publish: bool,
     /// Run one scenario in this process, whose environment the parent has set.
     #[arg(long, hide = true)]
     child: Option<String>,
@@ -98,9 +97,13 @@ fn main() {
     let table = report.table();
     println!("{table}");
     let folder = artifacts::scratch("bench");
-    fs::write(folder.join("table.md"), table).expect("target/ is writable");
-    eprintln!("The table and the profiles, for callgrind_annotate, are in {}", folder.display());
-    if let Some(path) = arguments.chart.map(|path| toolchain::workspace().join(path)) {
-        fs::write(&path, chart::draw(&report)).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    eprintln!("The table, the chart and the profiles for callgrind_annotate are in {}", folder.display());
+    let page = format!(
+        "# Benchmark results\n\nWritten by `make bench`. [Performance](performance.md) gives the method.\n\n{table}"
+    );
+    let chart = chart::draw(&report);
+    for folder in [folder].into_iter().chain(arguments.publish.then(|| toolchain::workspace().join("docs"))) {
+        fs::write(folder.join("benchmarks.md"), &page).expect("the checkout is writable");
+        fs::write(folder.join("benchmarks.svg"), &chart).expect("the checkout is writable");
     }
 }

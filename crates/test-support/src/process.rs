@@ -71,3 +71,24 @@ pub fn execute(command: &mut Command, timeout: Duration) -> Output {
     assert!(!watchdog.join().expect("the watchdog cannot panic"), "no end after {timeout:?}\n{output}");
     output
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, timeout: Duration) -> Output {
+        execute(Command::new("sh").args(["-c", script]), timeout)
+    }
+
+    #[test]
+    #[should_panic = "no end after"]
+    fn a_hang_is_killed_with_its_children() {
+        shell("sleep 600 & wait", Duration::from_millis(50));
+    }
+
+    #[test]
+    #[should_panic = "the referee reported a violation"]
+    fn a_violation_fails_a_process_that_succeeded() {
+        shell("echo 'zeal-cpu: violation: some-rule: details' >&2", Duration::from_secs(60)).assert_success();
+    }
+}
