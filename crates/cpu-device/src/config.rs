@@ -1,5 +1,6 @@
 //! The `ZEAL_CPU_*` variables, read once.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use crate::profile::{self, Profile};
@@ -22,6 +23,8 @@ pub struct Config {
     pub clock_wrap: Option<f64>,
     /// Multiplies the frequency of the device's clock.
     pub clock_rate: u64,
+    /// Where compiled programs are kept between runs.
+    pub cache: Option<PathBuf>,
     /// Functions and extensions that the driver pretends not to have.
     hidden: Vec<String>,
 }
@@ -41,6 +44,7 @@ impl Config {
             clock_wrap: read("ZEAL_CPU_CLOCK_WRAP", |text| text.parse().ok().filter(|s| *s >= 0.0)),
             // At 10,000 times 19.2 MHz, 32 bits wrap every 22 ms: any faster would measure nothing.
             clock_rate: read("ZEAL_CPU_CLOCK_RATE", |text| between(text, 10_000)).map_or(1, u64::from),
+            cache: std::env::var_os("ZEAL_CPU_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from),
             hidden: read("ZEAL_CPU_HIDE", names).unwrap_or_default(),
         }
     }

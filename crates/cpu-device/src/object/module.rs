@@ -60,9 +60,7 @@ impl Module {
         match module.link(&module.units) {
             // Sound code that lacks only its imports waits for a dynamic link.
             Err(_) if module.imports().next().is_some() => {
-                schedule::while_building(|| {
-                    module.units.iter().try_for_each(|unit| Program::compile(unit).map(drop))
-                })?;
+                schedule::while_building(|| Program::check(&module.units))?;
             }
             built => built?,
         }
