@@ -1,0 +1,15 @@
+//! The CPU device as a Level Zero program sees it, through the real loader.
+
+#[macro_use]
+mod rig;
+
+mod commands;
+mod controls;
+mod memory;
+mod modules;
+mod mutable;
+mod order;
+mod profiles;
+mod referee;
+mod sharing;
+mod shuffle;

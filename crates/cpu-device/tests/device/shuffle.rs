@@ -1,0 +1,83 @@
+//! Shuffling finds missing dependencies, repeats itself, and still lets programs end.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use crate::rig::*;
+
+/// The order in which three lists' host functions ran, when the host waits for each list in turn.
+fn order(seed: u64) -> Option<String> {
+    let output = device().noop().env("ZEAL_CPU_SHUFFLE", seed.to_string()).run_bare(|| {
+        let (rig, order) = (Rig::new(), Arc::new(Mutex::new(String::new())));
+        let lists = ["abc", "ijk", "xyz"].map(|letters| {
+            letters.chars().fold(rig.list(), |list, letter| {
+                let order = order.clone();
+                list.call(move || order.lock().unwrap().push(letter))
+            })
+        });
+        lists.into_iter().for_each(List::finish);
+        println!("order: {}", order.lock().unwrap());
+    })?;
+    Some(output.stdout.split("order: ").nth(1).unwrap().trim().to_owned())
+}
+
+#[test]
+fn each_seed_has_its_own_order_which_keeps_the_rules() {
+    let orders: BTreeSet<_> =
+        (0..12).filter_map(|seed| Some((order(seed), order(seed))).filter(|(a, _)| a.is_some())).collect();
+    for (order, again) in &orders {
+        assert_eq!(order, again);
+        for letters in ["abc", "ijk", "xyz"] {
+            let own: String =
+                order.iter().flat_map(|order| order.chars()).filter(|c| letters.contains(*c)).collect();
+            assert_eq!(own, letters);
+        }
+    }
+    assert!(orders.is_empty() || orders.len() > 3, "{orders:?}");
+}
+
+#[test]
+fn a_forgotten_dependency_gives_a_wrong_answer_and_a_stated_one_the_right_one() {
+    for seed in 0..3 {
+        device().shuffled(seed).check(|rig| {
+            for (stated, expected) in [(true, 30), (false, 10)] {
+                let (data, added) = (rig.words([1]), rig.counter());
+                let (add, times) = (rig.add(data, 2), rig.kernel("times").with(0, data).with(1, 10u32));
+                rig.list().launch(add, added, &[]);
+                rig.list().launch(times, NO_EVENT, &[added][..stated.into()]).finish();
+                assert_eq!(data.get(), [expected]);
+            }
+        });
+    }
+}
+
+#[test]
+fn polling_makes_progress() {
+    device().shuffled(1).check(|rig| {
+        let (data, event) = (rig.words([0]), rig.counter());
+        rig.list().store(data, 1, event);
+        let polls = std::iter::repeat_with(|| is_done(event)).take_while(|done| !done).count();
+        assert!(polls < 10, "{polls}");
+        assert_eq!(data.get(), [1]);
+    });
+}
+
+#[test]
+fn a_host_that_watches_memory_sees_progress() {
+    device().shuffled(1).check(|rig| {
+        let (list, flag) = (rig.list(), rig.words([0]));
+        for round in 1..=20 {
+            list.store(flag, round, NO_EVENT);
+            eventually(|| flag.get() == [round]);
+        }
+    });
+}
+
+#[test]
+fn a_program_that_never_waits_has_a_bounded_backlog() {
+    device().noop().env("ZEAL_CPU_SHUFFLE", "1").check(|rig| {
+        let (list, data) = (rig.list(), rig.words([0]));
+        (0..5000).for_each(|value| _ = list.store(data, value, NO_EVENT));
+        assert!(Control.counter("pending") <= 1024);
+    });
+}
