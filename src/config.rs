@@ -1,6 +1,7 @@
 //! Every environment variable that the adapter reads, read once. `docs/configuration.md` describes them.
 
 pub mod parse;
+pub mod usm;
 
 use std::env;
 use std::path::PathBuf;
@@ -33,7 +34,8 @@ pub struct Config {
     pub block_commands: bool,
 
     pub restrict_residency_to_peers: bool,
-    pub disable_usm_pooling: bool,
+    pub usm_limits: usm::Limits,
+    pub usm_trace: bool,
     pub relaxed_allocation_limits: bool,
     pub import_host_pointers: bool,
 
@@ -90,6 +92,9 @@ impl Config {
     fn read() -> Self {
         let debug = read(&["UR_L0_DEBUG", "ZE_DEBUG"], bits).unwrap_or(0);
         let serialize = read(&["UR_L0_SERIALIZE", "ZE_SERIALIZE"], bits).unwrap_or(0);
+        let mut usm_limits = read(&["UR_L0_USM_ALLOCATOR"], usm::limits).unwrap_or_default();
+        usm_limits.enabled &=
+            !on(&["UR_L0_DISABLE_USM_ALLOCATOR", "SYCL_PI_LEVEL_ZERO_DISABLE_USM_ALLOCATOR"]);
         Self {
             chosen: chosen(),
 
@@ -108,11 +113,10 @@ impl Config {
             serialize_calls: serialize & 1 != 0,
             block_commands: serialize & 2 != 0,
 
-            restrict_residency_to_peers: on(&["SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"]),
-            disable_usm_pooling: on(&[
-                "UR_L0_DISABLE_USM_ALLOCATOR",
-                "SYCL_PI_LEVEL_ZERO_DISABLE_USM_ALLOCATOR",
-            ]),
+            restrict_residency_to_peers: read(&["SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"], flag)
+                .unwrap_or(true),
+            usm_limits,
+            usm_trace: on(&["UR_L0_USM_ALLOCATOR_TRACE"]),
             relaxed_allocation_limits: on(&[
                 "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS",
                 "UR_L0_USE_RELAXED_ALLOCATION_LIMITS",

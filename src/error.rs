@@ -52,6 +52,10 @@ impl Error {
         self.0.native_code
     }
 
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self.code(), UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY | UR_RESULT_ERROR_OUT_OF_HOST_MEMORY)
+    }
+
     pub fn message(&self) -> &str {
         &self.0.message
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use queue::{Engine, EngineOptions};
 use ur_sys::*;
 
-use super::Device;
+use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
 use crate::config;
 use crate::error::{Result, ensure};
@@ -26,6 +26,7 @@ pub struct Context {
     pub native: Arc<level_zero::Context>,
     /// At least one, and none twice.
     pub devices: Vec<&'static Handle<Device>>,
+    pub usm: Usm,
     deleters: Mutex<Vec<Deleter>>,
 }
 
@@ -52,7 +53,8 @@ impl Context {
         let event_header = dispatch_table().expose_provenance();
         let options = EngineOptions { event_header, elide: config::get().elide, observer: None };
         let engine = Engine::new(native.clone(), options);
-        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, deleters: Mutex::default() }))
+        let usm = Usm::new(&native, devices.iter().map(|device| device.native));
+        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, usm, deleters: Mutex::default() }))
     }
 
     /// Accepts a device of the context, or a part of one.

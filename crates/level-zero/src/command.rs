@@ -7,7 +7,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 use smallvec::SmallVec;
 
-use crate::{EventRef, Launch, List, OwnedLaunch, Result};
+use crate::{EventRef, ImageCopy, Launch, List, OwnedLaunch, Result};
 
 /// Memory that a command may touch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,18 @@ impl Address {
     #[must_use]
     pub fn offset(self, bytes: usize) -> Self {
         Self(self.0.wrapping_add(bytes))
+    }
+
+    /// How far it lies after `start`.
+    #[inline]
+    pub fn distance_from(self, start: Self) -> usize {
+        self.0.wrapping_sub(start.0)
+    }
+
+    /// `alignment` is a power of two.
+    #[inline]
+    pub fn is_aligned(self, alignment: usize) -> bool {
+        self.0 & (alignment - 1) == 0
     }
 
     #[inline]
@@ -75,6 +87,18 @@ pub enum Operation {
     },
     /// Runs a closed regular list, which must not be pending already.
     Execute(Arc<List>),
+    Image(Box<ImageCopy>),
+    /// Decides what to append only when it is appended, to an immediate list. It may append any number
+    /// of native commands.
+    Late(Arc<Appender>),
+}
+
+pub type Appender = dyn Fn(&mut List) -> Result<()> + Send + std::marker::Sync;
+
+impl From<ImageCopy> for Operation {
+    fn from(copy: ImageCopy) -> Self {
+        Self::Image(Box::new(copy))
+    }
 }
 
 /// A command, borrowed from whoever submits it.
@@ -96,7 +120,7 @@ impl Command<'_> {
 
     /// Whether a regular list can hold it.
     pub fn is_recordable(self) -> bool {
-        !matches!(self, Self::Operation(Operation::Execute(_)))
+        !matches!(self, Self::Operation(Operation::Execute(_) | Operation::Late(_)))
     }
 
     pub fn to_owned(self) -> OwnedCommand {
@@ -188,15 +212,17 @@ impl List {
                         zeCommandListAppendMemoryFill(list, to, bytes, length, size, signal, count, waits)
                     )
                 }
-                Operation::Prefetch { start, size } => self.append_between(sync, || {
+                Operation::Prefetch { start, size } => self.append_between(sync, |_| {
                     call!(api, zeCommandListAppendMemoryPrefetch(list, start.pointer(), size))
                 }),
                 Operation::Advise { start, size, advice } => {
                     let device = self.device.raw();
-                    self.append_between(sync, || {
+                    self.append_between(sync, |_| {
                         call!(api, zeCommandListAppendMemAdvise(list, device, start.pointer(), size, advice))
                     })
                 }
+                Operation::Image(ref copy) => self.append_image_copy(copy, sync),
+                Operation::Late(ref append) => self.append_between(sync, &**append),
                 Operation::Execute(ref recorded) => {
                     let mut lists = recorded.raw();
                     call!(
@@ -211,9 +237,9 @@ impl List {
     }
 
     /// For the native commands that take no events.
-    fn append_between(&mut self, sync: Sync<'_>, append: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn append_between(&mut self, sync: Sync<'_>, append: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.append_operation(&Operation::Barrier, Sync { signal: None, ..sync })?;
-        append()?;
+        append(self)?;
         self.append_operation(&Operation::Barrier, Sync { waits: &[], ..sync })
     }
 }

@@ -136,6 +136,12 @@ impl List {
         }
     }
 
+    /// Blocks until an immediate list has run all that it was given.
+    pub fn wait_until_idle(&mut self) -> Result<()> {
+        // SAFETY: the list is alive, and `&mut` keeps appends out.
+        unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), u64::MAX)) }
+    }
+
     pub fn close(&mut self) -> Result<()> {
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
         unsafe { call!(self.api, zeCommandListClose(self.raw())) }

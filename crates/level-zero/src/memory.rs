@@ -1,0 +1,259 @@
+//! Unified shared memory: allocations, and what the driver knows of an address.
+
+use std::ffi::c_void;
+use std::os::fd::RawFd;
+use std::ptr;
+use std::sync::Arc;
+
+use level_zero_sys::*;
+
+use crate::descriptor::Descriptor;
+use crate::{Address, Context, Device, Error, Ownership, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    Host,
+    Device,
+    Shared,
+}
+
+/// Where memory lives. Host memory has no device, and shared memory need not have one.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Place {
+    pub kind: MemoryKind,
+    pub device: Option<&'static Device>,
+}
+
+impl Place {
+    pub const HOST: Self = Self { kind: MemoryKind::Host, device: None };
+
+    pub fn on(device: &'static Device) -> Self {
+        Self { kind: MemoryKind::Device, device: Some(device) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocationOptions {
+    /// A power of two, or 0 for the driver's choice.
+    pub alignment: usize,
+    /// Lifts the limit of `maxMemAllocSize`.
+    pub relaxed: bool,
+    /// The ways in which device memory can be exported, if any.
+    pub export: ze_external_memory_type_flags_t,
+}
+
+/// The call that ends an [`Allocation`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Release {
+    Nothing,
+    Free,
+    CloseIpc,
+    Unimport,
+}
+
+/// A range that the driver knows.
+pub struct Allocation {
+    start: Address,
+    size: usize,
+    /// Whether it is host memory that the driver allocated for us.
+    writable: bool,
+    release: Release,
+    context: Arc<Context>,
+}
+
+impl Allocation {
+    pub(crate) fn wrap(context: &Arc<Context>, start: *mut c_void, size: usize, release: Release) -> Self {
+        // SAFETY: the range stays valid until the result is dropped, and queues retire what they use.
+        let start = unsafe { Address::new(start) };
+        Self { start, size, writable: false, release, context: context.clone() }
+    }
+
+    pub fn new(
+        context: &Arc<Context>,
+        place: Place,
+        size: usize,
+        options: AllocationOptions,
+    ) -> Result<Self> {
+        let relaxed = ze_relaxed_allocation_limits_exp_desc_t {
+            flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+            ..Descriptor::new()
+        };
+        let mut next = if options.relaxed { ptr::from_ref(&relaxed).cast() } else { ptr::null() };
+        let export =
+            ze_external_memory_export_desc_t { pNext: next, flags: options.export, ..Descriptor::new() };
+        if options.export != 0 {
+            next = ptr::from_ref(&export).cast();
+        }
+        // SAFETY: the chain is made of locals.
+        let mut allocation = unsafe { Self::with_chain(context, place, size, options.alignment, next) }?;
+        allocation.writable = place.kind == MemoryKind::Host;
+        Ok(allocation)
+    }
+
+    /// # Safety
+    /// `next` is null, or a chain that extends the descriptor of `place`.
+    pub(crate) unsafe fn with_chain(
+        context: &Arc<Context>,
+        place: Place,
+        size: usize,
+        alignment: usize,
+        next: *const c_void,
+    ) -> Result<Self> {
+        let (api, raw) = (context.api(), context.raw());
+        let device = place.device.map_or(ptr::null_mut(), Device::raw);
+        let on_device = ze_device_mem_alloc_desc_t { pNext: next, ..Descriptor::new() };
+        let mut on_host = ze_host_mem_alloc_desc_t::new();
+        let mut start = ptr::null_mut();
+        // SAFETY: the descriptors and the output are locals; the chain is the caller's promise.
+        unsafe {
+            match place.kind {
+                MemoryKind::Host => {
+                    on_host.pNext = next;
+                    call!(api, zeMemAllocHost(raw, &on_host, size, alignment, &mut start))
+                }
+                MemoryKind::Device => {
+                    call!(api, zeMemAllocDevice(raw, &on_device, size, alignment, device, &mut start))
+                }
+                MemoryKind::Shared => {
+                    call!(
+                        api,
+                        zeMemAllocShared(raw, &on_device, &on_host, size, alignment, device, &mut start)
+                    )
+                }
+            }
+        }?;
+        Ok(Self::wrap(context, start, size, Release::Free))
+    }
+
+    /// # Safety
+    /// `start` begins an allocation of `context` that nobody else frees while the result lives.
+    pub unsafe fn adopt(context: &Arc<Context>, start: Address, size: usize, ownership: Ownership) -> Self {
+        let release = if ownership == Ownership::Owned { Release::Free } else { Release::Nothing };
+        Self::wrap(context, start.pointer(), size, release)
+    }
+
+    /// Turns whole pages of the program's own memory into host memory, at the same address.
+    pub fn register(context: &Arc<Context>, start: Address, size: usize, read_only: bool) -> Result<Self> {
+        let system = ze_external_memmap_sysmem_ext_desc_t {
+            pSystemMemory: start.pointer(),
+            size: size as u64,
+            ..Descriptor::new()
+        };
+        let desc = ze_host_mem_alloc_desc_t {
+            pNext: ptr::from_ref(&system).cast(),
+            flags: if read_only { ZE_HOST_MEM_ALLOC_FLAG_MEM_READ_ONLY } else { 0 },
+            ..Descriptor::new()
+        };
+        let mut mapped = ptr::null_mut();
+        // SAFETY: the descriptors and the output are locals, and whoever made `start` vouched for it.
+        unsafe { call!(context.api(), zeMemAllocHost(context.raw(), &desc, size, 0, &mut mapped)) }?;
+        let allocation = Self::wrap(context, mapped, size, Release::Free);
+        if allocation.start != start {
+            return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"mapping system memory in place"));
+        }
+        Ok(allocation)
+    }
+
+    /// Pins the program's own memory, so that copies to and from it need no staging.
+    pub fn import(context: &Arc<Context>, start: Address, size: usize) -> Result<Self> {
+        let (driver, start) = (context.driver, start.pointer());
+        // SAFETY: whoever made `start` vouched for the memory.
+        unsafe { call!(driver.functions, zexDriverImportExternalPointer(driver.raw(), start, size)) }?;
+        Ok(Self::wrap(context, start, size, Release::Unimport))
+    }
+
+    #[inline]
+    pub fn start(&self) -> Address {
+        self.start
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Stores `bytes` at `offset` of host memory from [`Allocation::new`].
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        assert!(self.writable && offset <= self.size && bytes.len() <= self.size - offset);
+        let to = self.start.offset(offset).pointer();
+        // SAFETY: the range lies in host memory of ours, to which no Rust reference ever points.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to.cast(), bytes.len()) };
+    }
+
+    pub fn make_resident(&self, device: &Device) -> Result<()> {
+        let (context, start) = (&self.context, self.start.pointer());
+        // SAFETY: the range is alive.
+        unsafe {
+            call!(context.api(), zeContextMakeMemoryResident(context.raw(), device.raw(), start, self.size))
+        }
+    }
+
+    pub fn evict(&self, device: &Device) -> Result<()> {
+        let (context, start) = (&self.context, self.start.pointer());
+        // SAFETY: the range is alive.
+        unsafe { call!(context.api(), zeContextEvictMemory(context.raw(), device.raw(), start, self.size)) }
+    }
+
+    /// The descriptor of memory that was allocated for export. The driver closes it with the memory.
+    pub fn export(&self, flags: ze_external_memory_type_flags_t) -> Result<RawFd> {
+        let mut export = ze_external_memory_export_fd_t { flags, fd: -1, ..Descriptor::new() };
+        let mut properties =
+            ze_memory_allocation_properties_t { pNext: (&raw mut export).cast(), ..Descriptor::new() };
+        let (api, raw, start) = (self.context.api(), self.context.raw(), self.start.pointer());
+        // SAFETY: the range is alive, and the outputs are locals.
+        unsafe { call!(api, zeMemGetAllocProperties(raw, start, &mut properties, ptr::null_mut())) }?;
+        Ok(export.fd)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let (context, driver, start) = (&self.context, self.context.driver, self.start.pointer());
+        // SAFETY: the range is ours, and is not used again.
+        let _ = unsafe {
+            match self.release {
+                Release::Nothing => Ok(()),
+                Release::Free => call!(context.api(), zeMemFree(context.raw(), start)),
+                Release::CloseIpc => call!(context.api(), zeMemCloseIpcHandle(context.raw(), start)),
+                Release::Unimport => {
+                    call!(driver.functions, zexDriverReleaseImportedPointer(driver.raw(), start))
+                }
+            }
+        };
+    }
+}
+
+impl Context {
+    /// Where the memory at `address` lives, or none if the driver did not allocate it.
+    pub fn place_of(&self, address: Address) -> Result<Option<Place>> {
+        let mut properties = ze_memory_allocation_properties_t::new();
+        let (pointer, mut device) = (address.pointer(), ptr::null_mut());
+        // SAFETY: the outputs are locals, and the address is only looked up.
+        unsafe {
+            call!(self.api(), zeMemGetAllocProperties(self.raw(), pointer, &mut properties, &mut device))
+        }?;
+        let kind = match properties.type_ {
+            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED => return Ok(Some(Place::HOST)),
+            ZE_MEMORY_TYPE_DEVICE => MemoryKind::Device,
+            ZE_MEMORY_TYPE_SHARED => MemoryKind::Shared,
+            _ => return Ok(None),
+        };
+        Ok(Some(Place { kind, device: find_device(self.driver.devices(), device) }))
+    }
+
+    /// The start and size of the driver's allocation around `address`.
+    pub fn range_of(&self, address: Address) -> Result<(Address, usize)> {
+        let (mut start, mut size) = (ptr::null_mut(), 0);
+        // SAFETY: the outputs are locals, and the start is as valid as the address within it.
+        unsafe {
+            call!(self.api(), zeMemGetAddressRange(self.raw(), address.pointer(), &mut start, &mut size))?;
+            Ok((Address::new(start), size))
+        }
+    }
+}
+
+fn find_device(devices: &[&'static Device], raw: ze_device_handle_t) -> Option<&'static Device> {
+    let find = |&device: &&'static Device| {
+        if device.raw() == raw { Some(device) } else { find_device(device.sub_devices(), raw) }
+    };
+    devices.iter().find_map(find)
+}

@@ -1,0 +1,42 @@
+//! The plan for one UR command, which a queue runs at once and a command buffer records.
+
+use std::sync::Arc;
+
+use level_zero::{List, Operation};
+use smallvec::SmallVec;
+
+/// Operations that run one after another on one lane.
+#[derive(Default)]
+pub struct Steps {
+    pub operations: SmallVec<[Operation; 1]>,
+    /// What must live until they have run, such as staging memory.
+    pub keep: Option<Box<dyn Send + Sync>>,
+    /// Migrations that are not needed now, but may be by the time a recording of the steps is run.
+    pub before_replay: Vec<Operation>,
+}
+
+impl Steps {
+    #[inline]
+    pub fn one(operation: Operation) -> Self {
+        Self { operations: SmallVec::from_buf([operation]), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, operation: Operation) {
+        self.operations.push(operation);
+    }
+
+    /// Adds a step that decides what to append only when it is appended.
+    pub fn push_late(
+        &mut self,
+        append: impl Fn(&mut List) -> level_zero::Result<()> + Send + Sync + 'static,
+    ) {
+        let operation = Operation::Late(Arc::new(append));
+        self.keep(operation.clone());
+        self.push(operation);
+    }
+
+    pub fn keep(&mut self, value: impl Send + Sync + 'static) {
+        self.keep = Some(Box::new((self.keep.take(), value)));
+    }
+}

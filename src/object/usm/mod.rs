@@ -1,0 +1,334 @@
+//! A context's unified shared memory.
+//!
+//! [`heap`] keeps the books and [`quarantine`] holds what was freed too lately to be used again. This
+//! file joins them to the driver. Locks are taken in the order peers, heap; the quarantine's is never
+//! held with another.
+
+mod heap;
+pub mod peers;
+mod pool;
+mod quarantine;
+mod report;
+
+use std::sync::Arc;
+
+use level_zero::{Address, Allocation, AllocationOptions, Couriers, ImmediateOptions, List, MemoryKind};
+use level_zero::{Command, Device, Operation, Place, Sync};
+use parking_lot::Mutex;
+use queue::Fence;
+
+pub use self::heap::{Found, Purpose, Request};
+use self::heap::{Heap, Order, Slot};
+use self::pool::DevicePools;
+pub use self::pool::{Pool, PoolOptions};
+use self::quarantine::{Effort, Freed, Quarantine};
+pub use self::report::COUNTERS;
+use super::Steps;
+use crate::config;
+use crate::error::{Result, ensure, error};
+
+/// More than any address space holds, and small enough that no arithmetic on a size overflows.
+const MAX_SIZE: usize = 1 << 56;
+/// From this size on, asking the driver whether a free has passed is cheap beside holding the memory.
+const POLLED_SIZE: usize = 1 << 20;
+
+/// What blocks and pools keep alive.
+struct Shared {
+    native: Arc<level_zero::Context>,
+    /// The distinct root devices of the context. The tiles of a root share its memory.
+    roots: Vec<&'static Device>,
+    heap: Mutex<Heap>,
+}
+
+impl Shared {
+    #[inline]
+    fn release(&self, slot: Slot) {
+        let chunk = self.heap.lock().release(slot);
+        drop(chunk);
+    }
+}
+
+pub struct Usm {
+    shared: Arc<Shared>,
+    quarantine: Quarantine,
+    device_pools: Mutex<Vec<DevicePools>>,
+    /// For work that belongs to no queue.
+    idle_lists: Mutex<Vec<(&'static Device, List)>>,
+    pub couriers: Arc<Couriers>,
+}
+
+/// Memory of the adapter's own. Dropping it frees it at once, so first let its commands run.
+pub struct Block {
+    shared: Arc<Shared>,
+    start: Address,
+}
+
+impl Block {
+    pub fn start(&self) -> Address {
+        self.start
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let slot = self.shared.heap.lock().end(self.start, true);
+        if let Some(slot) = slot {
+            self.shared.release(slot);
+        }
+    }
+}
+
+impl Usm {
+    pub fn new(
+        native: &Arc<level_zero::Context>,
+        devices: impl IntoIterator<Item = &'static Device>,
+    ) -> Self {
+        let mut roots = Vec::new();
+        for root in devices.into_iter().map(Device::root) {
+            if !roots.contains(&root) {
+                roots.push(root);
+            }
+        }
+        let heap = Mutex::new(Heap::new(config::get().usm_limits));
+        let shared = Arc::new(Shared { native: native.clone(), roots, heap });
+        peers::register(&shared);
+        let (quarantine, device_pools, idle_lists) = Default::default();
+        Self { shared, quarantine, device_pools, idle_lists, couriers: Couriers::new(native) }
+    }
+
+    #[inline]
+    pub fn roots(&self) -> &[&'static Device] {
+        &self.shared.roots
+    }
+
+    /// The place in [`roots`](Self::roots) of the one whose memory `device` shares.
+    pub fn root_index(&self, device: &'static Device) -> Option<usize> {
+        let find = |root| self.roots().iter().position(|&own| own == root);
+        find(device.root()).or_else(|| find(device.composite()?))
+    }
+
+    #[inline]
+    pub fn allocate(&self, request: &Request) -> Result<Address> {
+        let size = request.size;
+        ensure!((1..=MAX_SIZE).contains(&size), INVALID_USM_SIZE, "size cannot be {size}");
+        let cached = {
+            let mut heap = self.shared.heap.lock();
+            ensure!(
+                heap.has_room(request),
+                OUT_OF_DEVICE_MEMORY,
+                "{size} more bytes exceed the pool's maximum"
+            );
+            heap.take(request)
+        };
+        match cached {
+            Some(start) => Ok(COUNTERS.hit(start)),
+            None => self.allocate_slowly(request),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(&self, request: &Request) -> Result<Address> {
+        if let Purpose::Stream(Some(queue)) = request.purpose {
+            let key = self.shared.heap.lock().key(request);
+            if let Some(slot) = key.and_then(|key| self.quarantine.reuse(queue, key)) {
+                return Ok(COUNTERS.hit(self.shared.heap.lock().revive(slot, request)));
+            }
+        }
+        self.reclaim(Effort::Poll)?;
+        let order = {
+            let mut heap = self.shared.heap.lock();
+            match heap.take(request) {
+                Some(start) => return Ok(COUNTERS.hit(start)),
+                None => heap.order(request),
+            }
+        };
+        let memory = self.retry_when_full(|| self.new_chunk(request.place, order))?;
+        if order.zeroed {
+            let zeros = Operation::Fill { to: memory.start(), pattern: [0][..].into(), size: memory.size() };
+            self.run_now(request.place.device.unwrap_or(self.roots()[0]), Steps::one(zeros))?;
+        }
+        peers::admit(&self.shared, request.place, memory, |memory| {
+            COUNTERS.miss(self.shared.heap.lock().add(memory, order, request))
+        })
+    }
+
+    fn new_chunk(&self, place: Place, order: Order) -> Result<Allocation> {
+        let Order { size, alignment, .. } = order;
+        let devices = if place.device.is_some() { place.device.as_slice() } else { self.roots() };
+        let relaxed = devices.iter().any(|device| size as u64 > device.properties.maxMemAllocSize);
+        let options = AllocationOptions { alignment, relaxed, ..Default::default() };
+        let memory = match Allocation::new(&self.shared.native, place, size, options) {
+            Err(cause) if cause.code() == level_zero::sys::ZE_RESULT_ERROR_UNSUPPORTED_SIZE => {
+                return Err(error!(INVALID_USM_SIZE, "size {size} is more than the device can hold"));
+            }
+            result => result?,
+        };
+        // Old drivers pass over an alignment that is beyond them.
+        let aligned = memory.start().is_aligned(alignment.max(1));
+        ensure!(aligned, UNSUPPORTED_ALIGNMENT, "the driver cannot align memory to {alignment} bytes");
+        if let Place { kind: MemoryKind::Device, device: Some(device) } = place {
+            // A full device then fails here, and not in some later launch.
+            memory.make_resident(device)?;
+        }
+        Ok(memory)
+    }
+
+    /// Runs `allocate`, and if memory is short gives back every cached chunk and runs it again.
+    pub fn retry_when_full<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
+            Err(error) if error.is_out_of_memory() => {
+                self.reclaim(Effort::Wait)?;
+                for shared in peers::contexts() {
+                    let unused = shared.heap.lock().trim(None, 0);
+                    drop(unused);
+                }
+                allocate()
+            }
+            result => result,
+        }
+    }
+
+    pub fn block(&self, place: Place, size: usize) -> Result<Block> {
+        let start = self.allocate(&Request::new(place, size, Purpose::Adapter))?;
+        Ok(Block { shared: self.shared.clone(), start })
+    }
+
+    /// Host memory that holds `bytes`.
+    pub fn stage(&self, bytes: &[u8]) -> Result<Block> {
+        let block = self.block(Place::HOST, bytes.len())?;
+        self.shared.heap.lock().write(block.start, bytes);
+        Ok(block)
+    }
+
+    /// Takes over an allocation of the program's, which it will then no longer free.
+    pub fn adopt(&self, start: Address) -> Option<Block> {
+        self.shared.heap.lock().hand_over(start).then(|| Block { shared: self.shared.clone(), start })
+    }
+
+    /// Frees the program's block at `start`, for use by others once `fence` has passed.
+    #[inline]
+    pub fn free(&self, start: Address, fence: Fence) -> Result<()> {
+        let mut heap = self.shared.heap.lock();
+        let slot = heap.end(start, false).ok_or_else(|| not_allocated(start))?;
+        if fence.is_empty() {
+            let chunk = heap.release(slot);
+            drop((heap, chunk));
+        } else {
+            drop(heap);
+            self.hold(fence, Freed::Block(slot), true);
+        }
+        Ok(())
+    }
+
+    /// The same without blocking. An in-order `queue` may use the block again at once.
+    pub fn free_in_stream(&self, start: Address, fence: Fence, queue: Option<u64>) -> Result<()> {
+        let slot = self.shared.heap.lock().end(start, false).ok_or_else(|| not_allocated(start))?;
+        let freed = match queue {
+            Some(queue) => Freed::Stream(slot, queue),
+            None => Freed::Block(slot),
+        };
+        self.hold(fence, freed, false);
+        Ok(())
+    }
+
+    /// Fails as [`free`](Self::free) would.
+    pub fn check_free(&self, start: Address) -> Result<()> {
+        let found =
+            self.find(start).flatten().filter(|it| it.start == start && it.purpose != Purpose::Adapter);
+        found.map(drop).ok_or_else(|| not_allocated(start))
+    }
+
+    /// Drops `value`, which holds `size` bytes, once `fence` has passed.
+    pub fn retire(&self, value: impl Send + 'static, size: usize, fence: Fence) {
+        if !fence.is_empty() {
+            self.hold(fence, Freed::Value(Box::new(value), size), true);
+        }
+    }
+
+    /// The memory is freed whatever the driver says here. A queue will report its failure.
+    #[inline(never)]
+    fn hold(&self, fence: Fence, freed: Freed, may_block: bool) {
+        let effort = if may_block && freed.size() >= POLLED_SIZE { Effort::Poll } else { Effort::Known };
+        self.quarantine.push(fence, freed);
+        let _ = self.reclaim(effort);
+        while self.quarantine.is_over_bound(may_block) && self.reclaim_one(Effort::Wait) == Ok(true) {}
+    }
+
+    fn reclaim_one(&self, effort: Effort) -> level_zero::Result<bool> {
+        match self.quarantine.pop(effort)? {
+            Some(Freed::Block(slot) | Freed::Stream(slot, _)) => self.shared.release(slot),
+            Some(Freed::Value(..)) => {}
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Takes what it can out of quarantine, but not what other threads add meanwhile.
+    fn reclaim(&self, effort: Effort) -> level_zero::Result<()> {
+        for _ in 0..self.quarantine.len() {
+            if !self.reclaim_one(effort)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The live block around `address`. The inner none is for memory of ours that is in no live block.
+    pub fn find(&self, address: Address) -> Option<Option<Found>> {
+        self.shared.heap.lock().find(address)
+    }
+
+    /// Where `address` lives, whoever allocated it. None for the program's ordinary memory.
+    pub fn place_of(&self, address: Address) -> Result<Option<Place>> {
+        match self.find(address) {
+            Some(found) => Ok(found.map(|found| found.place)),
+            None => Ok(self.shared.native.place_of(address)?),
+        }
+    }
+
+    /// Refuses a range that begins in a block of ours and runs past its end.
+    pub fn check_range(&self, start: Address, size: usize, name: &str) -> Result<()> {
+        if let Some(Some(block)) = self.find(start) {
+            let room = block.size.saturating_sub(start.distance_from(block.start));
+            ensure!(size <= room, INVALID_SIZE, "{size} bytes do not fit in the {room} that follow {name}");
+        }
+        Ok(())
+    }
+
+    /// For memory that has taken advice, which its next owner would not expect.
+    pub fn forbid_reuse(&self, address: Address) {
+        self.shared.heap.lock().forbid_reuse(address);
+    }
+
+    /// Runs steps that depend on no queue, and waits for them.
+    pub fn run_now(&self, device: &'static Device, steps: Steps) -> Result<()> {
+        if steps.operations.is_empty() {
+            return Ok(());
+        }
+        let idle = {
+            let mut lists = self.idle_lists.lock();
+            lists.iter().position(|list| list.0 == device).map(|index| lists.swap_remove(index).1)
+        };
+        let options = ImmediateOptions { in_order: true, ..Default::default() };
+        let mut list = idle.map_or_else(|| List::immediate(&self.shared.native, device, options), Ok)?;
+        let append = |operation| list.append(Command::Operation(operation), Sync::default());
+        let appended = steps.operations.iter().try_for_each(append);
+        // The steps' memory goes when this returns, so even a failed wait is worth a second try.
+        let finished = list.wait_until_idle().inspect_err(|_| _ = list.wait_until_idle());
+        appended.and(finished)?;
+        self.idle_lists.lock().push((device, list));
+        Ok(())
+    }
+}
+
+#[cold]
+fn not_allocated(start: Address) -> crate::error::Error {
+    error!(INVALID_MEM_OBJECT, "pMem {:p} is not the start of an allocation of this context", start.pointer())
+}
+
+impl Drop for Usm {
+    fn drop(&mut self) {
+        let _ = self.reclaim(Effort::Wait);
+        report::at_end(&self.shared.heap.lock());
+    }
+}

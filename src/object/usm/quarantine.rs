@@ -1,0 +1,115 @@
+//! Freed memory that work in flight may still use.
+//!
+//! Each entry waits behind the fence that was taken when it was freed. Later fences cover earlier ones,
+//! so entries leave from the front. Polling, waiting and dropping can retire commands, which may free
+//! memory in turn: all three happen outside the lock.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use queue::Fence;
+
+use super::heap::{BinKey, Slot};
+
+/// Far more frees than a program gets ahead of its device.
+const MAX_ENTRIES: usize = 16_384;
+/// Memory that the program believes to be free stays small beside that of any GPU.
+const MAX_BYTES: usize = 256 << 20;
+/// How far back a stream-ordered allocation looks, which bounds its cost.
+const STREAM_WINDOW: usize = 64;
+
+pub enum Freed {
+    Block(Slot),
+    /// A block that this in-order queue may use again at once.
+    Stream(Slot, u64),
+    /// Something to drop, and the memory that it holds.
+    Value(#[expect(dead_code, reason = "held to be dropped")] Box<dyn Send>, usize),
+}
+
+impl Freed {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Block(slot) | Self::Stream(slot, _) => slot.size(),
+            Self::Value(_, size) => *size,
+        }
+    }
+}
+
+/// How hard to try for an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Makes no driver call.
+    Known,
+    Poll,
+    Wait,
+}
+
+#[derive(Default)]
+struct Entries {
+    queue: VecDeque<(Fence, Freed)>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Quarantine(Mutex<Entries>);
+
+impl Quarantine {
+    pub fn push(&self, fence: Fence, freed: Freed) {
+        let mut entries = self.0.lock();
+        entries.bytes += freed.size();
+        entries.queue.push_back((fence, freed));
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().queue.len()
+    }
+
+    /// A free that must not block passes `count_bytes = false`: the next allocation that finds the
+    /// device full waits in its place.
+    pub fn is_over_bound(&self, count_bytes: bool) -> bool {
+        let entries = self.0.lock();
+        entries.queue.len() > MAX_ENTRIES || (count_bytes && entries.bytes > MAX_BYTES)
+    }
+
+    /// The oldest entry, if its work has passed.
+    pub fn pop(&self, effort: Effort) -> level_zero::Result<Option<Freed>> {
+        let (fence, freed) = {
+            let mut entries = self.0.lock();
+            if effort == Effort::Known
+                && !entries.queue.front().is_some_and(|entry| entry.0.is_known_passed())
+            {
+                return Ok(None);
+            }
+            let Some(entry) = entries.queue.pop_front() else { return Ok(None) };
+            entries.bytes -= entry.1.size();
+            entry
+        };
+        let passed = match effort {
+            Effort::Known => Ok(true),
+            Effort::Poll => fence.poll(),
+            Effort::Wait => fence.wait().map(|()| true),
+        };
+        // A lost device touches nothing any more.
+        if passed == Ok(true) || passed.is_err_and(|error| error.is_device_lost()) {
+            return Ok(Some(freed));
+        }
+        let mut entries = self.0.lock();
+        entries.bytes += freed.size();
+        entries.queue.push_front((fence, freed));
+        passed.map(|_| None)
+    }
+
+    /// A block of `key` that `queue` itself has freed lately.
+    pub fn reuse(&self, queue: u64, key: BinKey) -> Option<Slot> {
+        let (_fence, freed) = {
+            let mut entries = self.0.lock();
+            let fits = |(_, freed): &(_, Freed)| matches!(freed, Freed::Stream(slot, id) if *id == queue && slot.key == key);
+            let age = entries.queue.iter().rev().take(STREAM_WINDOW).position(fits)?;
+            let index = entries.queue.len() - 1 - age;
+            let entry = entries.queue.remove(index)?;
+            entries.bytes -= entry.1.size();
+            entry
+        };
+        if let Freed::Stream(slot, _) = freed { Some(slot) } else { None }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the user can ask to be told about memory: pool counters and leaks.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use level_zero::Address;
+
+use super::heap::Heap;
+use crate::config;
+use crate::error::warn;
+
+/// The largest leaks are listed, as many as fit on a screen.
+const MAX_LISTED: usize = 32;
+
+pub struct Counters {
+    /// Allocations that a pool served.
+    pub hits: AtomicU64,
+    /// Allocations that went to the driver.
+    pub misses: AtomicU64,
+}
+
+pub static COUNTERS: Counters = Counters { hits: AtomicU64::new(0), misses: AtomicU64::new(0) };
+
+impl Counters {
+    #[inline]
+    pub(super) fn hit(&self, block: Address) -> Address {
+        self.hits.fetch_add(1, Relaxed);
+        block
+    }
+
+    pub(super) fn miss(&self, block: Address) -> Address {
+        self.misses.fetch_add(1, Relaxed);
+        block
+    }
+}
+
+/// Reports on a context that is ending.
+pub(super) fn at_end(heap: &Heap) {
+    if config::get().usm_trace {
+        for (id, pool) in &heap.pools {
+            let (used, reserved) = (pool.used.peak, pool.reserved.peak);
+            warn(&format!("USM pool {id}: at most {used} bytes in use and {reserved} reserved"));
+        }
+    }
+    if config::get().leaks {
+        list_leaks(heap);
+    }
+}
+
+fn list_leaks(heap: &Heap) {
+    let mut leaks: Vec<_> = heap.allocations().collect();
+    if leaks.is_empty() {
+        return;
+    }
+    leaks.sort_by_key(|&(start, size, _)| (Reverse(size), start));
+    let bytes: usize = leaks.iter().map(|leak| leak.1).sum();
+    let mut text = format!("USM that was never freed: {bytes} bytes in {} allocation(s)", leaks.len());
+    for (start, size, kind) in leaks.iter().take(MAX_LISTED) {
+        let kind = format!("{kind:?}").to_lowercase();
+        text += &format!("\n  {size} bytes of {kind} memory at {:p}", start.pointer());
+    }
+    if leaks.len() > MAX_LISTED {
+        text += &format!("\n  and {} more", leaks.len() - MAX_LISTED);
+    }
+    warn(&text);
+}
