@@ -24,7 +24,17 @@ pub trait Object: Send + Sync + Sized {
     #[inline(always)]
     unsafe fn borrow<'a>(raw: *mut Self::Opaque) -> Result<&'a Handle<Self>> {
         // SAFETY: the caller's promise.
-        unsafe { raw.cast::<Handle<Self>>().as_ref() }.ok_or_else(|| null_handle(Self::ARGUMENT))
+        unsafe { Self::optional(raw) }.ok_or_else(|| null_handle(Self::ARGUMENT))
+    }
+
+    /// The same for an argument that may be null.
+    ///
+    /// # Safety
+    /// As for [`borrow`](Self::borrow).
+    #[inline(always)]
+    unsafe fn optional<'a>(raw: *mut Self::Opaque) -> Option<&'a Handle<Self>> {
+        // SAFETY: the caller's promise.
+        unsafe { raw.cast::<Handle<Self>>().as_ref() }
     }
 
     /// Takes over one of the caller's references, as `urXRelease` does.

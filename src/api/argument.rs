@@ -4,10 +4,12 @@ use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::slice;
 
+use level_zero::Address;
 use ur_sys::*;
 
 use crate::abi::{Handle, Object};
 use crate::error::{Result, ensure, null_handle, null_pointer};
+use crate::object::{Context, Device, Target};
 
 /// A required output. Check it before doing the work, and write it last.
 ///
@@ -65,6 +67,27 @@ pub unsafe fn handles<'a, T: Object>(
     let borrow = |&raw| unsafe { T::borrow(raw) }.map_err(|_| null_handle(&format!("an item of {name}")));
     // SAFETY: the caller's promise.
     unsafe { array(pointer, count as usize, name) }?.iter().map(borrow).collect()
+}
+
+/// Memory that commands will touch.
+///
+/// # Safety
+/// `pointer` is null, or stays valid until those commands have run.
+#[inline]
+pub unsafe fn address(pointer: *const c_void, name: &str) -> Result<Address> {
+    // SAFETY: the caller's promise.
+    if pointer.is_null() { Err(null_pointer(name)) } else { Ok(unsafe { Address::new(pointer) }) }
+}
+
+/// A context, and one of its devices.
+///
+/// # Safety
+/// Each handle is null or alive during `'a`.
+#[inline]
+pub unsafe fn target<'a>(hContext: ur_context_handle_t, hDevice: ur_device_handle_t) -> Result<Target<'a>> {
+    // SAFETY: the caller's promise; devices live for ever.
+    let (context, device) = unsafe { (Context::borrow(hContext)?, Device::borrow(hDevice)?) };
+    context.check(device).map(|()| Target { context, device })
 }
 
 /// A native handle of the driver's.

@@ -6,7 +6,9 @@ use ur_sys::*;
 use crate::error::Result;
 use crate::object::Device;
 
-pub const USM_COPY_2D: bool = false;
+pub const USM_COPY_2D: bool = true;
+/// `urEnqueueUSMFill2D` works, but SYCL would call it with a pitch and a width in elements where it takes
+/// bytes. Told this, SYCL uses a kernel of its own.
 pub const USM_FILL_2D: bool = false;
 
 pub fn launch_properties(device: &Device) -> ur_kernel_launch_properties_flags_t {
@@ -27,7 +29,7 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         UR_DEVICE_INFO_PROGRAM_SET_SPECIALIZATION_CONSTANTS => true,
         UR_DEVICE_INFO_MULTI_DEVICE_COMPILE_SUPPORT_EXP => true,
         UR_DEVICE_INFO_DYNAMIC_LINK_SUPPORT_EXP => true,
-        UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT => false,
+        UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT => true,
 
         // Queues and events.
         UR_DEVICE_INFO_DEVICE_WAIT_SUPPORT_EXP => true,
@@ -46,20 +48,22 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => false,
 
         // Memory.
-        UR_DEVICE_INFO_USM_POOL_SUPPORT => false,
-        UR_DEVICE_INFO_ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_USM_CONTEXT_MEMCPY_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_USM_P2P_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_VIRTUAL_MEMORY_SUPPORT => false,
-        UR_DEVICE_INFO_IPC_MEMORY_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => false,
-        UR_DEVICE_INFO_EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_USM_POOL_SUPPORT => true,
+        UR_DEVICE_INFO_ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_USM_CONTEXT_MEMCPY_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => device.native.driver.can_register_memory(),
+        UR_DEVICE_INFO_USM_P2P_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_VIRTUAL_MEMORY_SUPPORT => true,
+        UR_DEVICE_INFO_IPC_MEMORY_SUPPORT_EXP => device.native.driver.can_share_memory(),
+        UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP => device.native.driver.can_share_physical_memory(),
+        UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => device.native.can_export_memory(),
+        UR_DEVICE_INFO_EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => device.native.can_import_memory(),
+        UR_DEVICE_INFO_EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => {
+            device.native.driver.has_external_semaphores()
+        }
 
         // Images.
-        UR_DEVICE_INFO_IMAGE_SUPPORT => false,
+        UR_DEVICE_INFO_IMAGE_SUPPORT => device.native.image_limits()?.maxImageDims1D > 0,
         UR_DEVICE_INFO_IMAGE_ARRAY_SUPPORT_EXP => false,
         UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP => false,
         UR_DEVICE_INFO_BINDLESS_IMAGES_1D_USM_SUPPORT_EXP => false,

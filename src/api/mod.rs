@@ -38,26 +38,49 @@ mod context;
 mod device;
 mod device_info;
 mod enqueue;
+mod enqueue_buffer;
+mod enqueue_usm;
 mod event;
+mod external;
 mod features;
+mod image;
+mod ipc_memory;
 mod kernel;
 mod kernel_argument;
 mod launch;
+mod mem;
+mod peer;
+mod plan;
 mod platform;
 mod program;
 mod queue;
 mod reply;
+mod sampler;
+mod usm;
+mod usm_pool;
+mod virtual_memory;
 
 gather! {
     adapter
     context
     device
     enqueue
+    enqueue_buffer
+    enqueue_usm
     event
+    external
+    image
+    ipc_memory
     kernel
     kernel_argument
     launch
+    mem
+    peer
     platform
     program
     queue
+    sampler
+    usm
+    usm_pool
+    virtual_memory
 }

@@ -28,6 +28,15 @@ impl Reply {
         Ok(Self { size, value, size_out })
     }
 
+    /// For the queries that take no size.
+    ///
+    /// # Safety
+    /// `value` is null or has room for the answer, and `size_out` is null or can be written.
+    pub unsafe fn of_any_size(value: *mut c_void, size_out: *mut usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(if value.is_null() { 0 } else { usize::MAX }, value, size_out) }
+    }
+
     /// Name the type at the call, as in `reply.value::<u32>(..)`: it is the ABI.
     #[inline]
     pub fn value<T: Copy>(self, value: T) -> Result<()> {

@@ -171,14 +171,12 @@ impl Buffer {
     ) -> Result<Self> {
         let usm = &context.usm;
         let place = usm.place_of(start)?.ok_or_else(|| error!(INVALID_VALUE, "hNativeMem is not USM"))?;
-        let ours = usm.find(start).flatten();
-        let (first, size) =
-            ours.map_or_else(|| context.native.range_of(start), |it| Ok((it.start, it.size)))?;
+        let (first, size) = usm.range_of(start)?;
         ensure!(first == start, INVALID_VALUE, "hNativeMem is not the start of an allocation");
         let holder = place.device.filter(|_| place.kind == MemoryKind::Device);
         let known = holder.is_none_or(|device| usm.root_index(device).is_some());
         ensure!(known, INVALID_CONTEXT, "hNativeMem is on a device that is not in hContext");
-        let span = match (ownership, ours) {
+        let span = match (ownership, usm.find(start)) {
             (Ownership::Borrowed, _) => Span::borrowed(start),
             (Ownership::Owned, Some(_)) => Span::owned(start, usm.adopt(start)),
             (Ownership::Owned, None) => Span::owned(start, adopt(size)),

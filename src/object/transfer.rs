@@ -2,7 +2,7 @@
 
 use level_zero::{Address, Device, MemoryKind, Operation, Place, Region};
 
-use super::{Steps, Usm};
+use super::{Steps, Target, Usm};
 use crate::error::{Result, error};
 
 /// A long staged copy goes in pieces of this size, each of which takes milliseconds.
@@ -85,6 +85,22 @@ pub fn split(to: Rect, from: Rect, extent: Extent, push: &mut impl FnMut(Operati
 pub struct Planner<'a> {
     pub usm: &'a Usm,
     pub device: &'static Device,
+}
+
+impl<'a> Target<'a> {
+    #[inline]
+    pub fn planner(self) -> Planner<'a> {
+        Planner { usm: &self.context.usm, device: self.device.native }
+    }
+}
+
+impl Usm {
+    /// A copy that belongs to no queue, and has run when this returns.
+    pub fn copy_now(&self, to: Address, from: Address, size: usize) -> Result<()> {
+        let planner = Planner { usm: self, device: self.roots()[0] };
+        let device = planner.owner(to)?.or(planner.owner(from)?).unwrap_or(planner.device);
+        self.run_now(device, Planner { device, ..planner }.copy(to, from, size)?)
+    }
 }
 
 impl Planner<'_> {

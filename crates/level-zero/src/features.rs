@@ -41,7 +41,15 @@ impl Driver {
 }
 
 impl Device {
-    pub fn external_memory(&self) -> Result<ze_device_external_memory_properties_t> {
+    pub fn can_import_memory(&self) -> bool {
+        self.external_memory().is_ok_and(|types| types.memoryAllocationImportTypes != 0)
+    }
+
+    pub fn can_export_memory(&self) -> bool {
+        self.external_memory().is_ok_and(|types| types.memoryAllocationExportTypes != 0)
+    }
+
+    fn external_memory(&self) -> Result<ze_device_external_memory_properties_t> {
         let mut properties = ze_device_external_memory_properties_t::new();
         // SAFETY: the output is a local.
         unsafe { call!(self.driver.api, zeDeviceGetExternalMemoryProperties(self.raw(), &mut properties)) }?;

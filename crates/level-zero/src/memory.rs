@@ -8,7 +8,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
-use crate::{Address, Context, Device, Error, Ownership, Result};
+use crate::{Address, Context, Device, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MemoryKind {
@@ -30,6 +30,10 @@ impl Place {
     pub fn on(device: &'static Device) -> Self {
         Self { kind: MemoryKind::Device, device: Some(device) }
     }
+
+    pub fn shared_with(device: &'static Device) -> Self {
+        Self { kind: MemoryKind::Shared, device: Some(device) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +49,6 @@ pub struct AllocationOptions {
 /// The call that ends an [`Allocation`].
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Release {
-    Nothing,
     Free,
     CloseIpc,
     Unimport,
@@ -126,10 +129,9 @@ impl Allocation {
     }
 
     /// # Safety
-    /// `start` begins an allocation of `context` that nobody else frees while the result lives.
-    pub unsafe fn adopt(context: &Arc<Context>, start: Address, size: usize, ownership: Ownership) -> Self {
-        let release = if ownership == Ownership::Owned { Release::Free } else { Release::Nothing };
-        Self::wrap(context, start.pointer(), size, release)
+    /// `start` begins an allocation of `context` that nobody else will free.
+    pub unsafe fn adopt(context: &Arc<Context>, start: Address, size: usize) -> Self {
+        Self::wrap(context, start.pointer(), size, Release::Free)
     }
 
     /// Turns whole pages of the program's own memory into host memory, at the same address.
@@ -211,7 +213,6 @@ impl Drop for Allocation {
         // SAFETY: the range is ours, and is not used again.
         let _ = unsafe {
             match self.release {
-                Release::Nothing => Ok(()),
                 Release::Free => call!(context.api(), zeMemFree(context.raw(), start)),
                 Release::CloseIpc => call!(context.api(), zeMemCloseIpcHandle(context.raw(), start)),
                 Release::Unimport => {

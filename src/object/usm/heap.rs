@@ -129,6 +129,10 @@ impl Gauge {
         self.now += bytes;
         self.peak = self.peak.max(self.now);
     }
+
+    pub fn reset_peak(&mut self, bytes: usize) {
+        self.peak = bytes.max(self.now);
+    }
 }
 
 #[derive(Default)]
@@ -163,8 +167,6 @@ pub struct Found {
     pub place: Place,
     pub purpose: Purpose,
     pub pool_handle: usize,
-    /// The driver's allocation around it.
-    pub chunk: (Address, usize),
 }
 
 pub struct Heap {
@@ -372,7 +374,6 @@ impl Heap {
             place: key.place,
             purpose,
             pool_handle: self.pools[key.pool].handle,
-            chunk: (memory.start(), memory.size()),
         }))
     }
 

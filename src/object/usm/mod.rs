@@ -4,6 +4,7 @@
 //! file joins them to the driver. Locks are taken in the order peers, heap; the quarantine's is never
 //! held with another.
 
+mod foreign;
 mod heap;
 pub mod peers;
 mod pool;
@@ -17,6 +18,8 @@ use level_zero::{Command, Device, Operation, Place, Sync};
 use parking_lot::Mutex;
 use queue::Fence;
 
+use self::foreign::Foreign;
+pub use self::foreign::Role;
 pub use self::heap::{Found, Purpose, Request};
 use self::heap::{Heap, Order, Slot};
 use self::pool::DevicePools;
@@ -55,6 +58,7 @@ pub struct Usm {
     /// For work that belongs to no queue.
     idle_lists: Mutex<Vec<(&'static Device, List)>>,
     pub couriers: Arc<Couriers>,
+    pub foreign: Foreign,
 }
 
 /// Memory of the adapter's own. Dropping it frees it at once, so first let its commands run.
@@ -92,8 +96,8 @@ impl Usm {
         let heap = Mutex::new(Heap::new(config::get().usm_limits));
         let shared = Arc::new(Shared { native: native.clone(), roots, heap });
         peers::register(&shared);
-        let (quarantine, device_pools, idle_lists) = Default::default();
-        Self { shared, quarantine, device_pools, idle_lists, couriers: Couriers::new(native) }
+        let (quarantine, device_pools, idle_lists, foreign) = Default::default();
+        Self { shared, quarantine, device_pools, idle_lists, foreign, couriers: Couriers::new(native) }
     }
 
     #[inline]
@@ -283,6 +287,14 @@ impl Usm {
         match self.find(address) {
             Some(found) => Ok(found.map(|found| found.place)),
             None => Ok(self.shared.native.place_of(address)?),
+        }
+    }
+
+    /// The start and size of the allocation around `address`, which is USM.
+    pub fn range_of(&self, address: Address) -> Result<(Address, usize)> {
+        match self.find(address).flatten() {
+            Some(block) => Ok((block.start, block.size)),
+            None => Ok(self.shared.native.range_of(address)?),
         }
     }
 
