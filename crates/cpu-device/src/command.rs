@@ -188,7 +188,7 @@ impl Action {
             }
             // SAFETY: by this function's contract.
             Self::Call { function, data } => unsafe { function(*data as *mut c_void) },
-            Self::Reset(event) => event.clear(),
+            Self::Reset(event) => event.cell().into_iter().for_each(|cell| cell.set(0)),
             // SAFETY: by this function's contract.
             Self::WriteClock { to } => unsafe {
                 (*to as *mut u64).write_unaligned(clock::as_global(clock::ticks()));

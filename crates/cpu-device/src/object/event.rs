@@ -210,11 +210,9 @@ impl Event {
         }
     }
 
-    /// Executes an appended reset.
-    pub fn clear(&self) {
-        if let Kind::Flag(flag) = &self.kind {
-            flag.cell.set(0);
-        }
+    /// The cell of a pool event.
+    pub fn cell(&self) -> Option<&Arc<Cell>> {
+        if let Kind::Flag(flag) = &self.kind { Some(&flag.cell) } else { None }
     }
 
     /// Whether a command on `card` may ignore it in a wait list without anything to report.

@@ -120,3 +120,21 @@ fn the_device_works_under_the_loaders_layers_and_with_wrapped_handles() {
         assert_eq!(data.get(), [3]);
     });
 }
+
+#[test]
+fn in_no_op_mode_a_list_that_resets_its_own_events_replays_as_one_command() {
+    device().noop().check(|rig| {
+        let (list, regular, kernel) = (rig.list(), rig.regular(), rig.kernel("in_fours"));
+        for event in (0..50).map(|_| rig.flag()) {
+            regular.launch(kernel, event, &[]).launch(kernel, NO_EVENT, &[event]);
+            ok!(zeCommandListAppendEventReset(regular.0, event));
+        }
+        let held = Control.hold();
+        list.run(regular.close(), NO_EVENT);
+        // The list itself, and what comes before and after every submission.
+        assert_eq!(Control.counter("pending"), 3);
+        drop(held);
+        list.run(regular, NO_EVENT);
+        assert_eq!(executed(), [200, 0, 0]);
+    });
+}

@@ -1,5 +1,6 @@
 //! Command lists, immediate and regular, and the command queues that run regular ones.
 
+mod digest;
 mod mutable;
 
 use std::sync::Arc;
@@ -116,7 +117,7 @@ impl Queue {
             if commands.len() > 1 {
                 commands.push(Arc::new(Command::new(self.engine.card, Order::STRICT)));
             }
-            commands.extend(recording.commands.iter().cloned());
+            commands.extend_from_slice(recording.runnable());
             counters.push(recording.counter.clone());
         }
         counters.iter().for_each(|counter| counter.set(0));
@@ -130,8 +131,16 @@ struct Recording {
     commands: Vec<Arc<Command>>,
     mutables: Vec<mutable::Mutable>,
     closed: bool,
+    /// Runs in place of the commands, in no-op mode.
+    digest: Option<Arc<Command>>,
     /// What its counter-based events refer to. Each submission sets it back to 0.
     counter: Arc<Cell>,
+}
+
+impl Recording {
+    fn runnable(&self) -> &[Arc<Command>] {
+        self.digest.as_ref().map_or(&self.commands, std::slice::from_ref)
+    }
 }
 
 pub enum Mode {
@@ -190,6 +199,9 @@ impl List {
         let mut recording = self.recording();
         recording.check_mutations()?;
         recording.closed = self.queue().is_err();
+        if CONFIG.noop && recording.digest.is_none() {
+            recording.digest = digest::digest(&recording.commands);
+        }
         Ok(())
     }
 
@@ -216,7 +228,7 @@ impl List {
             return Rule::ListNotClosed.refuse(INVALID, "a regular list was submitted without being closed");
         }
         recording
-            .commands
+            .runnable()
             .iter()
             .flat_map(|command| command.usages())
             .try_for_each(|usage| usage.expect_alive())?;
@@ -272,6 +284,7 @@ impl List {
             && marks.is_empty()
         {
             tally[work as usize] += 1;
+            recording.digest = None;
             return Ok(());
         }
         self.append(Order::FREE, events, |command| {
@@ -292,6 +305,7 @@ impl List {
         if recording.closed {
             return Rule::ListClosed.refuse(INVALID, "a command was appended to a closed list");
         }
+        recording.digest = None;
         let mut command = self.command(order);
         describe(&mut command)?;
         command.usages().try_for_each(|usage| usage.expect_alive())?;

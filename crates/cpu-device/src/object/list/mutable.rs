@@ -11,6 +11,7 @@ use crate::config::CONFIG;
 use crate::object::event::Kind;
 use crate::object::kernel::{Argument, Kernel, Launch};
 use crate::referee::Rule;
+use crate::schedule::Point;
 
 /// What an id stands for. Its number is its place in the recording, from 1.
 pub(super) struct Mutable {
@@ -103,10 +104,10 @@ impl List {
         &self,
         id: u64,
         aspect: ze_mutable_command_exp_flags_t,
-        change: impl FnOnce(&mut Mutable, &mut Command, crate::schedule::Point) -> Result,
+        change: impl FnOnce(&mut Mutable, &mut Command, Point) -> Result,
     ) -> Result {
         self.usage.expect_idle("updated");
-        let Recording { mutables, commands, closed, counter } = &mut *self.recording();
+        let Recording { mutables, commands, closed, counter, digest } = &mut *self.recording();
         let mutable = (id as usize).checked_sub(1).and_then(|index| mutables.get_mut(index));
         let Some((index, mutable)) =
             mutable.and_then(|mutable| Some((mutable.launch.as_ref()?.index, mutable)))
@@ -119,6 +120,10 @@ impl List {
         }
         change(mutable, Arc::make_mut(&mut commands[index]), counter.at(index as u64 + 1))?;
         mutable.owed &= !aspect;
+        if aspect & (ZE_MUTABLE_COMMAND_EXP_FLAG_SIGNAL_EVENT | ZE_MUTABLE_COMMAND_EXP_FLAG_WAIT_EVENTS) != 0
+        {
+            *digest = None;
+        }
         (mutable.changed, *closed) = (true, false);
         Ok(())
     }
