@@ -23,6 +23,7 @@ pub fn answer(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> 
     let name = renumber(name, abi::release());
     match features::supported(device, name)? {
         Some(supported) => reply.flag(supported),
+        None if name == ur_layout::ZEAL_DEVICE_INFO_FAST_PATHS => reply.string(features::fast_paths(device)),
         None => identity(device, name, reply),
     }
 }

@@ -22,6 +22,20 @@ pub fn command_buffer_updates(_device: &Device) -> ur_device_command_buffer_upda
     0
 }
 
+/// The answer to [`ur_layout::ZEAL_DEVICE_INFO_FAST_PATHS`].
+pub fn fast_paths(device: &Device) -> String {
+    let config = crate::config::get();
+    let own = [
+        ("barrier and wait elision", config.elide.then_some(()).ok_or("ZEAL_ELIDE is off")),
+        ("USM pooling", (!config.disable_usm_pooling).then_some(()).ok_or("the USM allocator is disabled")),
+    ];
+    let line = |(name, state)| match state {
+        Ok(()) => format!("{name}\n"),
+        Err(reason) => format!("{name}\t{reason}\n"),
+    };
+    device.native.capabilities.named().into_iter().chain(own).map(line).collect()
+}
+
 /// None if `name` does not ask about a feature.
 pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>> {
     Ok(Some(match name {

@@ -5,6 +5,10 @@ mod slots;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+/// A device query of zeal's own, far above UR's, for `zeal info`. The answer is text with a line for each
+/// fast path: its name and, if it is off, a tab and the reason.
+pub const ZEAL_DEVICE_INFO_FAST_PATHS: u32 = u32::from_be_bytes(*b"zeal");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Release {
     V2025_3,
