@@ -39,12 +39,13 @@ pub fn mock_xe() -> &'static Path {
     PATH.get_or_init(|| build("crates/mock-xe", "libmock_xe.so"))
 }
 
-/// The `zeal` command, with both libraries beside it.
+/// The `zeal` command, with its libraries beside it.
 pub fn cli() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
     PATH.get_or_init(|| {
         adapter();
         cpu_device();
+        build("crates/xpti-subscriber", "libzeal_xpti.so");
         build("crates/cli", "zeal")
     })
 }
@@ -54,6 +55,16 @@ pub fn scratch(name: &str) -> PathBuf {
     let folder = profile_folder().join("test-support").join(name);
     fs::create_dir_all(&folder).expect("target/ is writable");
     folder
+}
+
+/// Writes an executable file. Another process does so, because a child that another thread is just
+/// starting would hold this one's descriptor, and the file could not be run meanwhile.
+pub fn write_program(path: &Path, contents: &[u8]) {
+    let staged = path.with_extension("staged");
+    fs::write(&staged, contents).expect("target/ is writable");
+    let installed = Command::new("install").arg(&staged).arg(path).status();
+    assert!(installed.is_ok_and(|status| status.success()), "cannot write {}", path.display());
+    fs::remove_file(staged).expect("target/ is writable");
 }
 
 /// The running test or benchmark. On Intel's driver, the kernel would name the dynamic linker instead.

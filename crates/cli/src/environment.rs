@@ -1,0 +1,97 @@
+//! Changes to the environment, which `run` applies and `env` prints.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// A variable that is set to something.
+pub fn inherited(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The same, as text.
+pub fn inherited_text(name: &str) -> Option<String> {
+    inherited(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// The entries of a comma-separated variable, less those whose file name begins with `stem`.
+pub fn inherited_list_without(name: &str, stem: &str) -> Vec<OsString> {
+    let list = inherited(name).unwrap_or_default();
+    let entries = list.as_bytes().split(|&byte| byte == b',').filter(|entry| !entry.is_empty());
+    let is_other = |entry: &&OsStr| {
+        !Path::new(entry).file_name().is_some_and(|file| file.as_bytes().starts_with(stem.as_bytes()))
+    };
+    entries.map(OsStr::from_bytes).filter(is_other).map(OsStr::to_owned).collect()
+}
+
+/// A path for one of Intel's comma-separated lists, which have no way to escape a comma.
+pub fn list_entry(path: &Path) -> Result<OsString> {
+    if path.as_os_str().as_bytes().contains(&b',') {
+        return Err(Error::new(
+            format!("Intel's loaders cannot be given a path with a comma in it: {path:?}"),
+            "Move zeal to a folder that has none.",
+        ));
+    }
+    Ok(path.into())
+}
+
+/// Values by name. `None` removes a variable.
+#[derive(Default)]
+pub struct Environment(BTreeMap<&'static str, Option<OsString>>);
+
+impl Environment {
+    pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.0.insert(name, Some(value.into()));
+    }
+
+    /// Keeps a value that the user set.
+    pub fn set_default(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.set(name, inherited(name).unwrap_or_else(|| value.into()));
+    }
+
+    /// Sets a comma-separated list, or removes the variable if the list is empty.
+    pub fn set_list(&mut self, name: &'static str, entries: impl IntoIterator<Item = OsString>) {
+        let mut distinct = Vec::new();
+        for entry in entries {
+            if !distinct.contains(&entry) {
+                distinct.push(entry);
+            }
+        }
+        if !distinct.is_empty() {
+            self.set(name, distinct.join(OsStr::new(",")));
+        } else if env::var_os(name).is_some() {
+            self.0.insert(name, None);
+        }
+    }
+
+    /// Changes this process's environment. No library that starts threads may have been loaded yet.
+    pub fn apply(&self) {
+        for (name, value) in &self.0 {
+            // SAFETY: the process has one thread.
+            unsafe {
+                match value {
+                    Some(value) => env::set_var(name, value),
+                    None => env::remove_var(name),
+                }
+            }
+        }
+    }
+
+    /// Lines for a POSIX shell. They are bytes because paths need not be UTF-8.
+    pub fn to_shell(&self) -> Vec<u8> {
+        let line = |(name, value): (&&str, &Option<OsString>)| match value {
+            Some(value) => [format!("export {name}=").as_bytes(), &quoted(value), b"\n"].concat(),
+            None => format!("unset {name}\n").into_bytes(),
+        };
+        self.0.iter().flat_map(line).collect()
+    }
+}
+
+fn quoted(value: &OsStr) -> Vec<u8> {
+    let pieces: Vec<&[u8]> = value.as_bytes().split(|&byte| byte == b'\'').collect();
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}

@@ -1,0 +1,130 @@
+//! `zeal info`: gathers one report, and prints it as JSON or as text.
+
+mod adapter;
+mod properties;
+mod text;
+
+use std::path::Path;
+
+use level_zero::{Driver, loader};
+use serde_json::{Value, json};
+use ur_layout::Release;
+
+use crate::arguments::{Device, InfoRequest};
+use crate::environment::{Environment, inherited};
+use crate::error::{Error, Result};
+use crate::installation::Installation;
+use crate::plan::Stack;
+use crate::search::{Places, Runtime};
+use crate::visibility::{self, Candidate};
+use adapter::Properties;
+
+/// Prints as much as can be found out, even if there is then an error.
+pub fn show(request: &InfoRequest) -> Result<()> {
+    let mut report = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "ur_releases": Release::ALL.map(Release::name),
+        "platforms": [],
+    });
+    let outcome = gather(request.device, &mut report);
+    report["error"] = outcome.as_ref().err().map(describe_error).into();
+    let output = if request.json { format!("{report:#}\n") } else { text::render(&report, request.verbose) };
+    crate::print(output.as_bytes()).and(outcome)
+}
+
+fn gather(wanted: Device, report: &mut Value) -> Result<()> {
+    let places = Places::new(None);
+    let runtime = places.runtime();
+    report["sycl_runtime"] = runtime.as_ref().map(describe_runtime).into();
+    let installation = Installation::find()?;
+    let file = installation.adapter();
+    report["adapter"] = json!({ "path": file.to_string_lossy() });
+
+    let Stack { mut environment, device, no_gpu } = Stack::new(&installation, &places, wanted)?;
+    report["no_gpu"] = no_gpu.as_ref().map(describe_error).into();
+    stand_in_for_runtime(&mut environment, &places, device);
+    environment.apply();
+
+    // The adapter goes first, as it does in a program: it may set variables before Level Zero starts.
+    let surveyed = adapter::survey(&file);
+    // An adapter with no device gives no reason, so Level Zero is asked for it.
+    let drivers = Driver::all();
+    let version = loader::version().map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
+    report["loader"] =
+        loader::path().map(|path| json!({ "path": path.to_string_lossy(), "version": version })).into();
+    drivers.map_err(|cause| Error::new(cause, advice(device)))?;
+    let adapter =
+        surveyed.map_err(|cause| Error::new(format!("cannot use the adapter: {cause}"), advice(device)))?;
+    if adapter.platforms.iter().all(|platform| platform.devices.is_empty()) {
+        return Err(Error::new("the adapter found no device", advice(device)));
+    }
+
+    report["adapter"]["properties"] = adapter.properties.into();
+    let library = runtime.as_ref().map(|runtime| runtime.library.as_path());
+    report["platforms"] = describe_platforms(adapter.platforms, library);
+    Ok(())
+}
+
+/// What a SYCL runtime in the process would have brought, or would have needed.
+fn stand_in_for_runtime(environment: &mut Environment, places: &Places, device: Device) {
+    if let Some(opencl) = places.opencl().filter(|_| device == Device::Cpu) {
+        environment.set_default("OCL_ICD_FILENAMES", opencl);
+    }
+    // It describes the program's loader, and here this command is the loader.
+    if inherited("ZEAL_UR_RELEASE").is_some() {
+        environment.set("ZEAL_UR_RELEASE", "");
+    }
+}
+
+fn advice(device: Device) -> &'static str {
+    match device {
+        Device::Cpu => {
+            "The CPU device needs Intel's OpenCL CPU runtime (`pip install intel-opencl-rt`, or conda-forge's\n\
+             intel-opencl-rt) and a Level Zero loader from 1.21.2 on."
+        }
+        _ => "Update the Level Zero loader and Intel's driver. UR_LOG_LEVEL_ZERO=level:debug shows more.",
+    }
+}
+
+fn describe_error(error: &Error) -> Value {
+    json!({ "problem": error.problem, "advice": error.advice })
+}
+
+fn describe_runtime(Runtime { library, release }: &Runtime) -> Value {
+    let layout = release.as_ref().and_then(|release| release.parse().ok()).map(Release::name);
+    json!({ "path": library.to_string_lossy(), "version": release, "ur_release": layout })
+}
+
+fn describe_platforms(platforms: Vec<adapter::Platform>, runtime: Option<&Path>) -> Value {
+    let mut indices = 0..;
+    let describe = |adapter::Platform { properties: platform, devices }| {
+        let devices = devices.into_iter().zip(&mut indices).map(|(device, index): (adapter::Device, _)| {
+            json!({
+                "index": index,
+                "fast_paths": device.fast_paths.lines().map(fast_path).collect::<Value>(),
+                "hidden_by": visibility::hidden_by(&candidate(index, &platform, &device.properties), runtime),
+                "properties": device.properties,
+            })
+        });
+        json!({ "devices": devices.collect::<Value>(), "properties": platform })
+    };
+    platforms.into_iter().map(describe).collect()
+}
+
+fn fast_path(line: &str) -> Value {
+    let (name, reason) = line.split_once('\t').map_or((line, None), |(name, reason)| (name, Some(reason)));
+    json!({ "name": name, "on": reason.is_none(), "reason": reason })
+}
+
+fn candidate<'a>(index: usize, platform: &'a Properties, device: &'a Properties) -> Candidate<'a> {
+    let text = |properties: &'a Properties, name| properties[name].as_str().unwrap_or_default();
+    Candidate {
+        index,
+        kind: text(device, "type"),
+        vendor_id: device["vendor_id"].as_u64().unwrap_or_default(),
+        name: text(device, "name"),
+        driver_version: text(device, "driver_version"),
+        platform_name: text(platform, "name"),
+        platform_version: text(platform, "version"),
+    }
+}
