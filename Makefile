@@ -1,7 +1,30 @@
-.PHONY: build test test-loom test-intel test-gpu bench
+.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu bench
+
+# Exported, so that the shell needs no quoting of it.
+export PREFIX ?= $(HOME)/.local
+release = $${CARGO_TARGET_DIR:-target}/release
 
 build:
 	cargo build --release --workspace
+
+# A loader is fetched only where the machine has none.
+demo: target/examples/conjugate_gradient build
+	@"$(release)/zeal" env --device cpu >/dev/null 2>&1 || scripts/toolchain loader >/dev/null
+	"$(release)/zeal" run --stats -- $<
+
+target/examples/%: examples/%.cpp
+	@mkdir -p $(@D)
+	sycl=$$(scripts/toolchain sycl) && "$$sycl/bin/icpx" -fsycl -O2 $< -Wl,-rpath,"$$sycl/lib" -o $@
+
+install: build
+	scripts/install install "$$PREFIX" "$(release)"
+
+uninstall:
+	scripts/install uninstall "$$PREFIX"
+
+# For the oldest glibc that Intel's own wheels run on.
+wheel:
+	python3 -m pip wheel --verbose --no-deps --wheel-dir dist --config-settings glibc=2.28 .
 
 # Every test, and then the tests of the adapter on each configuration of the CPU device.
 test: test-loom
@@ -19,6 +42,10 @@ test-intel:
 # On this machine's own driver and Intel GPU.
 test-gpu:
 	scripts/test-matrix gpu
+
+# Both pip routes and `make install`, outside the checkout.
+test-packages:
+	scripts/test-packages
 
 # Prints the whole table, and writes it and the chart to docs/. Needs valgrind.
 bench:
