@@ -248,7 +248,8 @@ impl Test {
         if setup.bed != Bed::Cpu {
             setup.variables.splice(0..0, LOADER_CHECKS.map(|name| (name.to_owned(), Some("1".into()))));
         }
-        self.applies().then(|| setup.command(program))
+        let tool = env::var("ZEAL_TEST_UNDER").unwrap_or_default();
+        self.applies().then(|| setup.command_under(&tool.split_whitespace().collect::<Vec<_>>(), program))
     }
 
     fn applies(&self) -> bool {
