@@ -34,6 +34,7 @@ rules! {
     UsedAfterDestroy = "used-after-destroy",
     DestroyedTooEarly = "destroyed-too-early",
     ArgumentUnset = "argument-unset",
+    IndirectAccess = "indirect-access",
     GroupSize = "group-size",
     LocalMemory = "local-memory",
     FillPattern = "fill-pattern",

@@ -59,7 +59,7 @@ pub fn zeCommandListGetDeviceHandle(list: Handle<List>, device: &mut ze_device_h
 }
 
 pub fn zeCommandListGetContextHandle(list: Handle<List>, context: &mut ze_context_handle_t) -> Result {
-    give(context, list.engine().context as _)
+    give(context, list.engine().context.1 as _)
 }
 
 pub fn zeCommandListGetOrdinal(list: Handle<List>, ordinal: &mut u32) -> Result {

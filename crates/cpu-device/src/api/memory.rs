@@ -169,12 +169,23 @@ pub fn zeContextMakeMemoryResident(
     _size: usize,
 ) -> Result {
     require(memory::is_known(address), INVALID)?;
-    memory::find(address).map_or(Ok(()), |found| found.check_reachable(device.card.index))?;
+    if let Some(allocation) = memory::find(address) {
+        allocation.check_reachable(device.card.index)?;
+        allocation.resident.fetch_or(1 << device.card.index, Relaxed);
+    }
     device.card.residency_calls.fetch_add(1, Relaxed);
     Ok(())
 }
 
-pub fn zeContextEvictMemory(_: Handle<Context>, _: Handle<Device>, address: usize, _size: usize) -> Result {
+pub fn zeContextEvictMemory(
+    _: Handle<Context>,
+    device: Handle<Device>,
+    address: usize,
+    _size: usize,
+) -> Result {
+    if let Some(allocation) = memory::find(address) {
+        allocation.resident.fetch_and(!(1 << device.card.index), Relaxed);
+    }
     require(memory::is_known(address), INVALID)
 }
 

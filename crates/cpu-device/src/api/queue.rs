@@ -15,7 +15,8 @@ object!(Fence, _ze_fence_handle_t, Fence);
 
 pub(super) fn engine(context: &Handle<Context>, device: &Device, ordinal: u32, index: u32) -> Result<Engine> {
     require(index < device.engines(ordinal), INVALID)?;
-    Ok(Engine { context: context.raw() as usize, device: device.handle(), card: device.card.index, ordinal })
+    let context = (Arc::downgrade(&context.share()), context.raw() as usize);
+    Ok(Engine { context, device: device.handle(), card: device.card.index, ordinal })
 }
 
 pub(super) fn queue(

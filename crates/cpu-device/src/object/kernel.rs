@@ -190,6 +190,7 @@ impl Launch {
             match argument {
                 Argument::Local(size) => local = local.saturating_add(*size),
                 Argument::Pointer(_, Some(allocation)) => allocation.check_reachable(card)?,
+                Argument::Bytes(bytes) => self.check_pointers_in(bytes, card),
                 Argument::Unset => {
                     let detail = format!("{name:?} was launched without argument {index}");
                     return Rule::ArgumentUnset.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
@@ -203,6 +204,18 @@ impl Launch {
             return Rule::LocalMemory.refuse(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, detail);
         }
         Ok(())
+    }
+
+    /// Reports a pointer inside a structure to memory that a GPU would not have in place.
+    fn check_pointers_in(&self, bytes: &[u8], card: u32) {
+        let indirect = self.kernel.indirect_access.load(Relaxed);
+        let is_argument = |found: &Allocation| self.usages().any(|usage| Arc::ptr_eq(usage, &found.usage));
+        let mut pointed_to = bytes.chunks_exact(size_of::<usize>()).map(address).filter_map(memory::find);
+        if pointed_to.any(|found| !found.is_resident_for(card, indirect) && !is_argument(&found)) {
+            let name = &self.kernel.name;
+            Rule::IndirectAccess
+                .report(format_args!("{name:?} gets a pointer inside a value, without the flag for it"));
+        }
     }
 
     /// # Safety

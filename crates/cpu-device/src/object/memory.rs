@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use level_zero_sys::*;
 use parking_lot::RwLock;
@@ -26,6 +26,8 @@ pub struct Allocation {
     pub source: Option<Source>,
     /// Whether it is physical memory in a reservation, where a command may run on into the next.
     pub is_window: bool,
+    /// A bit for each card on which it was made resident.
+    pub resident: AtomicU32,
 }
 
 /// What keeps an allocation's memory in existence.
@@ -49,11 +51,22 @@ impl Allocation {
             usage,
             source: None,
             is_window: false,
+            resident: 0.into(),
         }
     }
 
     pub fn register(self, backing: impl Any + Send + Sync) {
         TABLE.write().insert(self.base, (Arc::new(self), Box::new(backing)));
+    }
+
+    /// Whether a kernel on `card` with these flags finds it in place without having it as an argument.
+    pub fn is_resident_for(&self, card: u32, indirect: ze_kernel_indirect_access_flags_t) -> bool {
+        let needed = match self.kind {
+            ZE_MEMORY_TYPE_HOST => ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST,
+            ZE_MEMORY_TYPE_SHARED => ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED,
+            _ => ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE,
+        };
+        indirect & needed != 0 || self.resident.load(Relaxed) & (1 << card) != 0
     }
 
     /// Refuses a command on `card` that touches another card's memory without peer access.

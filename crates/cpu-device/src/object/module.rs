@@ -1,5 +1,6 @@
 //! Modules and their build logs.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
@@ -12,6 +13,7 @@ use super::memory::{self, Allocation};
 use super::object;
 use crate::config::CONFIG;
 use crate::ffi::Handle;
+use crate::mapping::{Mapping, PAGE};
 use crate::native::Unit;
 use crate::opencl::Program;
 use crate::spirv::{self, Interface};
@@ -31,8 +33,8 @@ pub struct Module {
     /// Empty until its imports are resolved. It holds `None` in no-op mode, which compiles nothing.
     program: OnceLock<Option<Arc<Program>>>,
     pub live_kernels: AtomicUsize,
-    /// The addresses of the globals that were asked for, which count as device memory.
-    globals: Mutex<Vec<usize>>,
+    /// The addresses and sizes of the globals that were asked for, which count as device memory.
+    globals: Mutex<HashMap<CString, (usize, usize)>>,
 }
 object!(Module, _ze_module_handle_t, Module);
 
@@ -119,21 +121,31 @@ impl Module {
 
     /// The address and the size of a global variable.
     pub fn global(&self, name: &CStr) -> Result<(usize, usize)> {
-        let Some(program) = self.program()? else {
-            return Ok((std::ptr::from_ref(self) as usize, NOOP_GLOBAL_SIZE));
-        };
-        let (address, size) = program.global(name).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         let mut globals = self.globals.lock();
-        if !globals.contains(&address) {
-            globals.push(address);
-            Allocation::new(address, size, ZE_MEMORY_TYPE_DEVICE, Some(self.device))
-                .register(program.clone());
+        if let Some(&known) = globals.get(name) {
+            return Ok(known);
         }
-        Ok((address, size))
+        let allocation =
+            |(address, size)| Allocation::new(address, size, ZE_MEMORY_TYPE_DEVICE, Some(self.device));
+        let place = if let Some(program) = self.program()? {
+            let place = program.global(name).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+            allocation(place).register(program.clone());
+            place
+        } else {
+            let pages = Mapping::allocate(NOOP_GLOBAL_SIZE, PAGE)?;
+            let place = (pages.address(), NOOP_GLOBAL_SIZE);
+            allocation(place).register(pages);
+            place
+        };
+        globals.insert(name.into(), place);
+        Ok(place)
     }
 
     pub fn destroy(&self) {
         // It fails only if the program freed the global, which leaves nothing to do.
-        self.globals.lock().drain(..).for_each(|address| _ = memory::remove(address));
+        self.globals
+            .lock()
+            .drain()
+            .for_each(|(_, (address, _))| _ = memory::free(address, "destroyed with its module"));
     }
 }

@@ -14,7 +14,7 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use libloading::Library;
 use parking_lot::Mutex;
@@ -41,11 +41,16 @@ struct Runtime {
 /// Starts the runtime, or says what to install. This has to happen in `zeInit`: whatever the program
 /// constructs after that is then destroyed while the runtime still works.
 pub fn start() -> bool {
+    static STARTER: AtomicU32 = AtomicU32::new(0);
     extern "C" fn at_exit() {
-        schedule::drain();
+        // A forked child has none of the workers, and perhaps a lock that one of them held.
+        if STARTER.load(SeqCst) == std::process::id() {
+            schedule::drain();
+        }
         EXITING.store(true, SeqCst);
     }
     let runtime = RUNTIME.get_or_init(|| {
+        STARTER.store(std::process::id(), SeqCst);
         let runtime = find::candidates().iter().find_map(|path| Runtime::open(path));
         match runtime {
             // SAFETY: the handler stays mapped, since this library is never unloaded.

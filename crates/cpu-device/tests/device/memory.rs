@@ -119,7 +119,7 @@ fn physical_memory_shows_through_each_mapping_and_commands_cross_them() {
         );
         ok!(zePhysicalMemDestroy(rig.context, physical));
         ok!(zeVirtualMemFree(rig.context, start, 3 * PAGE));
-        ok!(zeMemFree(rig.context, rig.words([0]).0));
+
         assert_eq!(Control.counter("live_bytes"), 8);
     });
 }

@@ -170,3 +170,51 @@ fn a_cached_program_is_used_and_a_damaged_one_is_built_again() {
     damage(run(false));
     run(true);
 }
+
+/// SPIR-V for `kernel void put(global uint *to) { *to = CONSTANT_7; }`, since OpenCL C has no such constants.
+fn specializable() -> Vec<u8> {
+    let name = u32::from_le_bytes(*b"put\0");
+    let (void, uint, pointer, signature, constant, function, to, label) = (1, 2, 3, 4, 5, 6, 7, 8);
+    let instructions: [(u32, &[u32]); 16] = [
+        (17, &[4]),                            // Capability Addresses
+        (17, &[6]),                            // Capability Kernel
+        (14, &[2, 2]),                         // MemoryModel Physical64 OpenCL
+        (15, &[6, function, name]),            // EntryPoint
+        (71, &[constant, 1, 7]),               // Decorate SpecId
+        (19, &[void]),                         // TypeVoid
+        (21, &[uint, 32, 0]),                  // TypeInt
+        (32, &[pointer, 5, uint]),             // TypePointer CrossWorkgroup
+        (33, &[signature, void, pointer]),     // TypeFunction
+        (50, &[uint, constant, 1]),            // SpecConstant
+        (54, &[void, function, 0, signature]), // Function
+        (55, &[pointer, to]),                  // FunctionParameter
+        (248, &[label]),                       // Label
+        (62, &[to, constant]),                 // Store
+        (253, &[]),                            // Return
+        (56, &[]),                             // FunctionEnd
+    ];
+    let encode = |(opcode, operands): (u32, &[u32])| {
+        [&[(operands.len() as u32 + 1) << 16 | opcode], operands].concat()
+    };
+    let header = [0x0723_0203, 0x1_0000, 0, label + 1, 0];
+    header.into_iter().chain(instructions.into_iter().flat_map(encode)).flat_map(u32::to_le_bytes).collect()
+}
+
+#[test]
+fn a_specialization_constant_reaches_the_kernel_and_stays_in_the_binary() {
+    device().check(|rig| {
+        let put = |module| {
+            let data = rig.words([0]);
+            rig.list().launch(Kernel::of(module, "put").with(0, data), NO_EVENT, &[]).finish();
+            data.get()
+        };
+        let (code, mut value) = (specializable(), 42u32);
+        let mut values = [link(&mut value).cast_const()];
+        let constants =
+            ze_module_constants_t { numConstants: 1, pConstantIds: &7, pConstantValues: values.as_mut_ptr() };
+        let plain = module_desc(ZE_MODULE_FORMAT_IL_SPIRV, &code);
+        let special = rig.try_module(ze_module_desc_t { pConstants: &constants, ..plain }).unwrap();
+        let reloaded = rig.try_module(module_desc(ZE_MODULE_FORMAT_NATIVE, &binary_of(special))).unwrap();
+        assert_eq!([rig.try_module(plain).unwrap(), special, reloaded].map(put), [[1], [42], [42]]);
+    });
+}

@@ -198,12 +198,15 @@ fn a_pointer_argument_has_to_be_set_again_after_a_free() {
 }
 
 #[test]
-fn kernels_go_before_their_module_and_events_before_their_pool() {
+fn a_module_a_pool_and_a_context_outlive_what_was_made_from_them() {
     device().noop().check(|rig| {
         let (module, pool) = (rig.module(KERNELS), rig.pool(0));
         let _children = (Kernel::of(module, "add"), Rig::event_in(pool));
         breaks("destroyed-too-early", || ok!(zeModuleDestroy(module)));
         breaks("destroyed-too-early", || ok!(zeEventPoolDestroy(pool)));
+        let list = rig.list();
+        ok!(zeContextDestroy(rig.context));
+        breaks("destroyed-too-early", || ok!(zeCommandListDestroy(list.0)));
     });
 }
 
@@ -254,5 +257,24 @@ fn without_peer_access_devices_share_only_pool_events() {
         assert_eq!(breaks("peer-memory", || list.try_copy(mine, theirs, 4)), INVALID);
         assert_eq!(breaks("peer-memory", || list.try_launch(other.add(theirs, 1), NO_EVENT, &[])), INVALID);
         list.barrier(NO_EVENT, &[flag]).finish();
+    });
+}
+
+#[test]
+fn a_pointer_inside_a_structure_needs_the_indirect_flag_or_residency() {
+    let source =
+        "typedef struct { uint value; global uint *to; } job; kernel void put(job j) { *j.to = j.value; }";
+    device().check(|rig| {
+        let (list, data) = (rig.list(), rig.words([0]));
+        let kernel = Kernel::of(rig.module(source), "put").with(0, [7, data.0 as usize]);
+        let launch = || list.launch(kernel, NO_EVENT, &[]).finish();
+        ok!(zeContextMakeMemoryResident(rig.context, rig.device, data.0, 4));
+        launch();
+        ok!(zeContextEvictMemory(rig.context, rig.device, data.0, 4));
+        ok!(zeKernelSetIndirectAccess(kernel.0, ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST));
+        breaks("indirect-access", launch);
+        ok!(zeKernelSetIndirectAccess(kernel.0, ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE));
+        launch();
+        assert_eq!(data.get(), [7]);
     });
 }

@@ -23,13 +23,11 @@ fn order(seed: u64) -> Option<String> {
 
 #[test]
 fn each_seed_has_its_own_order_which_keeps_the_rules() {
-    let orders: BTreeSet<_> =
-        (0..12).filter_map(|seed| Some((order(seed), order(seed))).filter(|(a, _)| a.is_some())).collect();
+    let orders: BTreeSet<_> = (0..12).filter_map(|seed| order(seed).zip(order(seed))).collect();
     for (order, again) in &orders {
         assert_eq!(order, again);
         for letters in ["abc", "ijk", "xyz"] {
-            let own: String =
-                order.iter().flat_map(|order| order.chars()).filter(|c| letters.contains(*c)).collect();
+            let own: String = order.chars().filter(|c| letters.contains(*c)).collect();
             assert_eq!(own, letters);
         }
     }

@@ -3,12 +3,12 @@
 mod digest;
 mod mutable;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use level_zero_sys::*;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::device::{COPY_ORDINAL, Device};
+use super::device::{COPY_ORDINAL, Context, Device};
 use super::event::{Event, Kind};
 use super::object;
 use super::usage::Usage;
@@ -45,13 +45,17 @@ impl Events {
     }
 
     #[inline]
-    pub fn has_waits(&self) -> bool {
+    fn has_waits(&self) -> bool {
         self.count != 0
     }
 
     #[inline]
     fn waits(&self) -> Result<impl Iterator<Item = Result<Handle<Event>>>> {
         Ok(self.waits.read(self.count as usize)?.iter().map(|&raw| Handle::check(raw)))
+    }
+
+    fn are_settled(&self, card: u32) -> Result<bool> {
+        self.waits()?.try_fold(true, |settled, event| Ok(settled && event?.is_settled(card)))
     }
 
     fn is_empty(&self) -> bool {
@@ -61,10 +65,19 @@ impl Events {
 
 /// Where commands run: one engine of a device.
 pub struct Engine {
-    pub context: usize,
+    /// The context, and its handle.
+    pub context: (Weak<Context>, usize),
     pub device: &'static Handle<Device>,
     pub card: u32,
     pub ordinal: u32,
+}
+
+impl Engine {
+    fn expect_context(&self, noun: &str) {
+        if self.context.0.strong_count() == 0 {
+            Rule::DestroyedTooEarly.report(format_args!("a context was destroyed before {noun}"));
+        }
+    }
 }
 
 /// A command queue, or the queue inside an immediate list.
@@ -91,6 +104,7 @@ impl Queue {
 
     /// Intel's driver makes the thread that destroys a busy queue wait, for ever if the work is blocked.
     pub fn destroy(&self, noun: &str) {
+        self.engine.expect_context(noun);
         if !self.stream.is_idle() && schedule::is_working(&self.stream) {
             Rule::ListInUse.report(format_args!("{noun} was destroyed with work pending"));
         }
@@ -213,7 +227,10 @@ impl List {
     pub fn destroy(&self) {
         match &self.mode {
             Mode::Immediate(queue) => queue.destroy("an immediate list"),
-            Mode::Regular { .. } => self.usage.destroy(),
+            Mode::Regular { engine, .. } => {
+                engine.expect_context("a regular list");
+                self.usage.destroy();
+            }
         }
     }
 
@@ -260,21 +277,20 @@ impl List {
     }
 
     /// The path of benchmarks, which takes no lock and allocates nothing. If true, the event is signalled.
-    #[inline]
+    #[inline(always)]
     fn completes_instantly(&self, events: &Events) -> Result<bool> {
         let Mode::Immediate(Queue { engine, .. }) = &self.mode else { return Ok(false) };
         if !schedule::is_instant() {
             return Ok(false);
         }
-        for event in events.waits()? {
-            if !event?.is_settled(engine.card) {
-                return Ok(false);
-            }
+        if events.has_waits() && !events.are_settled(engine.card)? {
+            return Ok(false);
         }
         Ok(events.signal.as_ref().is_none_or(|event| event.signal_instantly(engine.card, self.in_order)))
     }
 
     /// Skipped work with no events joins the command before it, so that a long recording replays at once.
+    #[inline(never)]
     fn skip(&self, work: Work, events: &Events) -> Result {
         if events.is_empty()
             && let recording @ Recording { closed: false, .. } = &mut *self.recording()
