@@ -27,7 +27,7 @@ pub fn fast_paths(device: &Device) -> String {
     let config = crate::config::get();
     let own = [
         ("barrier and wait elision", config.elide.then_some(()).ok_or("ZEAL_ELIDE is off")),
-        ("USM pooling", (!config.disable_usm_pooling).then_some(()).ok_or("the USM allocator is disabled")),
+        ("USM pooling", config.usm_limits.enabled.then_some(()).ok_or("the USM allocator is disabled")),
     ];
     let line = |(name, state)| match state {
         Ok(()) => format!("{name}\n"),
