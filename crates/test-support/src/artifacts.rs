@@ -1,53 +1,54 @@
 //! The workspace's own libraries and command, built on first use in the profile of the running test.
 //!
-//! `cargo test` builds only what a test links, and these are opened or started at run time.
+//! `cargo test` builds only what a test links, and these are opened or started at run time. A build
+//! that fails poisons its `LazyLock`, so the first test shows the error and the others fail at once.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use crate::toolchain::workspace;
 
 /// The adapter.
 pub fn adapter() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| build(".", "libur_adapter_level_zero_v2.so"))
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build(".", "libur_adapter_level_zero_v2.so"));
+    &PATH
 }
 
 /// A folder that holds only the adapter, under the name that the UR loader searches for.
 pub fn adapter_folder() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = scratch("adapter");
         let link = folder.join("libur_adapter_level_zero_v2.so.0");
         let made = std::os::unix::fs::symlink(adapter(), &link);
         assert!(link.exists(), "cannot make {}: {made:?}", link.display());
         folder
-    })
+    });
+    &PATH
 }
 
 /// The CPU device.
 pub fn cpu_device() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| build("crates/cpu-device", "libzeal_cpu.so"))
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("crates/cpu-device", "libzeal_cpu.so"));
+    &PATH
 }
 
 /// The mock kernel driver that goes under Intel's GPU driver.
 pub fn mock_xe() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| build("crates/mock-xe", "libmock_xe.so"))
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("crates/mock-xe", "libmock_xe.so"));
+    &PATH
 }
 
 /// The `zeal` command, with its libraries beside it.
 pub fn cli() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         adapter();
         cpu_device();
         build("crates/xpti-subscriber", "libzeal_xpti.so");
         build("crates/cli", "zeal")
-    })
+    });
+    &PATH
 }
 
 /// A folder under `target/` for files that tests make.
