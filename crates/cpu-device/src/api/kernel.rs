@@ -138,21 +138,22 @@ fn launch(
     list: &List,
     kernel: &Handle<Kernel>,
     groups: &ze_group_count_t,
-    cooperative: bool,
+    is_cooperative: impl FnOnce() -> bool,
     events: Events,
     prepare: impl FnOnce(&mut Settings) -> Result,
 ) -> Result {
     if list.is_copy_only() {
         return Rule::WrongEngine.refuse(INVALID, "a kernel was appended to a copy-only list");
     }
-    let groups = [groups.groupCountX, groups.groupCountY, groups.groupCountZ];
-    require(!cooperative || groups.iter().all(|&count| count <= MAX_COOPERATIVE_GROUPS), INVALID)?;
+
     // Reading first keeps the cache line shared between threads that launch alike.
     let indirect = kernel.indirect_access.load(Relaxed);
     if counters::LAST_INDIRECT_FLAGS.load(Relaxed) != indirect {
         counters::LAST_INDIRECT_FLAGS.store(indirect, Relaxed);
     }
     list.append_work(Work::Kernel, events, move |command| {
+        let groups = [groups.groupCountX, groups.groupCountY, groups.groupCountZ];
+        require(!is_cooperative() || groups.iter().all(|&count| count <= MAX_COOPERATIVE_GROUPS), INVALID)?;
         let mut settings = kernel.settings();
         prepare(&mut settings)?;
         let launch = Launch { kernel: kernel.share(), settings: settings.clone(), groups };
@@ -161,7 +162,6 @@ fn launch(
     })
 }
 
-#[inline]
 fn is_cooperative(chain: Chain) -> bool {
     let parameter = chain.find::<ze_command_list_append_launch_kernel_param_cooperative_desc_t>();
     parameter.is_some_and(|parameter| parameter.isCooperative != 0)
@@ -175,7 +175,7 @@ pub fn zeCommandListAppendLaunchKernel(
     count: u32,
     waits: Waits,
 ) -> Result {
-    launch(&list, &kernel, groups, false, Events::new(signal, count, waits), |_| Ok(()))
+    launch(&list, &kernel, groups, || false, Events::new(signal, count, waits), |_| Ok(()))
 }
 
 pub fn zeCommandListAppendLaunchCooperativeKernel(
@@ -186,7 +186,7 @@ pub fn zeCommandListAppendLaunchCooperativeKernel(
     count: u32,
     waits: Waits,
 ) -> Result {
-    launch(&list, &kernel, groups, true, Events::new(signal, count, waits), |_| Ok(()))
+    launch(&list, &kernel, groups, || true, Events::new(signal, count, waits), |_| Ok(()))
 }
 
 pub fn zeCommandListAppendLaunchKernelWithParameters(
@@ -198,7 +198,14 @@ pub fn zeCommandListAppendLaunchKernelWithParameters(
     count: u32,
     waits: Waits,
 ) -> Result {
-    launch(&list, &kernel, groups, is_cooperative(chain), Events::new(signal, count, waits), |_| Ok(()))
+    launch(
+        &list,
+        &kernel,
+        groups,
+        move || is_cooperative(chain),
+        Events::new(signal, count, waits),
+        |_| Ok(()),
+    )
 }
 
 pub fn zeCommandListAppendLaunchKernelWithArguments(
@@ -212,15 +219,22 @@ pub fn zeCommandListAppendLaunchKernelWithArguments(
     count: u32,
     waits: Waits,
 ) -> Result {
-    let size = [size.groupSizeX, size.groupSizeY, size.groupSizeZ];
-    kernel.check_group_size(size)?;
-    launch(&list, &kernel, &groups, is_cooperative(chain), Events::new(signal, count, waits), |settings| {
-        let parameters = &kernel.signature.parameters;
-        let values = values.read(parameters.len())?;
-        for ((argument, &parameter), value) in settings.arguments.iter_mut().zip(parameters).zip(values) {
-            // SAFETY: it is an element of this call's array.
-            *argument = Argument::read_unsized(parameter, &unsafe { Array::field(value.cast::<u8>()) })?;
-        }
-        give(&mut settings.group_size, size)
-    })
+    launch(
+        &list,
+        &kernel,
+        &groups,
+        move || is_cooperative(chain),
+        Events::new(signal, count, waits),
+        |settings| {
+            let size = [size.groupSizeX, size.groupSizeY, size.groupSizeZ];
+            kernel.check_group_size(size)?;
+            let parameters = &kernel.signature.parameters;
+            let values = values.read(parameters.len())?;
+            for ((argument, &parameter), value) in settings.arguments.iter_mut().zip(parameters).zip(values) {
+                // SAFETY: it is an element of this call's array.
+                *argument = Argument::read_unsized(parameter, &unsafe { Array::field(value.cast::<u8>()) })?;
+            }
+            give(&mut settings.group_size, size)
+        },
+    )
 }
