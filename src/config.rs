@@ -4,7 +4,6 @@ pub mod parse;
 pub mod usm;
 
 use std::env;
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 pub use parse::Submit;
@@ -21,7 +20,6 @@ pub struct Config {
     pub validate: bool,
     pub log: parse::Log,
     pub stats: bool,
-    pub trace: Option<PathBuf>,
 
     pub elide: bool,
     pub submit: Submit,
@@ -103,7 +101,6 @@ impl Config {
             validate: debug & 2 != 0,
             log: read(&["UR_LOG_LEVEL_ZERO"], parse::log).unwrap_or_default(),
             stats: on(&["ZEAL_STATS"]),
-            trace: env::var_os("ZEAL_TRACE").filter(|path| !path.is_empty()).map(PathBuf::from),
 
             elide: read(&["ZEAL_ELIDE"], flag).unwrap_or(true),
             submit: read(&["ZEAL_SUBMIT"], parse::submit).unwrap_or_default(),

@@ -9,6 +9,7 @@
 mod abi;
 mod api;
 mod config;
+mod diagnostics;
 mod error;
 mod log;
 mod object;

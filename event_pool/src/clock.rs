@@ -40,6 +40,12 @@ impl Reading {
             + (i128::from(host) - i128::from(self.host)) * self.ticks_per_second / NANOSECONDS_PER_SECOND
     }
 
+    /// The inverse of [`ticks_at`](Self::ticks_at).
+    pub fn host_at(self, ticks: i128) -> u64 {
+        (i128::from(self.host) + (ticks - self.ticks) * NANOSECONDS_PER_SECOND / self.ticks_per_second).max(0)
+            as u64
+    }
+
     pub fn nanoseconds(self, ticks: i128) -> u64 {
         (ticks.max(0) * NANOSECONDS_PER_SECOND / self.ticks_per_second) as u64
     }

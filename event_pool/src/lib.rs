@@ -20,6 +20,6 @@ pub use clock::{Clock, Sample, host_nanoseconds};
 pub use event::{Event, Label};
 pub use pool::EventPool;
 pub use provider::Provider;
-pub use sleep::WaitMode;
+pub use sleep::{WaitMode, watch_waits};
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;

@@ -14,6 +14,7 @@ pub struct EventPool {
     recycler: Recycler<Body>,
     counter_based: bool,
     timed: bool,
+    made: u64,
     timeline: Arc<Timeline>,
     provider: Arc<Provider>,
 }
@@ -22,7 +23,7 @@ impl EventPool {
     /// Events that are not `counter_based` [must be held](Event::must_be_held).
     pub fn new(provider: &Arc<Provider>, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
         let (timeline, provider) = (timeline.clone(), provider.clone());
-        Self { recycler: Recycler::new(), counter_based, timed, timeline, provider }
+        Self { recycler: Recycler::new(), counter_based, timed, made: 0, timeline, provider }
     }
 
     /// An event for a command to signal. It has yet to be [given a point](Event::assign).
@@ -39,8 +40,13 @@ impl EventPool {
         Ok(event)
     }
 
+    /// How many events were taken when there was none to recycle.
+    pub fn made(&self) -> u64 {
+        self.made
+    }
+
     #[cold]
-    fn make(&self) -> Result<Event> {
+    fn make(&mut self) -> Result<Event> {
         let native = if self.counter_based {
             let options = EventOptions { timed: self.timed, shared: false };
             ze::Event::counter_based(&self.provider.context, self.timeline.device, options)?
@@ -48,6 +54,7 @@ impl EventPool {
             self.provider.native(self.timed)?
         };
         let body = Body::new(self.provider.header, native).on(&self.timeline, self.counter_based, self.timed);
+        self.made += 1;
         Ok(Event(self.recycler.adopt(body)))
     }
 }

@@ -1,5 +1,6 @@
 //! Waiting without spinning.
 
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,13 @@ const SHORTEST_NAP: Duration = Duration::from_micros(10);
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 /// A nap is this fraction of the time waited so far, and so is the lateness.
 const NAP_DIVISOR: u32 = 16;
+
+static WATCHER: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
+
+/// Sends every later [wait](WaitMode::wait) through `watcher`, which must run it exactly once.
+pub fn watch_waits(watcher: fn(&mut dyn FnMut())) {
+    WATCHER.get_or_init(|| watcher);
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WaitMode {
@@ -28,6 +36,15 @@ impl WaitMode {
 
     #[inline]
     pub fn wait(self, native: &ze::Event) -> Result<()> {
+        let Some(watcher) = WATCHER.get() else { return self.wait_unwatched(native) };
+        let mut result = Ok(());
+        watcher(&mut || result = self.wait_unwatched(native));
+        result
+    }
+
+    /// For the engine's own threads, whose waits hold up no caller.
+    #[inline]
+    pub fn wait_unwatched(self, native: &ze::Event) -> Result<()> {
         if self == Self::Sleep {
             sleep_until_signalled(native)?;
         }

@@ -31,6 +31,8 @@ struct Times {
     /// An earlier event, whose command was the first step of this one's.
     first_step: Option<Event>,
     answers: [Option<u64>; 4],
+    /// The event is timed for an observer, and its owner did not ask for that.
+    concealed: bool,
 }
 
 impl Timing {
@@ -38,17 +40,21 @@ impl Timing {
         Self { clock: Clock::of(device), times: Mutex::default() }
     }
 
-    /// The ticks at which a complete command started and ended.
+    /// The ticks at which a complete command started and ended, with all its steps.
     fn span(&self, event: &Event, times: &Times, reading: Reading) -> Result<[i128; 2]> {
         let [start, end] = event.native().ticks()?;
         let start =
             times.first_step.as_ref().map_or(Ok(start), |first| first.native().ticks().map(|t| t[0]))?;
+        Ok(self.unwrap([start, end], times, reading))
+    }
+
+    fn unwrap(&self, [start, end]: [u64; 2], times: &Times, reading: Reading) -> [i128; 2] {
         let properties = &self.clock.device.properties;
         let period = period(properties.kernelTimestampValidBits.min(properties.timestampValidBits));
         // The submission's tick is an estimate, so the command may seem to start a little before it.
         let start =
             unwrap(start, period, reading.ticks_at(times.host[Moment::Submitted as usize]) - period / 8);
-        Ok([start, unwrap(end, period, start)])
+        [start, unwrap(end, period, start)]
     }
 }
 
@@ -92,13 +98,36 @@ impl Event {
     pub fn begin_with(&self, first: Self) {
         let mut host = [0; 2];
         first.with_times(|times| host = times.host);
-        self.with_times(|times| *times = Times { host, first_step: Some(first), ..Times::default() });
+        self.with_times(|times| {
+            *times = Times { host, first_step: Some(first), concealed: times.concealed, ..Times::default() }
+        });
+    }
+
+    /// Makes [`time`](Self::time) answer as for an event that is not timed, until the event is recycled.
+    pub fn conceal_times(&self) {
+        self.with_times(|times| times.concealed = true);
+    }
+
+    /// When the command that signals a timed event started and ended, on the host's clock and without
+    /// earlier steps. It is `None` until then. Asking sends nothing, and the answer is not remembered.
+    pub fn peek_times(&self) -> Result<Option<[u64; 2]>> {
+        let Some(timing) = self.0.timing.as_ref().filter(|_| self.is_sent()) else { return Ok(None) };
+        if !self.native().is_signalled()? {
+            return Ok(None);
+        }
+        let (ticks, reading) = (self.native().ticks()?, timing.clock.recent()?);
+        let times = timing.times.lock();
+        let [start, end] = timing.unwrap(ticks, &times, reading).map(|ticks| reading.host_at(ticks));
+        let shift = times.host[Moment::Submitted as usize].saturating_sub(start);
+        Ok(Some([start + shift, end + shift]))
     }
 
     /// A moment in nanoseconds of the device's [`Clock`], or `None` if the event is not timed. Asking for
     /// the start or the end waits for the command.
     pub fn time(&self, moment: Moment) -> Result<Option<u64>> {
-        let Some(timing) = self.0.timing.as_ref().filter(|_| !self.is_blank()) else { return Ok(None) };
+        let timing =
+            self.0.timing.as_ref().filter(|timing| !self.is_blank() && !timing.times.lock().concealed);
+        let Some(timing) = timing else { return Ok(None) };
         if matches!(moment, Moment::Started | Moment::Ended) {
             self.wait()?;
         }

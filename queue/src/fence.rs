@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use event_pool::WaitMode;
 use level_zero::Result;
 use smallvec::SmallVec;
 
@@ -51,7 +52,7 @@ impl Fence {
             if !lane.poll(*point)? {
                 // The native event is asked, so that a failure kept for the queue's next wait is left for it.
                 let marker = lane.mark()?;
-                lane.timeline.watch(marker.native().wait())?;
+                lane.timeline.watch(WaitMode::Spin.wait(marker.native()))?;
                 lane.timeline.note_complete(marker.point());
             }
         }

@@ -70,7 +70,7 @@ impl HostWorker {
                 }
                 thread::sleep(RETRY_PAUSE);
             };
-            if persist(&|| WaitMode::Sleep.wait(ready.native())) {
+            if persist(&|| WaitMode::Sleep.wait_unwatched(ready.native())) {
                 run();
             }
             persist(&|| done.native().signal());

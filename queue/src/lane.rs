@@ -110,7 +110,13 @@ impl Lane {
     /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).
     #[inline]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        self.state.lock().barrier(waits, signal)
+        self.state.lock().barrier(waits, signal, true)
+    }
+
+    /// Joins in a [`barrier`](Self::barrier) that another lane of the queue took.
+    #[inline]
+    pub fn follow(&self, waits: &[Event]) -> Result<()> {
+        self.state.lock().barrier(waits, Signal::Nothing, false).map(drop)
     }
 
     /// An event behind all that was submitted. Folded waits stay folded.
@@ -194,9 +200,9 @@ impl Sender for Lane {
 }
 
 impl State {
-    fn note(&self, elision: Elision) {
+    fn note(&self, elision: Elision, wait: Option<&Event>) {
         if let Some(observer) = self.track.observer {
-            observer.elided(&self.track.timeline, elision);
+            observer.elided(&self.track.timeline, elision, wait);
         }
     }
 
@@ -204,12 +210,12 @@ impl State {
     fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
         self.settle_deferred()?;
         self.check_if_due()?;
-        let event = self.track.event_for(submission.signal)?;
+        let event = self.track.event_for(submission.signal, submission.command)?;
         match submission.steps.split_first() {
             None => self.append(submission.command, submission.waits, event.as_ref())?,
             Some((first, rest)) => {
                 let timed = event.as_ref().filter(|event| event.is_timed());
-                let start = self.track.event_for(timed.map_or(Signal::Nothing, |_| Signal::TimedEvent))?;
+                let start = timed.map(|_| self.track.take_event(true)).transpose()?;
                 self.append(Command::Operation(first), submission.waits, start.as_ref())?;
                 rest.iter().try_for_each(|step| self.track.append(Command::Operation(step), &[], None))?;
                 self.track.append(submission.command, &[], event.as_ref())?;
@@ -236,9 +242,9 @@ impl State {
             if !self.elide {
                 needed.push(event);
             } else if let Some(excuse) = self.awaited.excuse(&self.track.timeline, event) {
-                self.note(excuse);
+                self.note(excuse, Some(event));
             } else if !merge(&mut needed, event) {
-                self.note(Elision::WaitImplied);
+                self.note(Elision::WaitImplied, Some(event));
             }
         }
         self.track.append(command, &needed, signal)?;
@@ -254,14 +260,15 @@ impl State {
     fn settle_deferred(&mut self) -> Result<()> {
         let Some(event) = self.deferred.take() else { return Ok(()) };
         if event.reference_count() == 1 {
-            self.note(Elision::Barrier);
+            self.note(Elision::Barrier, None);
             return Ok(());
         }
         event.note_submitted();
         self.append(Command::BARRIER, &[], Some(&event)).inspect_err(|_| self.deferred = Some(event.clone()))
     }
 
-    fn barrier(&mut self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
+    /// `asked` is false for a barrier of the engine's own, whose elision saves the caller nothing.
+    fn barrier(&mut self, waits: &[Event], signal: Signal<'_>, asked: bool) -> Result<Option<Event>> {
         let needless = |event| self.awaited.excuse(&self.track.timeline, event).is_some();
         let may_fold = self.track.sharing == Sharing::Private;
         let foldable = |event: &Event| may_fold && event.timeline().is_some();
@@ -276,7 +283,7 @@ impl State {
             self.settle_deferred()?;
         }
         // The event comes first, so that nothing is folded if there is none to be had.
-        let event = wanted.then(|| self.track.events.take()).transpose()?;
+        let event = wanted.then(|| self.track.take_event(false)).transpose()?;
         self.fold(waits);
         match event {
             Some(event) if !self.folded.is_empty() => {
@@ -290,7 +297,9 @@ impl State {
             }
             None => {}
         }
-        self.note(Elision::Barrier);
+        if asked {
+            self.note(Elision::Barrier, None);
+        }
         Ok(event)
     }
 
@@ -304,7 +313,7 @@ impl State {
                     Elision::WaitImplied
                 }
             });
-            self.note(elision);
+            self.note(elision, Some(event));
         }
     }
 

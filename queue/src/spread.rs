@@ -85,7 +85,8 @@ impl<'a> Scheduler<'a> {
     #[inline(always)]
     fn submit_to(&mut self, index: usize, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
         if self.schedule.slots[index].gated {
-            self.pass_gate(index, lane, Signal::Nothing)?;
+            self.engine.reaching(lane, &self.schedule.gate, |gate| lane.follow(gate))?;
+            self.schedule.slots[index].gated = false;
         }
         let result = self
             .engine

@@ -82,17 +82,66 @@ impl Track {
     }
 
     #[inline]
-    pub fn event_for(&mut self, signal: Signal<'_>) -> Result<Option<Event>> {
+    pub fn event_for(&mut self, signal: Signal<'_>, command: Command<'_>) -> Result<Option<Event>> {
         Ok(match signal {
             Signal::Nothing => None,
-            Signal::Event => Some(self.events.take()?),
-            Signal::TimedEvent => Some(self.timed_events.take()?),
+            Signal::Event if self.must_time(command) => Some(self.concealed_event()?),
+            Signal::Event => Some(self.take_event(false)?),
+            Signal::TimedEvent => Some(self.take_event(true)?),
             Signal::Reusable(event) => Some(event.clone()),
         })
     }
 
+    #[inline]
+    pub fn take_event(&mut self, timed: bool) -> Result<Event> {
+        let pool = if timed { &mut self.timed_events } else { &mut self.events };
+        let Some(observer) = self.observer else { return pool.take() };
+        let made = pool.made();
+        pool.take().inspect(|_| observer.took_event(pool.made() == made))
+    }
+
+    /// A barrier is not timed for the observer, as that would make it a submission.
+    #[inline]
+    fn must_time(&self, command: Command<'_>) -> bool {
+        self.observer.is_some_and(|observer| !command.is_barrier() && observer.wants_times(&self.timeline))
+    }
+
+    #[cold]
+    fn concealed_event(&mut self) -> Result<Event> {
+        self.take_event(true).inspect(Event::conceal_times)
+    }
+
     /// Makes `command` the next point. Nothing changes if it fails.
+    #[inline]
     pub fn append(&mut self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) -> Result<()> {
+        match self.observer {
+            None => self.append_unobserved(command, waits, signal),
+            Some(observer) => self.append_observed(observer, command, waits, signal),
+        }
+    }
+
+    #[cold]
+    fn append_observed(
+        &mut self,
+        observer: &dyn Observer,
+        command: Command<'_>,
+        waits: &[&Event],
+        signal: Option<&Event>,
+    ) -> Result<()> {
+        let own =
+            (signal.is_none() && self.must_time(command)).then(|| self.concealed_event()).transpose()?;
+        let signal = signal.or(own.as_ref());
+        self.append_unobserved(command, waits, signal)?;
+        observer.appended(&self.timeline, command, waits, signal);
+        Ok(())
+    }
+
+    fn append_unobserved(
+        &mut self,
+        command: Command<'_>,
+        waits: &[&Event],
+        signal: Option<&Event>,
+    ) -> Result<()> {
         let point = self.timeline.submitted() + 1;
         let foreign = || waits.iter().copied().chain(signal).any(|event| event.timeline().is_none());
         let may_be_held_back = self.sharing == Sharing::Private
@@ -107,9 +156,6 @@ impl Track {
         signal.inspect(|event| event.assign(point));
         for event in waits.iter().copied().chain(signal).filter(|event| event.must_be_held()) {
             self.held.push_back((point, event.clone()));
-        }
-        if let Some(observer) = self.observer {
-            observer.appended(&self.timeline, command, waits, signal);
         }
         Ok(())
     }
@@ -140,7 +186,7 @@ impl Track {
     }
 
     fn append_marker(&mut self) -> Result<Event> {
-        let marker = self.events.take()?;
+        let marker = self.take_event(false)?;
         self.append(Command::BARRIER, &[], Some(&marker)).map(|()| marker)
     }
 
@@ -223,5 +269,11 @@ impl Track {
         self.held.drain(..over);
         self.held_at_last_check = self.held.len();
         Ok(())
+    }
+}
+
+impl Drop for Track {
+    fn drop(&mut self) {
+        self.observer.inspect(|observer| observer.closed(&self.timeline));
     }
 }

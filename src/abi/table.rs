@@ -14,6 +14,7 @@ use ur_layout::{MAX_SLOTS, Release, TABLES, with_slots};
 use ur_sys::*;
 
 use super::entry;
+use crate::diagnostics;
 use crate::error::{Result, error};
 
 /// A function that fills the slot of its name, in the releases that give it this signature.
@@ -21,6 +22,8 @@ pub struct Entry {
     pub name: &'static str,
     pub releases: RangeInclusive<Release>,
     pub function: *const c_void,
+    /// Takes its place while tracing.
+    pub traced: *const c_void,
 }
 
 const FIRST_GETTER: &str = "urGetAdapterProcAddrTable";
@@ -62,7 +65,8 @@ extern "C" fn unsupported() -> ur_result_t {
 fn function(name: &str, release: Release) -> *mut c_void {
     let mut entries = crate::api::ENTRIES.iter().copied().flatten();
     let found = entries.find(|entry| entry.name == name && entry.releases.contains(&release));
-    found.map_or(unsupported as *const c_void, |entry| entry.function).cast_mut()
+    let choose = |entry: &Entry| if diagnostics::is_tracing() { entry.traced } else { entry.function };
+    found.map_or(unsupported as *const c_void, choose).cast_mut()
 }
 
 impl Handshake {

@@ -12,13 +12,20 @@ macro_rules! entries {
     (@one $name:ident) => {
         entries!(@one $name = $name: ur_sys::pfn::$name, $crate::abi::Release::EVERY)
     };
-    (@one $name:ident = $function:ident: $signature:ty, $releases:expr) => {
+    (@one $name:ident = $function:ident: $signature:ty, $releases:expr) => {{
+        struct Slot;
+        impl $crate::diagnostics::Slot for Slot {
+            type Signature = $signature;
+            const NAME: &str = stringify!($name);
+            const FUNCTION: $signature = $function;
+        }
         $crate::abi::Entry {
             name: stringify!($name),
             releases: $releases,
             function: $function as $signature as *const std::ffi::c_void,
+            traced: <$signature as $crate::diagnostics::Traceable<Slot>>::TRACED,
         }
-    };
+    }};
     ($($name:ident $(= $function:ident: $signature:ty, $releases:expr)?;)*) => {
         pub const ENTRIES: &[$crate::abi::Entry] =
             &[$(entries!(@one $name $(= $function: $signature, $releases)?)),*];

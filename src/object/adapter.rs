@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use level_zero::loader::{self, Switch, VALIDATION_VARIABLE};
 use level_zero::{Driver, Settings, Version};
-use parking_lot::ReentrantMutex;
 use ur_sys::*;
 
 use super::Platform;
 use crate::abi::{Handle, Object, Ref};
 use crate::config::{self, Config};
+use crate::diagnostics;
 use crate::error::{Result, error, warn};
 use crate::log::{self, log};
 
@@ -75,9 +75,7 @@ fn start(config: &Config) -> Result<Vec<&'static Driver>, &'static str> {
         );
     }
     settings(config).apply();
-    if config.serialize_calls {
-        level_zero::intercept(serialize);
-    }
+    diagnostics::start();
     loader::refusal().inspect(|cause| warn(cause));
     let drivers: Vec<_> =
         Driver::all()?.iter().copied().filter(|driver| !driver.devices().is_empty()).collect();
@@ -136,14 +134,6 @@ fn check(switch: Switch) {
         Switch::Validate => "UR_L0_DEBUG cannot validate calls",
     };
     warn(&format!("{effect}: {cause}"));
-}
-
-/// Lets one driver call run at a time. Waits are left out: the call that ends one may be another thread's.
-fn serialize(name: &'static str, call: &mut dyn FnMut()) {
-    // Reentrant, because the driver may run a callback of the client's on the calling thread.
-    static DRIVER: ReentrantMutex<()> = ReentrantMutex::new(());
-    let _turn = (!name.ends_with("Synchronize")).then(|| DRIVER.lock());
-    call();
 }
 
 fn describe(device: &level_zero::Device) {

@@ -8,8 +8,8 @@ use ur_sys::*;
 
 use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
-use crate::config;
 use crate::error::{Result, ensure};
+use crate::{config, diagnostics};
 
 pub type Deleter = Box<dyn FnOnce() + Send>;
 
@@ -51,7 +51,8 @@ impl Context {
         );
         let native = native(platform.native)?;
         let event_header = dispatch_table().expose_provenance();
-        let options = EngineOptions { event_header, elide: config::get().elide, observer: None };
+        let options =
+            EngineOptions { event_header, elide: config::get().elide, observer: diagnostics::observer() };
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
         Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, usm, deleters: Mutex::default() }))

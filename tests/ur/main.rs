@@ -3,3 +3,4 @@
 //! They are one binary, with a module for each subject. docs/testing.md says how to write and run them.
 
 mod beds;
+mod stats;

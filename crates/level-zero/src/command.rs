@@ -118,6 +118,10 @@ pub enum OwnedCommand {
 impl Command<'_> {
     pub const BARRIER: Command<'static> = Command::Operation(&Operation::Barrier);
 
+    pub fn is_barrier(self) -> bool {
+        matches!(self, Self::Operation(Operation::Barrier))
+    }
+
     /// Whether a regular list can hold it.
     pub fn is_recordable(self) -> bool {
         !matches!(self, Self::Operation(Operation::Execute(_) | Operation::Late(_)))

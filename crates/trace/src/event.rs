@@ -41,6 +41,15 @@ impl Event {
         Self::new("X", category, name, track, start).field("dur", microseconds(end.saturating_sub(start)))
     }
 
+    /// The start of a span that may never [`end`](Self::end).
+    pub fn begin(category: &str, name: &str, track: Track, time: u64) -> Self {
+        Self::new("B", category, name, track, time)
+    }
+
+    pub fn end(category: &str, name: &str, track: Track, time: u64) -> Self {
+        Self::new("E", category, name, track, time)
+    }
+
     /// A moment.
     pub fn mark(category: &str, name: &str, track: Track, time: u64) -> Self {
         Self::new("i", category, name, track, time).field("s", "t")

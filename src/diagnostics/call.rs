@@ -1,0 +1,113 @@
+//! A span for every call of the client's.
+//!
+//! Each entry point has a twin that records the call around it. While tracing, the loader's table is
+//! filled with the twins, so the entry points themselves check no flag.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::hint::black_box;
+
+use trace::{Event, Track};
+use ur_sys::*;
+
+thread_local! {
+    // It has no destructor, so the last calls of a process still find it.
+    static CURRENT: Cell<Option<Call>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub name: &'static str,
+    /// The memory objects among its arguments, in their order. No function has more.
+    memories: [Option<usize>; 2],
+}
+
+impl Call {
+    /// The call that this thread is in.
+    pub fn current() -> Option<Self> {
+        CURRENT.get()
+    }
+
+    /// Ties `event` to the memory objects that the call concerns.
+    pub fn tag(&self, event: Event) -> Event {
+        let event = self.memories[0].into_iter().fold(event, Event::with_memory);
+        self.memories[1]
+            .into_iter()
+            .fold(event, |event, second| event.with("second_memory", format!("{second:#x}")))
+    }
+
+    fn add_memory(&mut self, memory: ur_mem_handle_t) {
+        if let Some(free) = self.memories.iter_mut().find(|slot| slot.is_none()) {
+            *free = Some(memory.addr());
+        }
+    }
+}
+
+/// # Safety
+/// `arguments` are those with which `body` calls the entry point `name`.
+unsafe fn record(name: &'static str, arguments: &[&dyn Any], body: &dyn Fn() -> ur_result_t) -> ur_result_t {
+    let mut call = Call { name, memories: [None; 2] };
+    arguments
+        .iter()
+        .filter_map(|argument| argument.downcast_ref())
+        .for_each(|&memory| call.add_memory(memory));
+    // A callback of the client's may call in again.
+    let outer = CURRENT.replace(Some(call));
+    let start = trace::now();
+    let result = body();
+    let mut event = Event::span("host", name, Track::this_thread(), start, trace::now());
+    CURRENT.set(outer);
+    if result == UR_RESULT_SUCCESS {
+        let outputs = arguments.iter().filter_map(|argument| argument.downcast_ref::<*mut ur_mem_handle_t>());
+        // SAFETY: an entry point that succeeds has written the outputs that it was given.
+        outputs.filter_map(|output| unsafe { output.as_ref() }).for_each(|&made| call.add_memory(made));
+    } else {
+        event = event.with("error", result);
+    }
+    super::output().inspect(|output| output.record(call.tag(event)));
+    result
+}
+
+/// An entry point as a type, so that its twin can be an instance of one generic function.
+pub trait Slot {
+    type Signature;
+    const NAME: &'static str;
+    const FUNCTION: Self::Signature;
+}
+
+/// The signature of the entry point `S`.
+pub trait Traceable<S> {
+    /// The twin of `S`, which has the same signature.
+    const TRACED: *const c_void;
+}
+
+/// Covers the signatures with this many arguments, and with any fewer.
+macro_rules! traceable {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        traceable!(@exactly $first $($rest)*);
+        traceable!($($rest)*);
+    };
+    (@exactly $($A:ident)*) => {
+        impl<S, $($A: Any + Copy),*> Traceable<S> for unsafe extern "C" fn($($A),*) -> ur_result_t
+        where
+            S: Slot<Signature = Self>,
+        {
+            const TRACED: *const c_void = {
+                unsafe extern "C" fn traced<S, $($A: Any + Copy),*>($($A: $A),*) -> ur_result_t
+                where
+                    S: Slot<Signature = unsafe extern "C" fn($($A),*) -> ur_result_t>,
+                {
+                    // Hidden from the optimiser, which would otherwise build the entry point for two callers.
+                    let function = black_box(S::FUNCTION);
+                    // SAFETY: the twin has the contract of the entry point.
+                    unsafe { record(S::NAME, &[$(&$A),*], &|| function($($A),*)) }
+                }
+                traced::<S, $($A),*> as *const c_void
+            };
+        }
+    };
+}
+
+traceable!(A B C D E F G H I J K L M N O P Q R T U);

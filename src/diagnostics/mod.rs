@@ -1,0 +1,96 @@
+//! What `ZEAL_STATS` and `ZEAL_TRACE` report. `docs/diagnostics.md` describes it.
+//!
+//! Nothing here is on a command's path unless one of the two is set. [`start`] then hooks driver calls and
+//! waits, each engine gets an [`observer`], and the loader's table gets [`Traceable`] entry points.
+
+mod call;
+mod lanes;
+mod name;
+mod stats;
+
+use std::time::Instant;
+
+pub use call::{Slot, Traceable};
+use event_pool::{Event, Timeline};
+use level_zero::Command;
+use parking_lot::ReentrantMutex;
+use queue::{Elision, Observer};
+use stats::STATS;
+use trace::Track;
+
+use crate::config;
+
+/// The file that `ZEAL_TRACE` names, if it can be written.
+fn output() -> Option<&'static trace::Timeline> {
+    trace::Timeline::get()
+}
+
+pub fn is_tracing() -> bool {
+    output().is_some()
+}
+
+/// Runs before the first driver call.
+pub fn start() {
+    let config = config::get();
+    if config.stats {
+        stats::report_at_exit();
+    }
+    if config.stats || config.serialize_calls {
+        level_zero::intercept(around_driver_call);
+    }
+    if observer().is_some() {
+        event_pool::watch_waits(around_wait);
+    }
+}
+
+pub fn observer() -> Option<&'static dyn Observer> {
+    (config::get().stats || is_tracing()).then_some(&Diagnostics)
+}
+
+/// Counts the call, and under `UR_L0_SERIALIZE` lets one run at a time. Waits take no turn: the call that
+/// ends one may be another thread's.
+fn around_driver_call(name: &'static str, call: &mut dyn FnMut()) {
+    // Reentrant, because the driver may run a callback of the client's on the calling thread.
+    static DRIVER: ReentrantMutex<()> = ReentrantMutex::new(());
+    STATS.driver_called(name);
+    let _turn = (config::get().serialize_calls && !name.ends_with("Synchronize")).then(|| DRIVER.lock());
+    call();
+}
+
+/// A wait is recorded as it begins, so that the trace of a program that hangs shows where.
+fn around_wait(wait: &mut dyn FnMut()) {
+    let record = |edge: fn(&str, &str, Track, u64) -> trace::Event| {
+        output().inspect(|output| output.record(edge("wait", "waiting", Track::this_thread(), trace::now())));
+    };
+    record(trace::Event::begin);
+    let start = Instant::now();
+    wait();
+    STATS.waited(start.elapsed());
+    record(trace::Event::end);
+}
+
+struct Diagnostics;
+
+impl Observer for Diagnostics {
+    fn elided(&self, lane: &Timeline, elision: Elision, wait: Option<&Event>) {
+        STATS.elided(elision);
+        lanes::with(|lanes| lanes.elided(lane, elision, wait));
+    }
+
+    fn appended(&self, lane: &Timeline, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) {
+        STATS.appended(command, waits, signal);
+        lanes::with(|lanes| lanes.appended(lane, command, waits, signal));
+    }
+
+    fn took_event(&self, recycled: bool) {
+        STATS.took_event(recycled);
+    }
+
+    fn wants_times(&self, lane: &Timeline) -> bool {
+        lanes::with(|lanes| lanes.has_room(lane)).unwrap_or(false)
+    }
+
+    fn closed(&self, lane: &Timeline) {
+        lanes::with(|lanes| lanes.close(lane));
+    }
+}

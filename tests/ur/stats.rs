@@ -1,0 +1,87 @@
+//! `ZEAL_STATS`.
+
+use test_support::*;
+
+const HEADING: &str = "zeal: statistics of process";
+
+fn counted() -> Test {
+    test().zeal_only().env("ZEAL_STATS", "1").without_env("ZEAL_SUBMIT")
+}
+
+/// What follows `name` in the summary.
+fn row<'a>(output: &'a Output, name: &str) -> &'a str {
+    let rest = output.stderr.lines().find_map(|line| line.strip_prefix("  ")?.strip_prefix(name));
+    rest.unwrap_or_else(|| panic!("there is no row for {name}\n{output}")).trim()
+}
+
+fn figure(output: &Output, name: &str) -> f64 {
+    row(output, name).split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_known_program_has_exactly_its_figures() {
+    let output = counted().profile(Profile::Battlemage).run_bare(|| {
+        let t = Fixture::new();
+        let (first, second, launch) = (t.queue(IN_ORDER), t.queue(IN_ORDER), t.empty());
+        let [from, to] = [(); 2].map(|()| t.device_memory::<u32>(16));
+        (0..10).for_each(|_| drop(first.event(&launch, &[])));
+        let filled = first.event(&Fill::new(&from, 1), &[]);
+        let copied = first.event(&Memcpy::new(&to, &from), &[&filled]);
+        first.submit(&Barrier);
+        second.after(&Barrier, &[&copied]);
+        second.submit(&launch);
+        let last = second.event(&launch, &[&filled]);
+        last.wait();
+        first.after(&launch, &[&last]);
+        println!("calls: {}", t.control.calls(None));
+        // Nothing is released, not even the adapter, and so the driver's count is final.
+        std::mem::forget(((filled, copied, last), (first, second, launch), (from, to), t));
+    });
+    let Some(output) = output else { return };
+    assert_eq!(output.stderr.matches(HEADING).count(), 1, "{output}");
+    for (name, expected) in [
+        ("commands", "15  (13 launches, 1 copies, 1 fills)"),
+        ("barriers elided", "2  (0 sent)"),
+        ("waits elided", "3  (1 on the same lane, 1 known complete, 1 implied)"),
+        ("waits folded", "1  (1 sent in all)"),
+        ("events recycled", "10  (3 made)"),
+        ("pool hits", "1  (1 misses)"),
+    ] {
+        assert_eq!(row(&output, name), expected, "{output}");
+    }
+    assert!(row(&output, "time waiting").ends_with(" ms  (1 waits)"), "{output}");
+    assert!(row(&output, "driver calls").contains("(15 appends, "), "{output}");
+    assert!(output.stdout.contains(&format!("calls: {}\n", figure(&output, "driver calls"))), "{output}");
+}
+
+#[test]
+fn a_barrier_counts_once_however_many_lanes_follow_it() {
+    let output = counted().output(|t| {
+        let (queue, launch) = (t.queue(OUT_OF_ORDER), t.empty());
+        let events = [(); 4].map(|()| queue.event(&launch, &[]));
+        queue.submit(&Barrier);
+        (0..4).for_each(|_| queue.submit(&launch));
+        queue.finish();
+        drop(events);
+    });
+    let Some(output) = output else { return };
+    assert_eq!([figure(&output, "commands"), figure(&output, "barriers elided")], [8.0, 1.0], "{output}");
+}
+
+#[test]
+fn waiting_counts_whether_it_spins_or_sleeps() {
+    for flags in [IN_ORDER, ur_sys::UR_QUEUE_FLAG_LOW_POWER_EVENTS_SUPPORT_EXP] {
+        let output = counted().output(|t| {
+            let queue = t.queue(flags);
+            queue.submit(&t.empty());
+            queue.finish();
+        });
+        output.inspect(|output| assert!(row(output, "time waiting").ends_with("(1 waits)"), "{output}"));
+    }
+}
+
+#[test]
+fn there_is_no_summary_unless_it_is_asked_for() {
+    let output = test().zeal_only().env("ZEAL_STATS", "0").output(|t| t.queue(IN_ORDER).finish());
+    output.inspect(|output| assert!(!output.stderr.contains(HEADING), "{output}"));
+}
