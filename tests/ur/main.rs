@@ -4,3 +4,10 @@
 
 mod beds;
 mod stats;
+mod commands;
+mod elision;
+mod events;
+mod launches;
+mod ordering;
+mod queues;
+mod random_programs;

@@ -59,6 +59,7 @@ fn counter(name: &str) -> Option<u64> {
             "violations" => referee::total(),
             "last_launch_indirect_flags" => counters::LAST_INDIRECT_FLAGS.load(Relaxed).into(),
             "live_bytes" => memory::live_bytes(),
+            "stalled" => faults::is_stalled().into(),
             "fault_pending" => faults::is_pending().into(),
             _ => return None,
         },
@@ -75,4 +76,11 @@ unsafe extern "C" fn zeal_cpu_fail(function: *const c_char, nth: u64, error: u32
         return crate::say(format_args!("zeal_cpu_fail: there is no function {name:?}"));
     }
     faults::arm((nth != 0 && error != 0).then_some(Fault { function, nth, error }));
+}
+
+/// Stalls the next call of `function` on its caller's thread. Null lets it go on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn zeal_cpu_stall(function: *const c_char) {
+    // SAFETY: the caller passes null or a C string.
+    faults::stall(unsafe { text(function) }.and_then(Function::named));
 }

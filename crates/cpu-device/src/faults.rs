@@ -1,9 +1,9 @@
-//! Fails a chosen call with a chosen error.
+//! Fails a chosen call with a chosen error, or stalls it.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use level_zero_sys::*;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::ffi::Function;
 use crate::{Result, schedule};
@@ -20,6 +20,22 @@ static FAULT: Mutex<Option<Fault>> = Mutex::new(None);
 /// Whether there is a fault to come or the device is lost: all that a call looks at otherwise.
 static ARMED: AtomicBool = AtomicBool::new(false);
 static LOST: AtomicBool = AtomicBool::new(false);
+
+/// The function whose next call is to stall, and whether a call has.
+static STALL: Mutex<(Option<Function>, bool)> = Mutex::new((None, false));
+static RESUMED: Condvar = Condvar::new();
+
+/// Keeps the next call of `function` from going on until this is called again. It disarms any fault.
+pub fn stall(function: Option<Function>) {
+    arm(None);
+    *STALL.lock() = (function, false);
+    ARMED.store(function.is_some(), SeqCst);
+    RESUMED.notify_all();
+}
+
+pub fn is_stalled() -> bool {
+    STALL.lock().1
+}
 
 /// Replaces any earlier fault, and brings a lost device back.
 pub fn arm(fault: Option<Fault>) {
@@ -44,6 +60,12 @@ pub fn check(function: Function) -> Result {
 
 #[cold]
 fn count_down(function: Function) -> Result {
+    let mut stall = STALL.lock();
+    if stall.0.take_if(|wanted| *wanted == function).is_some() {
+        stall.1 = true;
+        RESUMED.wait_while(&mut stall, |stall| stall.1);
+    }
+    drop(stall);
     if device_is_lost() {
         return if releases(function) { Ok(()) } else { Err(ZE_RESULT_ERROR_DEVICE_LOST) };
     }

@@ -86,6 +86,18 @@ impl Control {
         }
     }
 
+    /// Stalls the next call to a function of the CPU device, as the counter `stalled` then shows. `None`
+    /// lets it go on.
+    pub fn stall(self, function: Option<&str>) {
+        let name = function.map(c_string);
+        // SAFETY: the export has this type, and the name outlives the call.
+        unsafe {
+            symbol::<unsafe extern "C" fn(*const c_char)>(&CPU_DEVICE, "zeal_cpu_stall")(
+                name.as_ref().map_or(null(), |name| name.as_ptr()),
+            );
+        }
+    }
+
     /// # Safety
     /// `F` must be the type of both `zeal_cpu_NAME` and `mock_xe_NAME`.
     unsafe fn on_either_bed<F: Copy>(name: &str) -> F {

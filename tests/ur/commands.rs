@@ -1,0 +1,143 @@
+//! Commands and events that the tests of queues share.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::time::{Duration, Instant};
+
+use level_zero_sys::*;
+use test_support::*;
+use ur_sys::*;
+
+/// A test that counts driver calls: on the default route, with every fast path.
+pub fn counted() -> Test {
+    test().zeal_only().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT")
+}
+
+pub fn native_context(t: &Context) -> ze_context_handle_t {
+    // SAFETY: the context is alive.
+    out(|native| unsafe { Ur.urContextGetNativeHandle(t.raw(), native) }) as _
+}
+
+pub fn native_list(queue: &Queue) -> ze_command_list_handle_t {
+    // SAFETY: the queue is alive.
+    out(|native| unsafe { Ur.urQueueGetNativeHandle(queue.raw(), null_mut(), native) }) as _
+}
+
+pub fn is_empty(queue: &Queue) -> bool {
+    // SAFETY: the queue is alive, and the output has the size given.
+    info(|size, value, size_out| unsafe {
+        Ur.urQueueGetInfo(queue.raw(), UR_QUEUE_INFO_EMPTY, size, value, size_out)
+    })
+}
+
+/// Polls until `condition` holds. False means never: the time allowed is far more than a loaded machine needs.
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > Duration::from_secs(20) {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    true
+}
+
+/// A native pool event that only the host signals. Drop it after the work that waits for it has finished.
+pub struct Gate {
+    pub event: Event,
+    native: Native,
+}
+
+struct Native(ze_event_pool_handle_t, ze_event_handle_t);
+
+// SAFETY: events may be signalled from any thread.
+unsafe impl Sync for Native {}
+
+impl Gate {
+    pub fn new(t: &Context) -> Self {
+        let pool_desc = ze_event_pool_desc_t {
+            stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+            flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
+            count: 1,
+            ..Default::default()
+        };
+        let desc = ze_event_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_DESC, ..Default::default() };
+        // SAFETY: each call gets the handle that the one before made.
+        unsafe {
+            let pool = out(|pool| Ze.zeEventPoolCreate(native_context(t), &pool_desc, 0, null_mut(), pool));
+            let native = out(|event| Ze.zeEventCreate(pool, &desc, event));
+            let event =
+                Event::create(|out| Ur.urEventCreateWithNativeHandle(native as _, t.raw(), null(), out));
+            Self { event, native: Native(pool, native) }
+        }
+    }
+
+    pub fn native(&self) -> ze_event_handle_t {
+        self.native.1
+    }
+
+    pub fn open(&self) {
+        // SAFETY: the event is alive.
+        check(unsafe { Ze.zeEventHostSignal(self.native()) });
+    }
+
+    pub fn close(&self) {
+        // SAFETY: the event is alive.
+        check(unsafe { Ze.zeEventHostReset(self.native()) });
+    }
+}
+
+impl Drop for Native {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: both are this gate's own.
+            unsafe {
+                check(Ze.zeEventDestroy(self.1));
+                check(Ze.zeEventPoolDestroy(self.0));
+            }
+        }
+    }
+}
+
+/// `urEnqueueTimestampRecordingExp`
+pub struct Tag;
+
+impl Command for Tag {
+    unsafe fn enqueue(
+        &self,
+        queue: ur_queue_handle_t,
+        waits: &[ur_event_handle_t],
+        event: *mut ur_event_handle_t,
+    ) -> ur_result_t {
+        // SAFETY: the caller vouches for the handles.
+        let tag = |queue, count, waits, event| unsafe {
+            Ur.urEnqueueTimestampRecordingExp(queue, false, count, waits, event)
+        };
+        // SAFETY: as above.
+        unsafe { tag.enqueue(queue, waits, event) }
+    }
+}
+
+/// `urEnqueueHostTaskExp`. It must outlive its runs.
+pub struct HostTask<'a>(pub Box<dyn Fn() + Sync + 'a>);
+
+impl Command for HostTask<'_> {
+    unsafe fn enqueue(
+        &self,
+        queue: ur_queue_handle_t,
+        waits: &[ur_event_handle_t],
+        event: *mut ur_event_handle_t,
+    ) -> ur_result_t {
+        unsafe extern "C" fn run(task: *mut c_void) {
+            // SAFETY: the task outlives its runs.
+            unsafe { (*task.cast::<HostTask<'_>>()).0() }
+        }
+        let data = std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the caller vouches for the handles.
+        let task = |queue, count, waits, event| unsafe {
+            Ur.urEnqueueHostTaskExp(queue, Some(run), data, null(), count, waits, event)
+        };
+        // SAFETY: as above.
+        unsafe { task.enqueue(queue, waits, event) }
+    }
+}
