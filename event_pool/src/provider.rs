@@ -53,8 +53,17 @@ impl Provider {
     /// the first time.
     pub fn reusable(&self, device: &'static ze::Device, options: EventOptions) -> Result<Event> {
         let native = ze::Event::counter_based(&self.context, device, options)?;
-        let event = Event::alone(Body::new(self.header, native).reusable(device, options.timed));
-        event.0.listing.get_or_init(|| Listing::of(&event));
-        Ok(event)
+        Ok(listed(Body::new(self.header, native).reusable(device, options.timed)))
     }
+
+    /// Wraps another process's reusable event.
+    pub fn opened(&self, native: ze::Event) -> Event {
+        listed(Body::new(self.header, native))
+    }
+}
+
+fn listed(body: Body) -> Event {
+    let event = Event::alone(body);
+    event.0.listing.get_or_init(|| Listing::of(&event));
+    event
 }

@@ -279,7 +279,19 @@ unsafe extern "C" fn urEventCreateExp(
         let timed = desc.flags & UR_EXP_EVENT_FLAG_ENABLE_PROFILING != 0;
         let shared = desc.flags & UR_EXP_EVENT_FLAG_IPC_EXP != 0;
         ensure!(!(timed && shared), UNSUPPORTED_FEATURE, "pEventDesc asks for both profiling and IPC");
+        ensure!(
+            !shared || level_zero::Event::can_share(device.native),
+            UNSUPPORTED_FEATURE,
+            "the driver cannot share events"
+        );
         let event = context.engine.events().reusable(device.native, EventOptions { timed, shared })?;
+        if shared {
+            // The driver refuses a wait for an event that was never signalled, and another process cannot
+            // know that this one has not been.
+            let queue = queue::Queue::new(&context.engine, device.native, Default::default())?;
+            queue.barrier(&[], queue::Signal::Reusable(&event))?;
+            queue.finish(WaitMode::Spin)?;
+        }
         out.write(publish(event, context));
         Ok(())
     })

@@ -53,7 +53,7 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         UR_DEVICE_INFO_PER_EVENT_PROFILING_SUPPORT_EXP => device.native.capabilities.counter_events.is_ok(),
         UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP => device.native.capabilities.counter_events.is_ok(),
         UR_DEVICE_INFO_TIMESTAMP_RECORDING_SUPPORT_EXP => true,
-        UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP => level_zero::Event::can_share(device.native),
 
         // Graphs.
         UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP => false,

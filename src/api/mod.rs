@@ -48,6 +48,7 @@ mod enqueue;
 mod enqueue_buffer;
 mod enqueue_usm;
 mod event;
+mod event_ipc;
 mod external;
 mod features;
 mod image;
@@ -75,6 +76,7 @@ gather! {
     enqueue_buffer
     enqueue_usm
     event
+    event_ipc
     external
     image
     ipc_memory

@@ -111,6 +111,7 @@ fn a_foreign_wait_is_appended_at_once_every_time() {
             let (gate, queue) = (Gate::new(t), t.queue(flags));
             gate.open();
             for _ in 0..2 {
+                queue.finish();
                 assert_eq!(t.count("wait_events", || queue.after(&Barrier, &[&gate.event])), 1);
             }
             queue.finish();

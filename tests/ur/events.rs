@@ -351,6 +351,40 @@ fn a_reusable_event_stands_for_its_latest_barrier() {
 }
 
 #[test]
+fn an_event_opened_through_its_ipc_handle_follows_the_original() {
+    test().zeal_only().since(Release::V2026_2).run(|t| {
+        let (plain, event) = (reusable(t, 0), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP));
+        let (mut data, mut size) = (null_mut(), 0);
+        // SAFETY: the handles are alive, and the data is used until it is put back.
+        let opened = unsafe {
+            assert_eq!(
+                Ur.urIPCGetEventHandleExp(plain.raw(), &mut data, &mut size),
+                UR_RESULT_ERROR_INVALID_EVENT
+            );
+            if t.setup.bed == Bed::Intel {
+                not_applicable("the mock exports no memory");
+            }
+            check(Ur.urIPCGetEventHandleExp(event.raw(), &mut data, &mut size));
+            let open = |size| Event::try_create(|out| Ur.urIPCOpenEventHandleExp(t.raw(), data, size, out));
+            assert_eq!(open(size - 1).unwrap_err(), UR_RESULT_ERROR_INVALID_VALUE);
+            let opened = open(size).unwrap();
+            check(Ur.urIPCPutEventHandleExp(t.raw(), data));
+            opened
+        };
+        let (gate, producer, consumer) = (Gate::new(t), t.queue(IN_ORDER), t.queue(IN_ORDER));
+        consumer.event(&Barrier, &[&opened]).wait();
+        producer.after(&t.empty(), &[&gate.event]);
+        signal(&producer, &event);
+        let behind = consumer.event(&t.empty(), &[&opened]);
+        t.settle();
+        assert!(!opened.is_complete() && !behind.is_complete());
+        gate.open();
+        behind.wait();
+        producer.finish();
+    });
+}
+
+#[test]
 fn a_native_event_that_is_reset_is_waited_for_again() {
     test().run(|t| {
         let (gate, queue, launch) = (Gate::new(t), t.queue(IN_ORDER), t.empty());

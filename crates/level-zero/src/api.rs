@@ -96,7 +96,10 @@ function_table! {
         zeCommandListImmediateAppendCommandListsExp,
         zeCommandListReset,
 
+        zeEventCounterBasedCloseIpcHandle,
         zeEventCounterBasedCreate,
+        zeEventCounterBasedGetIpcHandle,
+        zeEventCounterBasedOpenIpcHandle,
         zeEventCreate,
         zeEventDestroy,
         zeEventHostReset,

@@ -61,8 +61,13 @@ impl Drop for EventPool {
 }
 
 enum Source {
-    Pool { _pool: Arc<EventPool> },
+    Pool {
+        _pool: Arc<EventPool>,
+    },
     Alone(Ownership),
+    /// Made to be opened by other processes.
+    Shared,
+    Opened,
 }
 
 pub struct Event {
@@ -113,7 +118,37 @@ impl Event {
                 call!(context.api(), zeEventCounterBasedCreate(context.raw(), device.raw(), &desc, &mut raw))
             }?;
         }
-        Ok(Self::new(context, raw, Source::Alone(Ownership::Owned)))
+        Ok(Self::new(
+            context,
+            raw,
+            if options.shared { Source::Shared } else { Source::Alone(Ownership::Owned) },
+        ))
+    }
+
+    /// Whether this driver can share counter-based events between processes.
+    pub fn can_share(device: &Device) -> bool {
+        let api = device.driver.api;
+        device.capabilities.counter_events.is_ok()
+            && device.driver.api_version() >= make_version(1, 15)
+            && api.zeEventCounterBasedGetIpcHandle.is_some()
+    }
+
+    /// What another process needs to [`open`](Self::open) this event, if it was made to be shared.
+    pub fn ipc_handle(&self) -> Result<Option<ze_ipc_event_counter_based_handle_t>> {
+        if !matches!(self.source, Source::Shared) {
+            return Ok(None);
+        }
+        let mut handle = Default::default();
+        // SAFETY: the event is alive, and the output is a local.
+        unsafe { call!(self.api, zeEventCounterBasedGetIpcHandle(self.raw(), &mut handle)) }
+            .map(|()| Some(handle))
+    }
+
+    pub fn open(context: &Arc<Context>, handle: ze_ipc_event_counter_based_handle_t) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the output is a local.
+        unsafe { call!(context.api(), zeEventCounterBasedOpenIpcHandle(context.raw(), handle, &mut raw)) }?;
+        Ok(Self::new(context, raw, Source::Opened))
     }
 
     /// # Safety
@@ -167,9 +202,13 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        if !matches!(self.source, Source::Alone(Ownership::Borrowed)) {
-            // SAFETY: the event is ours, and is not used again.
-            let _ = unsafe { call!(self.api, zeEventDestroy(self.raw())) };
-        }
+        // SAFETY: the event is ours, and is not used again.
+        let _ = unsafe {
+            match self.source {
+                Source::Alone(Ownership::Borrowed) => Ok(()),
+                Source::Opened => call!(self.api, zeEventCounterBasedCloseIpcHandle(self.raw())),
+                _ => call!(self.api, zeEventDestroy(self.raw())),
+            }
+        };
     }
 }
