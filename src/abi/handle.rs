@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, fence};
 
-use super::dispatch_table;
+use super::{census, dispatch_table};
 use crate::error::{Result, null_handle};
 
 /// A type that callers know through handles.
@@ -121,7 +121,9 @@ impl<T: Object> Ref<T> {
     fn place(room: Box<MaybeUninit<Handle<T>>>, object: T) -> Self {
         const { assert!(offset_of!(Handle<T>, table) == 0, "the loader reads the table from word 0") };
         let handle = Handle { table: dispatch_table(), references: AtomicU32::new(1), object };
-        Self(NonNull::from(Box::leak(Box::write(room, handle))))
+        let handle = NonNull::from(Box::leak(Box::write(room, handle)));
+        census::add::<T>(handle.addr().get());
+        Self(handle)
     }
 
     /// Passes the reference to the C caller.
@@ -131,6 +133,7 @@ impl<T: Object> Ref<T> {
 
     /// Keeps the object until the process ends.
     pub fn leak(self) -> &'static Handle<T> {
+        census::remove(self.0.addr().get());
         // SAFETY: this reference is never given up.
         unsafe { std::mem::ManuallyDrop::new(self).0.as_ref() }
     }
@@ -162,6 +165,7 @@ impl<T: Object> Drop for Ref<T> {
     fn drop(&mut self) {
         if self.references.fetch_sub(1, Release) == 1 {
             fence(Acquire);
+            census::remove(self.0.addr().get());
             // SAFETY: `new` boxed the handle, and this was the last reference.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }

@@ -1,5 +1,6 @@
 //! The boundary with the UR loader: release layouts, table getters, handles and the entry wrapper.
 
+pub mod census;
 mod entry;
 mod handle;
 mod table;

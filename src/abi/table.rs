@@ -15,7 +15,8 @@ use ur_sys::*;
 
 use super::entry;
 use crate::diagnostics;
-use crate::error::{Result, error};
+use crate::api::v2025_2;
+use crate::error::{Result, error, null_pointer};
 
 /// A function that fills the slot of its name, in the releases that give it this signature.
 pub struct Entry {
@@ -27,6 +28,7 @@ pub struct Entry {
 }
 
 const FIRST_GETTER: &str = "urGetAdapterProcAddrTable";
+const SECOND_GETTER: &str = "urGetBindlessImagesExpProcAddrTable";
 const OVERRIDE: &str = "ZEAL_UR_RELEASE";
 const API_VERSION: ur_api_version_t = UR_API_VERSION_0_12;
 
@@ -34,13 +36,15 @@ const API_VERSION: ur_api_version_t = UR_API_VERSION_0_12;
 /// every handle.
 static DISPATCH: [AtomicPtr<c_void>; MAX_SLOTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; MAX_SLOTS];
 static RELEASE: AtomicU8 = AtomicU8::new(Release::V2026_2 as u8);
-static HANDSHAKE: Mutex<Handshake> = Mutex::new(Handshake { base: 0, release: None, refusal: None });
+static HANDSHAKE: Mutex<Handshake> = Mutex::new(Handshake::NEW);
 
 struct Handshake {
     /// Where the loader's table begins.
     base: usize,
     release: Option<Release>,
     refusal: Option<String>,
+    /// The loader is one that [`v2025_2`] answers.
+    outdated: bool,
 }
 
 pub const fn dispatch_table() -> *const c_void {
@@ -70,6 +74,8 @@ fn function(name: &str, release: Release) -> *mut c_void {
 }
 
 impl Handshake {
+    const NEW: Self = Self { base: 0, release: None, refusal: None, outdated: false };
+
     fn choose(&mut self, release: Release) {
         self.release = Some(release);
         RELEASE.store(release as u8, Relaxed);
@@ -81,20 +87,27 @@ impl Handshake {
     /// The layout in which to fill the table that the loader has at `address`.
     fn place(&mut self, getter: &str, version: ur_api_version_t, address: usize) -> Result<Release, String> {
         if getter == FIRST_GETTER {
-            *self = Self { base: address, release: None, refusal: None };
+            *self = Self { base: address, ..Self::NEW };
         } else if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
         if version != API_VERSION {
             return Err(format!("its API version is {}.{}, not 0.12", version >> 16, version & 0xffff));
         }
+        let base = self.base;
+        let fits = |release: &Release| address == base + release.start_of(getter) * size_of::<usize>();
         if let Some(text) = std::env::var_os(OVERRIDE).filter(|text| !text.is_empty()) {
             let release = text.to_string_lossy().parse().map_err(|()| format!("{OVERRIDE} is {text:?}"))?;
+            // The override is believed about an unknown layout, but not against a known one.
+            let seen = Release::ALL.into_iter().find(fits).filter(|_| getter == SECOND_GETTER);
+            if let Some(seen) = seen.filter(|&seen| seen != release) {
+                return Err(format!("it is of release {}, but {OVERRIDE} is {text:?}", seen.name()));
+            }
             if self.release != Some(release) {
                 self.choose(release);
             }
+            return Ok(release);
         }
-        let fits = |release: &Release| address == self.base + release.start_of(getter) * size_of::<usize>();
         match self.release {
             // The first table is the same in every layout.
             None if getter == FIRST_GETTER => Ok(Release::V2026_2),
@@ -109,6 +122,26 @@ impl Handshake {
                 Err(format!("{}, unlike release {}", self.misfit(getter, address), release.name()))
             }
         }
+    }
+
+    /// What belongs in the table that the loader has at `address`.
+    fn functions(
+        &mut self,
+        getter: &str,
+        version: ur_api_version_t,
+        address: usize,
+    ) -> Result<Vec<*const c_void>> {
+        if getter == v2025_2::FIRST_GETTER {
+            *self = Self { outdated: true, ..Self::NEW };
+            self.refuse("it is of release 2025.2 or older");
+        }
+        if self.outdated && getter != FIRST_GETTER {
+            return Ok(v2025_2::functions(getter));
+        }
+        let release = self.place(getter, version, address).map_err(|cause| self.refuse(&cause))?;
+        let names =
+            TABLES.iter().filter(|table| table.getter == getter).flat_map(|table| table.slots(release));
+        Ok(names.map(|name| function(name, release).cast_const()).collect())
     }
 
     fn misfit(&self, getter: &str, address: usize) -> String {
@@ -132,14 +165,17 @@ impl Handshake {
 /// `table` is null, or has room for the functions that its place in the loader's table implies.
 unsafe fn fill(getter: &str, version: ur_api_version_t, table: *mut *mut c_void) -> Result<()> {
     if table.is_null() {
-        return Err(error!(INVALID_NULL_POINTER, "pDdiTable is null"));
+        return Err(null_pointer("pDdiTable"));
     }
-    let mut handshake = HANDSHAKE.lock();
-    let release = handshake.place(getter, version, table.addr()).map_err(|cause| handshake.refuse(&cause))?;
-    let names = TABLES.iter().filter(|table| table.getter == getter).flat_map(|table| table.slots(release));
-    for (index, name) in names.enumerate() {
+    if getter == FIRST_GETTER {
+        // Even a loader that is refused calls this one, to count adapters.
+        // SAFETY: the table begins with it in every release.
+        unsafe { table.write(function("urAdapterGet", release())) };
+    }
+    let functions = HANDSHAKE.lock().functions(getter, version, table.addr())?;
+    for (index, function) in functions.into_iter().enumerate() {
         // SAFETY: the table lies where this layout puts it, so it has this layout's size.
-        unsafe { table.add(index).write(function(name, release)) };
+        unsafe { table.add(index).write(function.cast_mut()) };
     }
     Ok(())
 }
@@ -155,3 +191,4 @@ macro_rules! getters {
 }
 
 with_slots!(getters);
+getters! { urGetGlobalProcAddrTable {} }

@@ -24,7 +24,11 @@ pub fn answer(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> 
     match features::supported(device, name)? {
         Some(supported) => reply.flag(supported),
         None if name == ur_layout::ZEAL_DEVICE_INFO_FAST_PATHS => reply.string(features::fast_paths(device)),
-        None => identity(device, name, reply),
+        // Clients take only this code to mean that an optional query has no answer.
+        None => identity(device, name, reply).map_err(|error| match error.native_code() {
+            ZE_RESULT_ERROR_UNSUPPORTED_FEATURE | ZE_RESULT_ERROR_UNINITIALIZED => unsupported_query(name),
+            _ => error,
+        }),
     }
 }
 

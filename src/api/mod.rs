@@ -66,6 +66,7 @@ mod reply;
 mod sampler;
 mod usm;
 mod usm_pool;
+pub mod v2025_2;
 mod virtual_memory;
 
 gather! {

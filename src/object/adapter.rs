@@ -8,7 +8,7 @@ use level_zero::{Driver, Settings, Version};
 use ur_sys::*;
 
 use super::Platform;
-use crate::abi::{Handle, Object, Ref};
+use crate::abi::{Handle, Object, Ref, census};
 use crate::config::{self, Config};
 use crate::diagnostics;
 use crate::error::{Result, error, warn};
@@ -36,6 +36,9 @@ impl Adapter {
         *ADAPTER.get_or_init(|| {
             let config = config::get();
             log::start(&config.log);
+            if config.leaks {
+                census::start();
+            }
             let drivers =
                 start(config).inspect_err(|cause| log!(INFO, "offering no device: {cause}")).ok()?;
             let platforms: Vec<_> = drivers.into_iter().map(Platform::new).collect();
@@ -62,6 +65,7 @@ impl Adapter {
 
     /// Runs when the client lets go, which a SYCL program does last of all.
     fn finish(&self) {
+        census::report();
         // The callback's code may be unloaded next.
         log::set_callback(None);
     }

@@ -2,6 +2,8 @@
 //!
 //! They are one binary, with a module for each subject. docs/testing.md says how to write and run them.
 
+mod abi;
+mod adapter;
 mod beds;
 mod stats;
 mod commands;
@@ -11,3 +13,9 @@ mod launches;
 mod ordering;
 mod queues;
 mod random_programs;
+mod context;
+mod device;
+mod kernel;
+mod parity;
+mod program;
+mod switches;

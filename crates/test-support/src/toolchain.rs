@@ -25,6 +25,11 @@ pub fn runtime(release: Release) -> PathBuf {
     locate(&["runtime", release.name()])
 }
 
+/// The prefix of the UR loader of 2025.2, whose layout zeal does not serve.
+pub fn unknown_ur() -> PathBuf {
+    locate(&["unknown-ur"])
+}
+
 /// The library of Intel's OpenCL CPU runtime.
 pub fn opencl() -> PathBuf {
     locate(&["opencl"])
