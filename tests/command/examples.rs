@@ -1,0 +1,34 @@
+//! The programs in examples/.
+
+use test_support::compile;
+
+use crate::*;
+
+fn example(name: &str) -> PathBuf {
+    compile::sycl_program(
+        WITH_TOOLS,
+        &[&format!("examples/{name}.cpp")],
+        &["-O1", "-Wall", "-Wextra", "-Werror"],
+    )
+}
+
+#[test]
+fn conjugate_gradients_reach_the_hosts_answer() {
+    for options in [&[][..], &["--shuffle", "1"]] {
+        let output = zeal_run(WITH_TOOLS, options, example("conjugate_gradient")).succeed();
+        assert_has(&output.stdout, &["(zeal ", "against the host: right"]);
+    }
+}
+
+#[test]
+fn a_seed_shows_the_forgotten_dependency_in_the_same_way_each_time() {
+    let run = |seed| zeal_run(WITH_TOOLS, &["--shuffle", seed], example("forgotten_dependency"));
+    let wrong = run("1").fail(1, &[]).stdout;
+    assert_has(&wrong, &["WRONG in rounds"]);
+    for _ in 0..2 {
+        assert_eq!(run("1").fail(1, &[]).stdout, wrong);
+    }
+    for seed in ["1", "2"] {
+        assert_has(&run(seed).arg("--fixed").succeed().stdout, &["right in all"]);
+    }
+}
