@@ -9,6 +9,7 @@ use ur_sys::*;
 
 use super::argument::check_flags;
 use crate::abi::{Object, Release, entry};
+use crate::diagnostics;
 use crate::error::{Error, Result, ensure, error, null_pointer};
 use crate::object::{Argument, Bound, Kernel, Mem, Sampler, Steps, StoredArguments, Target};
 
@@ -32,7 +33,12 @@ pub unsafe fn memory_argument(
         INVALID_MEM_OBJECT,
         "a memory argument is of another context"
     );
-    memory.argument(target.device, flags, steps)
+    let earlier = steps.operations.len();
+    let argument = memory.argument(target.device, flags, steps)?;
+    for migration in steps.operations.iter_mut().skip(earlier) {
+        diagnostics::name_migration(migration, handle);
+    }
+    Ok(argument)
 }
 
 /// # Safety

@@ -7,13 +7,17 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::hint::black_box;
+use std::sync::Arc;
 
+use level_zero::Operation;
 use trace::{Event, Track};
 use ur_sys::*;
 
 thread_local! {
     // It has no destructor, so the last calls of a process still find it.
     static CURRENT: Cell<Option<Call>> = const { Cell::new(None) };
+    /// The memory object whose migration was just appended.
+    static MIGRATED: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy)]
@@ -24,9 +28,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// The call that this thread is in.
-    pub fn current() -> Option<Self> {
-        CURRENT.get()
+    /// The call for which this thread has just appended a command.
+    pub fn of_last_command() -> Option<Self> {
+        let call = CURRENT.get()?;
+        Some(MIGRATED.take().map_or(call, |memory| Self { memories: [Some(memory), None], ..call }))
     }
 
     /// Ties `event` to the memory objects that the call concerns.
@@ -41,6 +46,17 @@ impl Call {
         if let Some(free) = self.memories.iter_mut().find(|slot| slot.is_none()) {
             *free = Some(memory.addr());
         }
+    }
+}
+
+/// Ties a step that a kernel's argument needs to that argument, which the launch's own call does not name.
+#[cold]
+pub fn name_migration(step: &mut Operation, memory: ur_mem_handle_t) {
+    if let Operation::Late(append) = step
+        && super::is_tracing()
+    {
+        let (migrate, memory) = (append.clone(), memory.addr());
+        *append = Arc::new(move |list| migrate(list).map(|()| MIGRATED.set(Some(memory))));
     }
 }
 

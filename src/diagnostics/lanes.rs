@@ -138,7 +138,7 @@ impl Lanes {
         match signal.filter(|event| event.is_timed() && event.is_on(timeline) && lane.pending.len() < DEPTH) {
             Some(event) => {
                 let ((name, detail), after) = (describe(command), std::mem::take(&mut lane.after));
-                let (event, call) = (event.clone(), Call::current());
+                let (event, call) = (event.clone(), Call::of_last_command());
                 lane.pending.push_back(Pending { event, name, detail, call, origin, after });
             }
             None if command.is_barrier() => {}

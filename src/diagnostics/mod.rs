@@ -10,7 +10,7 @@ mod stats;
 
 use std::time::Instant;
 
-pub use call::{Slot, Traceable};
+pub use call::{Slot, Traceable, name_migration};
 use event_pool::{Event, Timeline};
 use level_zero::Command;
 use parking_lot::ReentrantMutex;

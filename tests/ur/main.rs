@@ -19,3 +19,4 @@ mod kernel;
 mod parity;
 mod program;
 mod switches;
+mod trace;
