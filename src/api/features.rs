@@ -36,6 +36,10 @@ pub fn fast_paths(device: &Device) -> String {
     device.native.capabilities.named().into_iter().chain(own).map(line).collect()
 }
 
+fn has_images(device: &Device) -> Result<bool> {
+    Ok(device.native.image_limits()?.maxImageDims1D > 0)
+}
+
 /// None if `name` does not ask about a feature.
 pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>> {
     Ok(Some(match name {
@@ -77,16 +81,18 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         }
 
         // Images.
-        UR_DEVICE_INFO_IMAGE_SUPPORT => device.native.image_limits()?.maxImageDims1D > 0,
-        UR_DEVICE_INFO_IMAGE_ARRAY_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_BINDLESS_IMAGES_1D_USM_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_BINDLESS_IMAGES_2D_USM_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP
+        UR_DEVICE_INFO_IMAGE_SUPPORT => has_images(device)?,
+        UR_DEVICE_INFO_IMAGE_ARRAY_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_IMAGES_1D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_IMAGES_2D_USM_SUPPORT_EXP
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP
         | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_1D_USM_SUPPORT_EXP
         | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_2D_SUPPORT_EXP
         | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_2D_USM_SUPPORT_EXP
-        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP => false,
+        | UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP => {
+            device.native.driver.has_bindless_images() && has_images(device)?
+        }
 
         // What Level Zero, or the hardware under it, does not offer.
         UR_DEVICE_INFO_KERNEL_SET_SPECIALIZATION_CONSTANTS

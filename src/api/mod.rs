@@ -41,6 +41,7 @@ macro_rules! gather {
 
 mod adapter;
 mod argument;
+mod bindless;
 mod context;
 mod device;
 mod device_info;
@@ -71,6 +72,7 @@ mod virtual_memory;
 
 gather! {
     adapter
+    bindless
     context
     device
     enqueue

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use queue::{Engine, EngineOptions};
 use ur_sys::*;
 
+use super::bindless::Bindless;
 use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
 use crate::error::{Result, ensure};
@@ -26,6 +27,7 @@ pub struct Context {
     pub native: Arc<level_zero::Context>,
     /// At least one, and none twice.
     pub devices: Vec<&'static Handle<Device>>,
+    pub bindless: Bindless,
     pub usm: Usm,
     deleters: Mutex<Vec<Deleter>>,
 }
@@ -55,7 +57,8 @@ impl Context {
             EngineOptions { event_header, elide: config::get().elide, observer: diagnostics::observer() };
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
-        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, usm, deleters: Mutex::default() }))
+        let (bindless, deleters) = Default::default();
+        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, bindless, usm, deleters }))
     }
 
     /// Accepts a device of the context, or a part of one.

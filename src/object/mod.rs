@@ -2,6 +2,7 @@
 
 mod adapter;
 mod arguments;
+mod bindless;
 mod buffer;
 mod context;
 mod device;

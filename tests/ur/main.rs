@@ -20,3 +20,4 @@ mod parity;
 mod program;
 mod switches;
 mod trace;
+mod memory;

@@ -219,7 +219,7 @@ impl Usm {
             drop((heap, chunk));
         } else {
             drop(heap);
-            self.hold(fence, Freed::Block(slot), true);
+            self.hold(fence, Freed::Block(slot));
         }
         Ok(())
     }
@@ -227,11 +227,7 @@ impl Usm {
     /// The same without blocking. An in-order `queue` may use the block again at once.
     pub fn free_in_stream(&self, start: Address, fence: Fence, queue: Option<u64>) -> Result<()> {
         let slot = self.shared.heap.lock().end(start, false).ok_or_else(|| not_allocated(start))?;
-        let freed = match queue {
-            Some(queue) => Freed::Stream(slot, queue),
-            None => Freed::Block(slot),
-        };
-        self.hold(fence, freed, false);
+        self.hold(fence, Freed::Stream(slot, queue));
         Ok(())
     }
 
@@ -245,17 +241,17 @@ impl Usm {
     /// Drops `value`, which holds `size` bytes, once `fence` has passed.
     pub fn retire(&self, value: impl Send + 'static, size: usize, fence: Fence) {
         if !fence.is_empty() {
-            self.hold(fence, Freed::Value(Box::new(value), size), true);
+            self.hold(fence, Freed::Value(Box::new(value), size));
         }
     }
 
     /// The memory is freed whatever the driver says here. A queue will report its failure.
     #[inline(never)]
-    fn hold(&self, fence: Fence, freed: Freed, may_block: bool) {
-        let effort = if may_block && freed.size() >= POLLED_SIZE { Effort::Poll } else { Effort::Known };
+    fn hold(&self, fence: Fence, freed: Freed) {
+        let effort = if freed.size() >= POLLED_SIZE { Effort::Poll } else { Effort::Known };
         self.quarantine.push(fence, freed);
         let _ = self.reclaim(effort);
-        while self.quarantine.is_over_bound(may_block) && self.reclaim_one(Effort::Wait) == Ok(true) {}
+        while self.quarantine.is_over_bound() && self.reclaim_one(Effort::Wait) == Ok(true) {}
     }
 
     fn reclaim_one(&self, effort: Effort) -> level_zero::Result<bool> {

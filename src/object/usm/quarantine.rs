@@ -20,16 +20,19 @@ const STREAM_WINDOW: usize = 64;
 
 pub enum Freed {
     Block(Slot),
-    /// A block that this in-order queue may use again at once.
-    Stream(Slot, u64),
+    /// Freed in the order of a queue, which may use it again at once if it is in order.
+    Stream(Slot, Option<u64>),
     /// Something to drop, and the memory that it holds.
     Value(#[expect(dead_code, reason = "held to be dropped")] Box<dyn Send>, usize),
 }
 
 impl Freed {
+    /// What counts toward the bound. A free in a queue must not block, so the next allocation that finds
+    /// the device full waits in its place.
     pub fn size(&self) -> usize {
         match self {
-            Self::Block(slot) | Self::Stream(slot, _) => slot.size(),
+            Self::Block(slot) => slot.size(),
+            Self::Stream(..) => 0,
             Self::Value(_, size) => *size,
         }
     }
@@ -64,11 +67,9 @@ impl Quarantine {
         self.0.lock().queue.len()
     }
 
-    /// A free that must not block passes `count_bytes = false`: the next allocation that finds the
-    /// device full waits in its place.
-    pub fn is_over_bound(&self, count_bytes: bool) -> bool {
+    pub fn is_over_bound(&self) -> bool {
         let entries = self.0.lock();
-        entries.queue.len() > MAX_ENTRIES || (count_bytes && entries.bytes > MAX_BYTES)
+        entries.queue.len() > MAX_ENTRIES || entries.bytes > MAX_BYTES
     }
 
     /// The oldest entry, if its work has passed.
@@ -101,15 +102,15 @@ impl Quarantine {
 
     /// A block of `key` that `queue` itself has freed lately.
     pub fn reuse(&self, queue: u64, key: BinKey) -> Option<Slot> {
-        let (_fence, freed) = {
-            let mut entries = self.0.lock();
-            let fits = |(_, freed): &(_, Freed)| matches!(freed, Freed::Stream(slot, id) if *id == queue && slot.key == key);
-            let age = entries.queue.iter().rev().take(STREAM_WINDOW).position(fits)?;
-            let index = entries.queue.len() - 1 - age;
-            let entry = entries.queue.remove(index)?;
-            entries.bytes -= entry.1.size();
-            entry
+        let fits = |(_, freed): &(Fence, Freed)| match freed {
+            Freed::Stream(slot, owner) => *owner == Some(queue) && slot.key == key,
+            _ => false,
         };
-        if let Freed::Stream(slot, _) = freed { Some(slot) } else { None }
+        let entry = {
+            let queue = &mut self.0.lock().queue;
+            let age = queue.iter().rev().take(STREAM_WINDOW).position(fits)?;
+            queue.remove(queue.len() - 1 - age)?
+        };
+        if let (_, Freed::Stream(slot, _)) = entry { Some(slot) } else { None }
     }
 }

@@ -32,15 +32,20 @@ fn allocate(
     require(alignment == 0 || alignment.is_power_of_two(), ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT)?;
     let charge = device.map(|device| device.card.charge(size)).transpose()?;
     let alignment = alignment.max(if size >= DEVICE_PAGE { DEVICE_PAGE } else { PAGE });
-    let (mapping, source) = match own_file(chain, size)? {
-        Some(source) => (Mapping::of(&source, size, alignment)?, source),
-        None => Mapping::allocate(size, alignment)
-            .and_then(|pages| pages.source(0).map(|source| (pages, source)))?,
-    };
+    let (mapping, source) = back(chain, size, alignment)?;
     *out = mapping.address() as _;
     let allocation = Allocation::new(mapping.address(), size, kind, device);
     Allocation { source: Some(source), ..allocation }.register((mapping, charge));
     Ok(())
+}
+
+/// New pages, or those that `chain` imports, and the file behind them.
+pub(super) fn back(chain: Chain, size: usize, alignment: usize) -> Result<(Mapping, Source)> {
+    Ok(match own_file(chain, size)? {
+        Some(source) => (Mapping::of(&source, size, alignment)?, source),
+        None => Mapping::allocate(size, alignment)
+            .and_then(|pages| pages.source(0).map(|source| (pages, source)))?,
+    })
 }
 
 /// The file behind an allocation that is imported, or is to be exported.

@@ -1,11 +1,12 @@
 //! Reserving addresses, and mapping physical memory to them.
 
 use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::memory::DEVICE_PAGE;
+use super::memory::{DEVICE_PAGE, back};
 use super::prelude::*;
 use crate::mapping::{Mapping, PAGE, READ_WRITE, Source};
 use crate::object::device::Charge;
@@ -18,6 +19,7 @@ const LARGE_PAGE: usize = 2 << 20;
 pub struct Physical {
     /// Owns the pages, which are used through other addresses.
     pages: Mapping,
+    source: Source,
     size: usize,
     /// `None` for the host's memory.
     device: Option<&'static Handle<Device>>,
@@ -135,10 +137,8 @@ pub fn zePhysicalMemCreate(
     require_pages(desc.size)?;
     let device = (desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST == 0).then(|| device.handle());
     let charge = device.map(|device| device.card.charge(desc.size)).transpose()?;
-    create(
-        out,
-        Physical { pages: Mapping::allocate(desc.size, PAGE)?, size: desc.size, device, _charge: charge },
-    )
+    let (pages, source) = back(Chain::of(desc), desc.size, PAGE)?;
+    create(out, Physical { pages, source, size: desc.size, device, _charge: charge })
 }
 
 pub fn zePhysicalMemGetProperties(
@@ -147,6 +147,12 @@ pub fn zePhysicalMemGetProperties(
     out: &mut ze_physical_mem_properties_t,
 ) -> Result {
     (out.id, out.size) = (physical.pages.address() as u64, physical.size as u64);
+    if Chain::of(out).find::<ze_external_memory_export_fd_t>().is_some() {
+        require(physical.source.offset == 0, INVALID)?;
+        // As with Intel's driver, the descriptor stays the memory's own.
+        let fd = physical.source.file.as_raw_fd();
+        Chain::of(out).answer(|export: &mut ze_external_memory_export_fd_t| export.fd = fd);
+    }
     Ok(())
 }
 
@@ -166,7 +172,8 @@ pub fn zeVirtualMemMap(
     require(offset.checked_add(size).is_some_and(|end| end <= physical.size), INVALID)?;
     within(address, size, |reservation| {
         require(reservation.overlapping(address, size).is_empty(), INVALID)?;
-        let (start, source) = (address - reservation.addresses.address(), physical.pages.source(offset)?);
+        let start = address - reservation.addresses.address();
+        let source = Source { offset: physical.source.offset + offset as u64, ..physical.source.clone() };
         let window = Window {
             reservation: reservation.addresses.clone(),
             start,

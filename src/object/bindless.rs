@@ -1,0 +1,100 @@
+//! Bindless images: memory that the program names by an opaque number, and views of it that kernels name
+//! by an offset in the device's table of images.
+
+use std::sync::Arc;
+
+use level_zero::{Address, Image, Pixels, SamplerOptions};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Target;
+use super::image_shape::Shape;
+use crate::error::{Result, ensure, error};
+
+#[derive(Clone)]
+pub struct ImageMemory {
+    pub shape: Shape,
+    pub image: Arc<Image>,
+}
+
+#[derive(Default)]
+pub struct Bindless {
+    /// By the address of the `Arc`, which no pointer of the program's can equal: where UR takes either an
+    /// image or pitched memory, this table tells which it got.
+    memories: Mutex<FxHashMap<usize, ImageMemory>>,
+    /// By the index of a root device, and the offset there.
+    views: Mutex<FxHashMap<(Option<usize>, usize), Arc<Image>>>,
+}
+
+impl Bindless {
+    pub fn find(&self, handle: usize) -> Option<ImageMemory> {
+        self.memories.lock().get(&handle).cloned()
+    }
+}
+
+impl Target<'_> {
+    fn bindless_image(
+        self,
+        shape: &Shape,
+        pixels: Pixels<'_>,
+        sampler: Option<SamplerOptions>,
+    ) -> Result<Arc<Image>> {
+        let (context, device) = (self.context, self.device.native);
+        ensure!(
+            device.driver.has_bindless_images(),
+            UNSUPPORTED_FEATURE,
+            "the driver has no bindless images"
+        );
+        context
+            .usm
+            .retry_when_full(|| Ok(Image::bindless(&context.native, device, shape.options, pixels, sampler)?))
+    }
+
+    /// Gives the handle of new image memory.
+    pub fn add_image_memory(self, shape: Shape, pixels: Pixels<'_>) -> Result<usize> {
+        let image = self.bindless_image(&shape, pixels, None)?;
+        let handle = Arc::as_ptr(&image).addr();
+        self.context.bindless.memories.lock().insert(handle, ImageMemory { shape, image });
+        Ok(handle)
+    }
+
+    pub fn free_image_memory(self, handle: usize) -> Result<()> {
+        let memory = self.context.bindless.memories.lock().remove(&handle);
+        self.context
+            .engine
+            .retire(memory.ok_or_else(|| error!(INVALID_VALUE, "hImageMem is not image memory"))?);
+        Ok(())
+    }
+
+    fn view_key(self, offset: usize) -> (Option<usize>, usize) {
+        (self.context.usm.root_index(self.device.native), offset)
+    }
+
+    /// Gives the handle by which kernels use image memory or pitched USM.
+    pub fn add_image_view(
+        self,
+        memory: Address,
+        shape: Shape,
+        sampler: Option<SamplerOptions>,
+    ) -> Result<usize> {
+        let view = match self.context.bindless.find(memory.pointer().addr()) {
+            Some(viewed) => self.bindless_image(&shape, Pixels::Image(&viewed.image), sampler),
+            None => {
+                let known = self.context.usm.place_of(memory)?.is_some();
+                ensure!(known, INVALID_VALUE, "hImageMem is neither image memory nor USM");
+                self.bindless_image(&shape, Pixels::Pitched(memory), sampler)
+            }
+        }?;
+        let offset = view.device_offset()? as usize;
+        self.context.bindless.views.lock().insert(self.view_key(offset), view);
+        Ok(offset)
+    }
+
+    pub fn destroy_image_view(self, offset: usize) -> Result<()> {
+        let view = self.context.bindless.views.lock().remove(&self.view_key(offset));
+        self.context
+            .engine
+            .retire(view.ok_or_else(|| error!(INVALID_VALUE, "hImage is no image of hDevice"))?);
+        Ok(())
+    }
+}

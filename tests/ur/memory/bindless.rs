@@ -1,0 +1,166 @@
+//! Bindless images. Only Intel's driver has them, so their calls are checked but not their pixels.
+
+use super::image::{FORMAT, PIXEL, desc, sampling};
+use super::*;
+
+fn on_intels_driver(body: impl FnOnce(&Fixture)) {
+    test().zeal_only().bed(Bed::Intel).run(body);
+}
+
+/// An image or pitched memory, and its description.
+type Side = (*mut c_void, ur_image_desc_t);
+
+/// Copies `width` pixels of each of two rows.
+fn copy(t: &Fixture, queue: &Queue, (to, to_desc): Side, (from, from_desc): Side, width: u64) -> ur_result_t {
+    let (flags, old) = (UR_EXP_IMAGE_COPY_FLAG_DEVICE_TO_DEVICE, t.setup.release == Release::V2025_3);
+    let mut area = ur_exp_image_copy_region_t {
+        stype: UR_STRUCTURE_TYPE_EXP_IMAGE_COPY_REGION,
+        copyExtent: region(if old { width } else { width * PIXEL as u64 }, 2, 1),
+        ..Default::default()
+    };
+    if !old {
+        return enqueue!(
+            queue,
+            urBindlessImagesImageCopyExp(
+                from, to, &from_desc, &to_desc, &FORMAT, &FORMAT, &mut area, flags, 0
+            )
+        );
+    }
+    // SAFETY: the handles are alive, and the memory is as described.
+    unsafe {
+        Ur2025.urBindlessImagesImageCopyExp(
+            queue.raw(),
+            from,
+            to,
+            &from_desc,
+            &to_desc,
+            &FORMAT,
+            &FORMAT,
+            &mut area,
+            flags,
+            0,
+            null(),
+            null_mut(),
+        )
+    }
+}
+
+fn image_memory(t: &Context, shape: &ur_image_desc_t) -> usize {
+    out(|out| ur!(urBindlessImagesImageAllocateExp(t.raw(), t.device, &FORMAT, shape, out)))
+}
+
+fn pitched(t: &Context, shape: ur_image_desc_t) -> Side {
+    let (width, mut pitch) = (shape.width * PIXEL, 0);
+    let start = out(|out| {
+        ur!(urUSMPitchedAllocExp(
+            t.raw(),
+            t.device,
+            null(),
+            null_mut(),
+            width,
+            shape.height,
+            PIXEL,
+            out,
+            &mut pitch
+        ))
+    });
+    assert!(pitch >= width);
+    (start, ur_image_desc_t { rowPitch: pitch, ..shape })
+}
+
+#[test]
+fn views_of_image_memory_and_of_pitched_usm_have_handles_of_their_own() {
+    on_intels_driver(|t| {
+        let (context, device, shape, sampler) =
+            (t.raw(), t.device, desc(UR_MEM_TYPE_IMAGE2D, [9, 2, 0]), sampling(0));
+        assert_eq!(t.device_info::<ur_bool_t>(UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP), 1);
+        let (memory, (usm, usm_shape)) = (image_memory(t, &shape), pitched(t, shape));
+        let width = info::<usize>(|_, p, r| {
+            ur!(urBindlessImagesImageGetInfoExp(context, memory, UR_IMAGE_INFO_WIDTH, p, r))
+        });
+        assert_eq!(width, 9);
+        let plain = out(|out| {
+            ur!(urBindlessImagesUnsampledImageCreateExp(context, device, memory, &FORMAT, &shape, out))
+        });
+        let sampled = [(memory, shape), (usm.addr(), usm_shape)].map(|(memory, shape)| {
+            out(|out| {
+                ur!(urBindlessImagesSampledImageCreateExp(
+                    context, device, memory, &FORMAT, &shape, &sampler, out
+                ))
+            })
+        });
+        assert!(plain != sampled[0] && plain != sampled[1] && sampled[0] != sampled[1]);
+
+        check(ur!(urBindlessImagesImageFreeExp(context, device, memory)));
+        check(ur!(urBindlessImagesUnsampledImageHandleDestroyExp(context, device, plain)));
+        sampled
+            .into_iter()
+            .for_each(|view| check(ur!(urBindlessImagesSampledImageHandleDestroyExp(context, device, view))));
+        free(t, usm);
+        let invalid = UR_RESULT_ERROR_INVALID_VALUE;
+        assert_refused(t, ur!(urBindlessImagesImageFreeExp(context, device, memory)), invalid, "hImageMem");
+        assert_refused(
+            t,
+            ur!(urBindlessImagesUnsampledImageHandleDestroyExp(context, device, plain)),
+            invalid,
+            "hImage",
+        );
+    });
+}
+
+#[test]
+fn every_kind_of_copy_reaches_the_gpu() {
+    on_intels_driver(|t| {
+        let (queue, shape) = (t.queue(IN_ORDER), desc(UR_MEM_TYPE_IMAGE2D, [9, 2, 0]));
+        let images = [(); 2].map(|()| (image_memory(t, &shape) as *mut c_void, shape));
+        let (usm, host) = (pitched(t, shape), t.host(&[0u8; 18 * PIXEL]));
+        let commands = || t.control.counter("kernels") + t.control.counter("copies");
+        for pair in [(host.raw(), shape), images[0], images[1], usm, (host.raw(), shape)].windows(2) {
+            let before = commands();
+            check(copy(t, &queue, pair[1], pair[0], 9));
+            queue.finish();
+            assert!(commands() > before);
+        }
+        assert_refused(t, copy(t, &queue, images[0], usm, 10), UR_RESULT_ERROR_INVALID_SIZE, "fit");
+        free(t, usm.0);
+    });
+}
+
+#[test]
+fn a_copy_between_pitched_memories_moves_just_its_region() {
+    test().zeal_only().run(|t| {
+        let (queue, from, to) = (t.queue(IN_ORDER), t.host(&bytes(6 * PIXEL)), t.host(&[0u8; 4 * PIXEL]));
+        let side = |memory: &Usm<u8>, width| (memory.raw(), desc(UR_MEM_TYPE_IMAGE2D, [width, 2, 0]));
+        check(copy(t, &queue, side(&to, 2), side(&from, 3), 1));
+        queue.finish();
+        let all = from.to_vec();
+        t.assert_data(&to, &[&all[..PIXEL], &[0; PIXEL], &all[3 * PIXEL..4 * PIXEL], &[0; PIXEL]].concat());
+    });
+}
+
+#[test]
+fn support_is_claimed_only_for_what_can_be_made() {
+    test().zeal_only().run(|t| {
+        let (plain, opaque) = (desc(UR_MEM_TYPE_IMAGE2D, [9, 2, 0]), UR_EXP_IMAGE_MEM_TYPE_OPAQUE_HANDLE);
+        let cube = ur_image_desc_t { type_: UR_MEM_TYPE_IMAGE_CUBEMAP_EXP, ..plain };
+        for shape in [
+            plain,
+            cube,
+            ur_image_desc_t { numMipLevel: 3, ..plain },
+            ur_image_desc_t { width: 1 << 30, ..plain },
+        ] {
+            let claimed = out(|out| {
+                ur!(urBindlessImagesGetImageMemoryHandleTypeSupportExp(
+                    t.raw(),
+                    t.device,
+                    &shape,
+                    &FORMAT,
+                    opaque,
+                    out
+                ))
+            });
+            let made = ur!(urBindlessImagesImageAllocateExp(t.raw(), t.device, &FORMAT, &shape, &mut 0));
+            assert_eq!(claimed != 0, made == UR_RESULT_SUCCESS);
+        }
+    });
+}

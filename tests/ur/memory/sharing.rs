@@ -1,0 +1,291 @@
+//! Virtual memory, and memory that is shared with other processes, other APIs and the program's heap.
+
+use std::alloc::{self, Layout};
+use std::{env, process};
+
+use super::*;
+
+type Physical = Owned<ur_physical_mem_handle_t>;
+
+/// Carries a handle's bytes to the second process, as MPI would.
+const HANDLE: &str = "ZEAL_TEST_IPC_HANDLE";
+
+fn granularity(t: &Context) -> usize {
+    let name = UR_VIRTUAL_MEM_GRANULARITY_INFO_MINIMUM;
+    info(|n, p, r| ur!(urVirtualMemGranularityGetInfo(t.raw(), null_mut(), 1, name, n, p, r)))
+}
+
+fn try_physical(t: &Context, size: usize, flags: ur_physical_mem_flags_t) -> Result<Physical, ur_result_t> {
+    let stype = UR_STRUCTURE_TYPE_PHYSICAL_MEM_PROPERTIES;
+    let properties = ur_physical_mem_properties_t { stype, pNext: null_mut(), flags };
+    Owned::try_create(|out| ur!(urPhysicalMemCreate(t.raw(), t.device, size, &properties, out)))
+}
+
+/// Lends a range to which one page of `memory` is mapped.
+fn with_mapping<R>(t: &Context, memory: &Physical, use_it: impl FnOnce(*mut c_void) -> R) -> R {
+    let page = granularity(t);
+    let start = out(|out| ur!(urVirtualMemReserve(t.raw(), null(), page, out)));
+    check(ur!(urVirtualMemMap(t.raw(), start, page, memory.raw(), 0, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE)));
+    let result = use_it(start);
+    check(ur!(urVirtualMemUnmap(t.raw(), start, page)));
+    check(ur!(urVirtualMemFree(t.raw(), start, page)));
+    result
+}
+
+#[test]
+fn physical_memory_keeps_its_bytes_from_one_mapping_to_the_next() {
+    test().zeal_only().run(|t| {
+        let (queue, page) = (t.queue(IN_ORDER), granularity(t));
+        let memory = try_physical(t, page, 0).unwrap();
+        assert_eq!(
+            info::<usize>(|n, p, r| ur!(urPhysicalMemGetInfo(
+                memory.raw(),
+                UR_PHYSICAL_MEM_INFO_SIZE,
+                n,
+                p,
+                r
+            ))),
+            page
+        );
+        with_mapping(t, &memory, |start| write_memory(&queue, start, &bytes(64)));
+        with_mapping(t, &memory, |start| {
+            let (name, read_only) = (UR_VIRTUAL_MEM_INFO_ACCESS_MODE, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY);
+            check(ur!(urVirtualMemSetAccess(t.raw(), start, page, read_only)));
+            assert_eq!(
+                info::<u32>(|n, p, r| ur!(urVirtualMemGetInfo(t.raw(), start, page, name, n, p, r))),
+                read_only
+            );
+            assert_read(t, &read_memory(&queue, start, 64), &bytes(64));
+            let beyond = ur!(urVirtualMemMap(t.raw(), start, page, memory.raw(), page, read_only));
+            assert_refused(t, beyond, UR_RESULT_ERROR_INVALID_SIZE, "offset");
+        });
+        assert_refused(t, try_physical(t, page + 1, 0).unwrap_err(), UR_RESULT_ERROR_INVALID_SIZE, "pages");
+    });
+}
+
+/// Runs this test's body again in a second process, in which [`received`] gives the handle.
+fn send_to_another_process(data: *const c_void, size: usize) {
+    // SAFETY: a handle has the size that came with it. The other call takes no pointer; it lets the child
+    // fetch descriptors from its parent where the kernel's policy is stricter than that.
+    let handle = unsafe {
+        libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(process::id()));
+        std::slice::from_raw_parts(data.cast::<u8>(), size)
+    };
+    let text: Vec<_> = handle.iter().map(u8::to_string).collect();
+    let mut second = process::Command::new(env::current_exe().unwrap());
+    assert!(second.args(env::args().skip(1)).env(HANDLE, text.join(" ")).status().unwrap().success());
+}
+
+fn received() -> Option<Vec<u8>> {
+    Some(env::var(HANDLE).ok()?.split(' ').map(|byte| byte.parse().unwrap()).collect())
+}
+
+fn add_five(t: &Context, start: *mut c_void) {
+    let queue = t.queue(IN_ORDER);
+    queue.submit(&t.kernel("add").launch(16, [Arg::Pointer(start), 5u32.into()]));
+    queue.finish();
+}
+
+#[test]
+fn another_process_writes_a_pooled_block_through_its_handle() {
+    test().zeal_only().bed(Bed::Cpu).since(Release::V2026_0).run(|t| {
+        if let Some(handle) = received() {
+            let open = |size, out| ur!(urIPCOpenMemHandleExp(t.raw(), t.device, source(&handle), size, out));
+            assert_refused(
+                t,
+                open(handle.len() - 1, &mut null_mut()),
+                UR_RESULT_ERROR_INVALID_VALUE,
+                "bytes",
+            );
+            let start = out(|out| open(handle.len(), out));
+            add_five(t, start);
+            check(ur!(urIPCCloseMemHandleExp(t.raw(), start)));
+            return assert_refused(
+                t,
+                ur!(urIPCCloseMemHandleExp(t.raw(), start)),
+                UR_RESULT_ERROR_INVALID_VALUE,
+                "pMem",
+            );
+        }
+        let (queue, blocks, mut size) = (t.queue(IN_ORDER), [(); 2].map(|()| t.device_memory::<u32>(16)), 0);
+        blocks.iter().for_each(|block| write_memory(&queue, block.raw(), &[1u32; 16]));
+        let handle = out(|out| ur!(urIPCGetMemHandleExp(t.raw(), blocks[1].raw(), out, &mut size)));
+        send_to_another_process(handle, size);
+        check(ur!(urIPCPutMemHandleExp(t.raw(), handle)));
+        assert_eq!(blocks.map(|block| queue.read(&block)), [[1; 16], [6; 16]]);
+    });
+}
+
+#[test]
+fn a_handle_opens_in_its_own_process_too() {
+    test().zeal_only().since(Release::V2026_0).run(|t| {
+        let (queue, memory, mut size) = (t.queue(IN_ORDER), t.device_memory::<u8>(8 * MIB), 0);
+        write_memory(&queue, memory.raw(), &bytes(64));
+        let handle =
+            out(|out| ur!(urIPCGetMemHandleExp(t.raw(), memory.raw().wrapping_byte_add(32), out, &mut size)));
+        let opened = out(|out| ur!(urIPCOpenMemHandleExp(t.raw(), t.device, handle, size, out)));
+        assert_read(t, &read_memory(&queue, opened, 32), &bytes(64)[32..]);
+        check(ur!(urIPCCloseMemHandleExp(t.raw(), opened)));
+        check(ur!(urIPCPutMemHandleExp(t.raw(), handle)));
+        let ordinary = ur!(urIPCGetMemHandleExp(t.raw(), source(&bytes(8)), &mut null_mut(), &mut size));
+        assert_refused(t, ordinary, UR_RESULT_ERROR_INVALID_VALUE, "pMem");
+    });
+}
+
+#[test]
+fn another_process_maps_physical_memory_through_its_handle() {
+    test().zeal_only().bed(Bed::Cpu).since(Release::V2026_2).run(|t| {
+        require(t, UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP, "IPC of physical memory");
+        if let Some(handle) = received() {
+            let memory = Owned::create(|out| {
+                ur!(urIPCOpenPhysMemHandleExp(t.raw(), t.device, source(&handle), handle.len(), out))
+            });
+            with_mapping(t, &memory, |start| add_five(t, start));
+            return check(ur!(urIPCClosePhysMemHandleExp(t.raw(), memory.into_raw())));
+        }
+        let (queue, mut size) = (t.queue(IN_ORDER), 0);
+        let [private, memory] =
+            [0, UR_PHYSICAL_MEM_FLAG_ENABLE_IPC].map(|flags| try_physical(t, granularity(t), flags).unwrap());
+        let mut get =
+            |memory: &Physical, out| ur!(urIPCGetPhysMemHandleExp(t.raw(), memory.raw(), out, &mut size));
+        assert_refused(t, get(&private, &mut null_mut()), UR_RESULT_ERROR_INVALID_ARGUMENT, "ENABLE_IPC");
+        let handle = out(|out| get(&memory, out));
+        with_mapping(t, &memory, |start| {
+            write_memory(&queue, start, &[1u32; 16]);
+            send_to_another_process(handle, size);
+            assert_eq!(read_memory::<u32>(&queue, start, 16), [6; 16]);
+        });
+        check(ur!(urIPCPutPhysMemHandleExp(t.raw(), handle)));
+    });
+}
+
+fn file(fd: i32) -> ur_exp_file_descriptor_t {
+    ur_exp_file_descriptor_t { stype: UR_STRUCTURE_TYPE_EXP_FILE_DESCRIPTOR, pNext: null(), fd }
+}
+
+#[test]
+fn exported_memory_can_be_imported_and_mapped_at_an_offset() {
+    test().zeal_only().run(|t| {
+        require(t, UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP, "memory export");
+        let (context, device, queue, kind) =
+            (t.raw(), t.device, t.queue(IN_ORDER), UR_EXP_EXTERNAL_MEM_TYPE_DMA_BUF);
+        let start =
+            out(|out| ur!(urMemoryExportAllocExportableMemoryExp(context, device, 0, 2 * MIB, kind, out)));
+        write_memory(&queue, start, &bytes(128));
+        let file = file(out(|fd: *mut i32| {
+            ur!(urMemoryExportExportMemoryHandleExp(context, device, kind, start, fd.cast()))
+        }));
+        let mut desc = ur_exp_external_mem_desc_t {
+            stype: UR_STRUCTURE_TYPE_EXP_EXTERNAL_MEM_DESC,
+            pNext: (&raw const file).cast(),
+        };
+        assert_eq!(out(|out| ur!(urBindlessImagesSupportsImportingHandleTypeExp(device, kind, out))), 1);
+        let external = out(|out| {
+            ur!(urBindlessImagesImportExternalMemoryExp(context, device, 2 * MIB, kind, &mut desc, out))
+        });
+        let map = |offset, out| {
+            ur!(urBindlessImagesMapExternalLinearMemoryExp(context, device, offset, 64, external, out))
+        };
+        assert_refused(t, map(2 * MIB as u64, &mut null_mut()), UR_RESULT_ERROR_INVALID_VALUE, "offset");
+        for offset in [64, 0] {
+            let mapped = out(|out| map(offset as u64, out));
+            assert_read(t, &read_memory(&queue, mapped, 64), &bytes(128)[offset..][..64]);
+            check(ur!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, mapped)));
+        }
+        if t.device_info::<ur_bool_t>(UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP) != 0 {
+            let shape = image::desc(UR_MEM_TYPE_IMAGE2D, [8, 8, 0]);
+            let memory = out(|out| {
+                ur!(urBindlessImagesMapExternalArrayExp(
+                    context,
+                    device,
+                    &image::FORMAT,
+                    &shape,
+                    external,
+                    out
+                ))
+            });
+            check(ur!(urBindlessImagesImageFreeExp(context, device, memory)));
+        }
+        check(ur!(urBindlessImagesReleaseExternalMemoryExp(context, device, external)));
+        check(ur!(urMemoryExportFreeExportableMemoryExp(context, device, start)));
+        assert_refused(
+            t,
+            ur!(urMemoryExportFreeExportableMemoryExp(context, device, start)),
+            UR_RESULT_ERROR_INVALID_VALUE,
+            "pMem",
+        );
+    });
+}
+
+#[test]
+fn a_semaphore_that_cannot_be_imported_is_refused() {
+    test().zeal_only().run(|t| {
+        let cases = [
+            (UR_EXP_EXTERNAL_SEMAPHORE_TYPE_OPAQUE_FD, UR_RESULT_ERROR_INVALID_VALUE, "file descriptor"),
+            (UR_EXP_EXTERNAL_SEMAPHORE_TYPE_WIN32_NT, UR_RESULT_ERROR_UNSUPPORTED_FEATURE, "Windows"),
+            (99, UR_RESULT_ERROR_INVALID_ENUMERATION, "semHandleType"),
+        ];
+        let (file, stype) = (file(-1), UR_STRUCTURE_TYPE_EXP_EXTERNAL_SEMAPHORE_DESC);
+        let mut desc = ur_exp_external_semaphore_desc_t { stype, pNext: (&raw const file).cast() };
+        for (kind, expected, cause) in cases {
+            let result = ur!(urBindlessImagesImportExternalSemaphoreExp(
+                t.raw(),
+                t.device,
+                kind,
+                &mut desc,
+                &mut null_mut()
+            ));
+            assert_refused(t, result, expected, cause);
+        }
+    });
+}
+
+/// Lends two zeroed pages of the program's heap.
+fn with_pages(use_them: impl FnOnce(*mut c_void, usize)) {
+    let layout = Layout::from_size_align(8192, 4096).unwrap();
+    // SAFETY: the layout is not empty, and the pages are freed once, with the same layout.
+    unsafe {
+        let pages = alloc::alloc_zeroed(layout);
+        use_them(pages.cast(), layout.size());
+        alloc::dealloc(pages, layout);
+    }
+}
+
+#[test]
+fn registered_pages_are_host_memory_until_they_are_unregistered() {
+    test().zeal_only().since(Release::V2026_2).run(|t| {
+        require(t, UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP, "registration of host memory");
+        with_pages(|pages, size| {
+            let register = |size| ur!(urUSMHostAllocRegisterExp(t.raw(), pages, size, null()));
+            let kind = || allocation_info::<ur_usm_type_t>(t, pages, UR_USM_ALLOC_INFO_TYPE);
+            assert_refused(t, register(100), UR_RESULT_ERROR_INVALID_VALUE, "pages");
+            check(register(size));
+            assert_eq!(kind(), UR_USM_TYPE_HOST);
+            add_five(t, pages);
+            check(ur!(urUSMHostAllocUnregisterExp(t.raw(), pages)));
+            assert_eq!(kind(), UR_USM_TYPE_UNKNOWN);
+            assert_read(t, &read_memory(&t.queue(IN_ORDER), pages, 16), &[5u32; 16]);
+            assert_refused(
+                t,
+                ur!(urUSMHostAllocUnregisterExp(t.raw(), pages)),
+                UR_RESULT_ERROR_INVALID_VALUE,
+                "pHostMem",
+            );
+        });
+    });
+}
+
+#[test]
+fn an_import_is_released_once() {
+    test().zeal_only().profile(Profile::Battlemage).run(|t| {
+        with_pages(|pages, size| {
+            let imports = t.calls_to("zexDriverImportExternalPointer", || {
+                check(ur!(urUSMImportExp(t.raw(), pages, size)))
+            });
+            let release = || {
+                t.calls_to("zexDriverReleaseImportedPointer", || check(ur!(urUSMReleaseExp(t.raw(), pages))))
+            };
+            assert_eq!([imports, release(), release()], [1, 1, 0]);
+        });
+    });
+}
