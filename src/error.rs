@@ -90,6 +90,23 @@ impl From<level_zero::Error> for Error {
     }
 }
 
+impl From<command_buffer::Error> for Error {
+    #[cold]
+    #[inline(never)]
+    fn from(error: command_buffer::Error) -> Self {
+        use command_buffer::Error::*;
+        match error {
+            Driver(cause) => cause.into(),
+            Finalized => error!(INVALID_OPERATION, "hCommandBuffer is finalized already"),
+            NotFinalized => error!(INVALID_OPERATION, "hCommandBuffer is not finalized yet"),
+            UnknownSyncPoint(point) => {
+                error!(INVALID_COMMAND_BUFFER_SYNC_POINT_EXP, "pSyncPointWaitList has the unknown {point}")
+            }
+            Unsupported(reason) => error!(UNSUPPORTED_FEATURE, "{reason}"),
+        }
+    }
+}
+
 fn translate(code: ze_result_t) -> ur_result_t {
     macro_rules! same_name {
         ($($name:ident)*) => {

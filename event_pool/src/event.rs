@@ -65,7 +65,7 @@ impl Body {
         Self { blank: AtomicBool::new(true), ..self.signalled_by(device, timed) }
     }
 
-    fn signalled_by(self, device: &'static Device, timed: bool) -> Self {
+    pub fn signalled_by(self, device: &'static Device, timed: bool) -> Self {
         Self { device: Some(device), timing: timed.then(|| Box::new(Timing::new(device))), ..self }
     }
 }

@@ -49,6 +49,11 @@ impl Provider {
         Event::alone(Body::new(self.header, native))
     }
 
+    /// A foreign event that is pending until a command on `device`, yet to be submitted, signals it once.
+    pub fn promised(&self, device: &'static ze::Device, timed: bool) -> Result<Event> {
+        Ok(Event::alone(Body::new(self.header, self.native(timed)?).signalled_by(device, timed)))
+    }
+
     /// A foreign event that is signalled again and again, by in-order lists. It reads as complete until
     /// the first time.
     pub fn reusable(&self, device: &'static ze::Device, options: EventOptions) -> Result<Event> {

@@ -183,9 +183,8 @@ fn launches(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> Re
             reply.value::<ur_kernel_launch_properties_flags_t>(features::launch_properties(device))
         }
         UR_DEVICE_INFO_COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => {
-            reply.value::<ur_device_command_buffer_update_capability_flags_t>(
-                features::command_buffer_updates(device),
-            )
+            reply
+                .value::<ur_device_command_buffer_update_capability_flags_t>(features::COMMAND_BUFFER_UPDATES)
         }
         UR_DEVICE_INFO_QUEUE_PROPERTIES | UR_DEVICE_INFO_QUEUE_ON_HOST_PROPERTIES => {
             reply.value::<ur_queue_flags_t>(QUEUE_FLAGS)

@@ -2,8 +2,10 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use command_buffer::{Action, Entry, Marker};
 use event_pool::Event;
 use level_zero::{Command, Operation};
 use queue::{Signal, Submission};
@@ -36,7 +38,8 @@ impl<'a> Enqueue<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             let queue = Queue::borrow(hQueue)?;
-            let waits = event::wait_list(&queue.context, numEventsInWaitList, phEventWaitList)?;
+            let fork = |event: &Event| queue.fork_at(event);
+            let waits = event::wait_list_or(&queue.context, numEventsInWaitList, phEventWaitList, fork)?;
             Ok(Self { queue, waits, output: optional_output(phEvent) })
         }
     }
@@ -44,6 +47,9 @@ impl<'a> Enqueue<'a> {
     /// Submits `steps`, and waits for them if the call is `blocking`.
     #[inline(always)]
     pub fn submit(self, kind: ur_command_t, steps: Steps, blocking: bool) -> Result<()> {
+        if let Some(graph) = self.queue.capture() {
+            return self.capture(graph, kind, steps.into_entry(), blocking);
+        }
         let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
         let event = self.send(before, Command::Operation(last), steps.keep, blocking)?;
         self.conclude(kind, event, blocking)
@@ -78,6 +84,11 @@ impl<'a> Enqueue<'a> {
     }
 
     #[inline(always)]
+    pub fn wants_event(&self) -> bool {
+        self.output.is_some()
+    }
+
+    #[inline(always)]
     pub fn signal(&self, event_needed: bool) -> Signal<'static> {
         self.queue.signal(self.output.is_some() | event_needed | self.queue.blocking)
     }
@@ -98,6 +109,9 @@ impl<'a> Enqueue<'a> {
 
     #[inline(always)]
     fn barrier(self, low_power: bool) -> Result<()> {
+        if let Some(graph) = self.queue.capture() {
+            return self.capture_marker(graph, Marker::Barrier);
+        }
         let event = self.queue.lanes.barrier(self.waits, self.signal(false))?;
         let sleeper = event.as_ref().filter(|_| low_power).cloned();
         self.conclude(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, false)?;
@@ -126,6 +140,9 @@ unsafe extern "C" fn urEnqueueEventsWait(
     entry(|| {
         // SAFETY: the entry point's contract.
         let call = unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?;
+        if let Some(graph) = call.queue.capture() {
+            return call.capture_marker(graph, Marker::Join);
+        }
         let event = call.queue.lanes.join(call.waits, call.signal(false))?;
         call.conclude(UR_COMMAND_EVENTS_WAIT, event, false)
     })
@@ -162,6 +179,7 @@ unsafe extern "C" fn urEnqueueEventsWaitWithBarrierExt(
             return call.barrier(flags & UR_EXP_ENQUEUE_EXT_FLAG_LOW_POWER_EVENTS_SUPPORT != 0);
         };
         ensure!(event::belongs(&event, &call.queue.context), INVALID_EVENT, "*phEvent is of another context");
+        call.queue.check_not_capturing("it cannot signal a reusable event")?;
         call.queue.lanes.barrier(call.waits, Signal::Reusable(&event))?;
         call.queue.label(&event, UR_COMMAND_EVENTS_WAIT_WITH_BARRIER);
         if call.queue.blocking { call.queue.wait_for(&event) } else { Ok(()) }
@@ -179,6 +197,7 @@ unsafe extern "C" fn urEnqueueTimestampRecordingExp(
         // SAFETY: the entry point's contract.
         let call = unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?;
         ensure!(call.output.is_some(), INVALID_NULL_POINTER, "phEvent is null");
+        call.queue.check_not_capturing("it cannot record a timestamp")?;
         let event = call.queue.lanes.join(call.waits, Signal::TimedEvent)?;
         call.conclude(UR_COMMAND_TIMESTAMP_RECORDING_EXP, event, blocking)
     })
@@ -202,8 +221,16 @@ unsafe extern "C" fn urEnqueueHostTaskExp(
         check_flags(properties.map_or(0, |p| p.flags), UR_EXP_HOST_TASK_FLAGS_MASK, "pProperties->flags")?;
         let data = data.expose_provenance();
         // SAFETY: the caller asked for exactly this call, on any thread.
-        let task = Box::new(move || unsafe { function(std::ptr::with_exposed_provenance_mut(data)) });
-        let event = call.queue.lanes.host_task(call.waits, call.signal(false), task)?;
+        let task = move || unsafe { function(std::ptr::with_exposed_provenance_mut(data)) };
+        if let Some(graph) = call.queue.capture() {
+            return call.capture(
+                graph,
+                UR_COMMAND_HOST_TASK_EXP,
+                Entry::new(Action::HostTask(Arc::new(task))),
+                false,
+            );
+        }
+        let event = call.queue.lanes.host_task(call.waits, call.signal(false), Box::new(task))?;
         call.conclude(UR_COMMAND_HOST_TASK_EXP, event, false)
     })
 }
@@ -234,6 +261,7 @@ unsafe extern "C" fn urEnqueueNativeCommandExp(
             UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
             "pProperties->flags",
         )?;
+        call.queue.check_not_capturing("it cannot take a native command")?;
         let mut steps = Steps::default();
         for &memory in memories {
             // SAFETY: the entry point's contract.

@@ -17,6 +17,9 @@ use crate::object::{Context, Device};
 
 /// Programs wait for a handful of events, or at a large join for some thousands.
 const MAX_WAIT_LIST: u32 = 1 << 20;
+/// A bit that no context's address has. In a label it makes the usual check of the context fail, so that
+/// captured events cost other wait lists nothing.
+const CAPTURED: usize = 1;
 
 /// # Safety
 /// `handle` is null or an event that stays alive while the result is used.
@@ -60,6 +63,21 @@ pub unsafe fn wait_list<'a>(
     count: u32,
     list: *const ur_event_handle_t,
 ) -> Result<&'a [Event]> {
+    // SAFETY: the caller's promise.
+    unsafe { wait_list_or(context, count, list, check_not_captured) }
+}
+
+/// As [`wait_list`], but `admit` decides about events that were made during a capture.
+///
+/// # Safety
+/// As for [`wait_list`].
+#[inline(always)]
+pub unsafe fn wait_list_or<'a>(
+    context: &Handle<Context>,
+    count: u32,
+    list: *const ur_event_handle_t,
+    admit: impl Fn(&Event) -> Result<()>,
+) -> Result<&'a [Event]> {
     // The specification wants a null list with a count of 0, but callers pass an empty vector's data.
     if count == 0 {
         return Ok(&[]);
@@ -71,12 +89,41 @@ pub unsafe fn wait_list<'a>(
     );
     // SAFETY: the caller's promise.
     let events = unsafe { borrow_all(count, list) }?;
+    if !events.iter().all(|event| belongs(event, context)) {
+        admit_captured(events, context, admit)?;
+    }
+    Ok(events)
+}
+
+#[cold]
+#[inline(never)]
+fn admit_captured(
+    events: &[Event],
+    context: &Handle<Context>,
+    admit: impl Fn(&Event) -> Result<()>,
+) -> Result<()> {
     ensure!(
-        events.iter().all(|event| belongs(event, context)),
+        events.iter().all(|event| context_of(event) == context.raw().addr()),
         INVALID_EVENT_WAIT_LIST,
         "phEventWaitList has an event of another context"
     );
-    Ok(events)
+    events.iter().filter(|event| !belongs(event, context)).try_for_each(admit)
+}
+
+fn context_of(event: &Event) -> usize {
+    event.label().context.load(Relaxed) & !CAPTURED
+}
+
+/// Marks an event that stands for a place in a graph, and for nothing that runs.
+pub fn mark_captured(event: &Event) {
+    event.label().context.fetch_or(CAPTURED, Relaxed);
+}
+
+#[inline]
+fn check_not_captured(event: &Event) -> Result<()> {
+    let captured = event.label().context.load(Relaxed) & CAPTURED != 0;
+    ensure!(!captured, GRAPH_INTERNAL_EVENT, "an event that was made during a capture only orders its graph");
+    Ok(())
 }
 
 #[inline]
@@ -103,9 +150,22 @@ pub unsafe fn reusable_at(output: *const ur_event_handle_t) -> Option<Event> {
 
 /// Gives the caller an event that no command of ours made.
 pub fn publish(event: Event, context: &Handle<Context>) -> ur_event_handle_t {
+    publish_as(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, context)
+}
+
+/// Gives the caller the event of a command that is on no queue.
+pub fn publish_as(kind: ur_command_t, event: Event, context: &Handle<Context>) -> ur_event_handle_t {
     event.label().context.store(context.raw().expose_provenance(), Relaxed);
-    event.label().command.store(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, Relaxed);
+    event.label().command.store(kind, Relaxed);
     event.into_raw().cast()
+}
+
+/// An event with no command behind it.
+pub fn complete(context: &Context) -> Result<Event> {
+    let events = context.engine.events();
+    let native = events.native(false)?;
+    native.signal()?;
+    Ok(events.foreign(native))
 }
 
 unsafe extern "C" fn urEventRetain(hEvent: ur_event_handle_t) -> ur_result_t {
@@ -127,6 +187,7 @@ unsafe extern "C" fn urEventWait(numEvents: u32, phEventWaitList: *const ur_even
         // All are sent before any is waited for, so that they run side by side.
         events[1..].iter().try_for_each(Event::flush)?;
         for event in events {
+            check_not_captured(event)?;
             event.wait_in(WaitMode::low_power_if(event.label().low_power.load(Relaxed)))?;
         }
         Ok(())
@@ -145,9 +206,10 @@ unsafe extern "C" fn urEventGetInfo(
         let (event, reply) = unsafe { (borrow(&hEvent)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
             UR_EVENT_INFO_COMMAND_QUEUE => reply.value::<usize>(event.label().queue.load(Relaxed)),
-            UR_EVENT_INFO_CONTEXT => reply.value::<usize>(event.label().context.load(Relaxed)),
+            UR_EVENT_INFO_CONTEXT => reply.value::<usize>(context_of(event)),
             UR_EVENT_INFO_COMMAND_TYPE => reply.value::<ur_command_t>(event.label().command.load(Relaxed)),
             UR_EVENT_INFO_COMMAND_EXECUTION_STATUS => {
+                check_not_captured(event)?;
                 reply.value::<ur_event_status_t>(match event.is_complete()? {
                     true => UR_EVENT_STATUS_COMPLETE,
                     false => UR_EVENT_STATUS_SUBMITTED,
@@ -197,6 +259,7 @@ unsafe extern "C" fn urEventSetCallback(
     entry(|| {
         // SAFETY: the entry point's contract.
         let event = unsafe { borrow(&hEvent) }?;
+        check_not_captured(event)?;
         let (notify, data) =
             (pfnNotify.ok_or_else(|| null_pointer("pfnNotify"))?, pUserData.expose_provenance());
         // SAFETY: the caller asked for exactly this call, on any thread.
@@ -220,6 +283,7 @@ unsafe extern "C" fn urEventGetNativeHandle(
     entry(|| {
         // SAFETY: the entry point's contract.
         let (event, out) = unsafe { (borrow(&hEvent)?, output(phNativeEvent, "phNativeEvent")?) };
+        check_not_captured(event)?;
         event.flush()?;
         out.write(event.native().raw().expose_provenance());
         Ok(())
@@ -236,23 +300,19 @@ unsafe extern "C" fn urEventCreateWithNativeHandle(
         // SAFETY: the entry point's contract.
         let (context, out, properties) =
             unsafe { (Context::borrow(hContext)?, output(phEvent, "phEvent")?, pProperties.as_ref()) };
-        let events = context.engine.events();
-        let native = if hNativeEvent == 0 {
-            // SYCL asks so for an event that has no command behind it, and which is therefore complete.
-            let native = events.native(false)?;
-            native.signal().map(|()| native)?
+        let event = if hNativeEvent == 0 {
+            // SYCL asks so for an event that has no command behind it.
+            complete(context)?
         } else {
             let ownership = Ownership::owned_if(properties.is_some_and(|p| p.isNativeHandleOwned));
+            let raw = ptr::with_exposed_provenance_mut(hNativeEvent);
             // SAFETY: the entry point's contract.
-            unsafe {
-                level_zero::Event::adopt(
-                    &context.native,
-                    ptr::with_exposed_provenance_mut(hNativeEvent),
-                    ownership,
-                )
-            }
+            context
+                .engine
+                .events()
+                .foreign(unsafe { level_zero::Event::adopt(&context.native, raw, ownership) })
         };
-        out.write(publish(events.foreign(native), context));
+        out.write(publish(event, context));
         Ok(())
     })
 }

@@ -18,9 +18,9 @@ pub fn launch_properties(device: &Device) -> ur_kernel_launch_properties_flags_t
     if cooperative { UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE } else { 0 }
 }
 
-pub fn command_buffer_updates(_device: &Device) -> ur_device_command_buffer_update_capability_flags_t {
-    0
-}
+/// All that there are, on every device: what a driver cannot change in place is recorded again.
+pub const COMMAND_BUFFER_UPDATES: ur_device_command_buffer_update_capability_flags_t =
+    !UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAGS_MASK;
 
 /// The answer to [`ur_layout::ZEAL_DEVICE_INFO_FAST_PATHS`].
 pub fn fast_paths(device: &Device) -> String {
@@ -60,10 +60,9 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP => level_zero::Event::can_share(device.native),
 
         // Graphs.
-        UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_COMMAND_BUFFER_EVENT_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
-        UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => false,
+        UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_COMMAND_BUFFER_EVENT_SUPPORT_EXP => true,
+        UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => true,
 
         // Memory.
         UR_DEVICE_INFO_USM_POOL_SUPPORT => true,
@@ -97,6 +96,7 @@ pub fn supported(device: &Device, name: ur_device_info_t) -> Result<Option<bool>
         // What Level Zero, or the hardware under it, does not offer.
         UR_DEVICE_INFO_KERNEL_SET_SPECIALIZATION_CONSTANTS
         | UR_DEVICE_INFO_ASYNC_BARRIER
+        | UR_DEVICE_INFO_COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP
         | UR_DEVICE_INFO_MEM_CHANNEL_SUPPORT
         | UR_DEVICE_INFO_HOST_PIPE_READ_WRITE_SUPPORT
         | UR_DEVICE_INFO_IMAGE_SRGB

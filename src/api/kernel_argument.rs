@@ -66,7 +66,7 @@ fn bad_size(size: usize) -> Error {
 /// # Safety
 /// `value` is null or has `size` bytes that can be read during `'a`.
 #[inline(always)]
-unsafe fn value<'a>(value: *const c_void, size: usize) -> Result<Argument<'a>> {
+pub unsafe fn value<'a>(value: *const c_void, size: usize) -> Result<Argument<'a>> {
     let checked = ArgumentSize::value(size).ok_or_else(|| bad_size(size))?;
     if value.is_null() {
         return Err(null_pointer("an argument's value"));
@@ -76,13 +76,13 @@ unsafe fn value<'a>(value: *const c_void, size: usize) -> Result<Argument<'a>> {
 }
 
 #[inline(always)]
-fn pointer(pointer: &*const c_void) -> Argument<'_> {
+pub fn pointer(pointer: &*const c_void) -> Argument<'_> {
     // SAFETY: a pointer's own bytes can be read.
     let bytes = unsafe { slice::from_raw_parts(ptr::from_ref(pointer).cast(), size_of::<usize>()) };
     Argument::Value(ArgumentSize::POINTER, bytes)
 }
 
-fn memory(handle: ur_mem_handle_t, flags: ur_mem_flags_t) -> Result<Argument<'static>> {
+pub fn memory(handle: ur_mem_handle_t, flags: ur_mem_flags_t) -> Result<Argument<'static>> {
     check_flags(flags, UR_MEM_FLAGS_MASK, "a memory argument's access")?;
     let flags = if flags == 0 { UR_MEM_FLAG_READ_WRITE } else { flags };
     Ok(Argument::Bound(Bound::Memory { handle: handle.expose_provenance(), flags }))
@@ -96,7 +96,7 @@ fn sampler(handle: ur_sampler_handle_t) -> Result<Argument<'static>> {
 /// # Safety
 /// `item` is as the specification describes it.
 #[inline(always)]
-unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>> {
+pub unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>> {
     // SAFETY: the type says which member of the union is in use.
     unsafe {
         match item.type_ {
@@ -110,6 +110,16 @@ unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>> {
             unknown => Err(error!(INVALID_ENUMERATION, "pArgs has the unknown type {unknown}")),
         }
     }
+}
+
+/// The object that `item` names, if it names one.
+///
+/// # Safety
+/// `item` is as the specification describes it.
+#[inline]
+pub unsafe fn bound(item: &ur_exp_kernel_arg_properties_t) -> Option<Bound> {
+    // SAFETY: the caller's promise.
+    if let Ok(Argument::Bound(bound)) = unsafe { read(item) } { Some(bound) } else { None }
 }
 
 /// The arguments of one launch, and the local memory that they ask for.

@@ -37,6 +37,7 @@ pub unsafe fn read_range<'a>(
 }
 
 /// A launch as the caller describes it.
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub kernel: &'a Kernel,
     pub range: Range<'a>,
@@ -77,10 +78,25 @@ impl Request<'_> {
         submit(steps, Command::Launch(&Launch { kernel, arguments, geometry, cooperative: self.cooperative }))
     }
 
+    /// The launch in the form that a graph keeps.
+    ///
+    /// # Safety
+    /// As for [`resolve`](Self::resolve).
+    #[inline(never)]
+    pub unsafe fn record(self, target: Target<'_>) -> Result<command_buffer::Entry> {
+        // SAFETY: the caller's promise.
+        unsafe { self.resolve(target, |steps, launch| Ok(steps.before_launch(launch.to_owned()))) }
+    }
+
     /// # Safety
     /// As for [`resolve`](Self::resolve).
     #[inline(always)]
     unsafe fn enqueue(&self, call: Enqueue<'_>) -> Result<()> {
+        if let Some(graph) = call.queue.capture() {
+            // SAFETY: the caller's promise.
+            let entry = unsafe { self.record(call.queue.target()) }?;
+            return call.capture(graph, UR_COMMAND_KERNEL_LAUNCH, entry, false);
+        }
         // SAFETY: the caller's promise.
         let event = unsafe {
             self.resolve(call.queue.target(), |steps, launch| {

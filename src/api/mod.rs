@@ -40,8 +40,11 @@ macro_rules! gather {
 }
 
 mod adapter;
+mod append;
+mod append_launch;
 mod argument;
 mod bindless;
+mod command_buffer;
 mod context;
 mod device;
 mod device_info;
@@ -52,6 +55,7 @@ mod event;
 mod event_ipc;
 mod external;
 mod features;
+mod graph;
 mod image;
 mod ipc_memory;
 mod kernel;
@@ -72,7 +76,10 @@ mod virtual_memory;
 
 gather! {
     adapter
+    append
+    append_launch
     bindless
+    command_buffer
     context
     device
     enqueue
@@ -81,6 +88,7 @@ gather! {
     event
     event_ipc
     external
+    graph
     image
     ipc_memory
     kernel

@@ -101,6 +101,7 @@ unsafe extern "C" fn urQueueGetNativeHandle(
             let kind = pDesc.as_ref().and_then(|desc| desc.pNativeData.cast::<i32>().as_mut());
             (Queue::borrow(hQueue)?, output(phNativeQueue, "phNativeQueue")?, kind)
         };
+        queue.check_not_capturing("commands on its native list would be left out of the graph")?;
         out.write(queue.lanes.export()?.expose_provenance());
         if let Some(kind) = kind {
             *kind = IMMEDIATE_LIST;

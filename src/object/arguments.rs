@@ -20,6 +20,7 @@ pub enum Argument<'a> {
     Bound(Bound),
 }
 
+#[derive(Clone)]
 pub struct StoredArguments {
     pub native: Arguments,
     pub bound: Vec<(usize, Bound)>,
@@ -49,6 +50,13 @@ impl StoredArguments {
             Argument::Bound(bound) => self.bound.push((index, bound)),
         }
         Ok(())
+    }
+
+    /// Whether every argument was given.
+    pub fn is_complete(&self) -> bool {
+        let is_bound = |index| self.bound.iter().any(|&(bound, _)| bound == index);
+        let mut sizes = self.native.borrow().iter().map(|(size, _)| size).enumerate();
+        sizes.all(|(index, size)| size != ArgumentSize::UNSET || is_bound(index))
     }
 
     #[inline(never)]

@@ -1,6 +1,6 @@
 //! A queue: the engine's, with the properties that it was made with.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use event_pool::{Event, WaitMode};
 use level_zero::{List, Priority};
@@ -20,6 +20,8 @@ pub struct Queue {
     pub flags: ur_queue_flags_t,
     /// Whether every command has run when its call returns.
     pub blocking: bool,
+    /// False unless the queue is in a capture, or was when it last looked.
+    pub(super) may_be_capturing: AtomicBool,
     id: u64,
 }
 
@@ -94,7 +96,15 @@ impl Queue {
     ) -> Ref<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (blocking, id) = (config::get().block_commands, NEXT_ID.fetch_add(1, Relaxed));
-        Ref::new(Self { lanes, context: context.to_ref(), device, flags, blocking, id })
+        Ref::new(Self {
+            lanes,
+            context: context.to_ref(),
+            device,
+            flags,
+            blocking,
+            may_be_capturing: false.into(),
+            id,
+        })
     }
 
     #[inline]
@@ -128,6 +138,7 @@ impl Queue {
 
     #[inline]
     pub fn finish(&self) -> Result<()> {
+        self.check_not_capturing("it cannot be waited for")?;
         Ok(self.lanes.finish(WaitMode::low_power_if(self.is_low_power()))?)
     }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use level_zero::{List, Operation};
+use command_buffer::{Action, Entry};
+use level_zero::{List, Operation, OwnedCommand};
 use smallvec::SmallVec;
 
 /// Operations that run one after another on one lane.
@@ -38,5 +39,19 @@ impl Steps {
 
     pub fn keep(&mut self, value: impl Send + Sync + 'static) {
         self.keep = Some(Box::new((self.keep.take(), value)));
+    }
+
+    /// The entry whose action is the last of these steps.
+    pub fn into_entry(mut self) -> Entry {
+        let last = self.operations.pop().unwrap_or(Operation::Barrier);
+        let action = Action::Command(OwnedCommand::Operation(last));
+        Entry { steps: self.operations, prologue: self.before_replay, keep: self.keep, ..Entry::new(action) }
+    }
+
+    /// The entry of a launch that these steps prepare. They only bring buffers to the device, which for a
+    /// whole replay can be done before it.
+    pub fn before_launch(mut self, launch: OwnedCommand) -> Entry {
+        self.before_replay.extend(self.operations);
+        Entry { prologue: self.before_replay, ..Entry::new(Action::Command(launch)) }
     }
 }

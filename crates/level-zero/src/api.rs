@@ -92,9 +92,12 @@ function_table! {
         zeCommandListCreate,
         zeCommandListCreateImmediate,
         zeCommandListDestroy,
+        zeCommandListGetNextCommandIdWithKernelsExp,
         zeCommandListHostSynchronize,
         zeCommandListImmediateAppendCommandListsExp,
         zeCommandListReset,
+        zeCommandListUpdateMutableCommandKernelsExp,
+        zeCommandListUpdateMutableCommandsExp,
 
         zeEventCounterBasedCloseIpcHandle,
         zeEventCounterBasedCreate,

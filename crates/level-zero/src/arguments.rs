@@ -118,6 +118,11 @@ impl Arguments {
         self.sizes.len()
     }
 
+    /// Whether none is [`ArgumentSize::UNSET`].
+    pub fn is_complete(&self) -> bool {
+        self.unset == 0
+    }
+
     /// The local memory that the arguments ask for together.
     #[inline]
     pub fn local_bytes(&self) -> usize {

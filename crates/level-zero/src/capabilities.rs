@@ -2,6 +2,8 @@
 
 use level_zero_sys::*;
 
+use crate::descriptor::Descriptor;
+use crate::mutable::LAUNCH_SETTINGS;
 use crate::{Driver, Settings, Version};
 
 /// On, or off for the reason given.
@@ -18,6 +20,8 @@ pub struct Capabilities {
     pub launch_with_arguments: Capability,
     /// Without it, nothing is batched, and a command buffer is replayed command by command.
     pub immediate_append: Capability,
+    /// Without them, a command buffer is recorded again after an update.
+    pub mutable_lists: Capability,
     /// Without it, copies run on the compute engine.
     pub copy_offload: Capability,
 }
@@ -27,7 +31,7 @@ fn require(condition: bool, otherwise: &'static str) -> Capability {
 }
 
 impl Capabilities {
-    pub(crate) fn detect(driver: &Driver) -> Self {
+    pub(crate) fn detect(driver: &Driver, device: ze_device_handle_t) -> Self {
         Self {
             counter_events: require(
                 driver.functions.zexCounterBasedEventCreate2.is_some()
@@ -44,6 +48,7 @@ impl Capabilities {
                 driver.api.zeCommandListImmediateAppendCommandListsExp.is_some(),
                 "the loader is too old",
             )),
+            mutable_lists: mutable_lists(driver, device),
             copy_offload: require(
                 driver.has_extension(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME),
                 "the driver has no copy offload",
@@ -58,9 +63,30 @@ impl Capabilities {
             ("counter-based events", self.counter_events),
             ("launch with arguments", self.launch_with_arguments),
             ("lists appended to immediate lists", self.immediate_append),
+            ("mutable lists", self.mutable_lists),
             ("copy offload", self.copy_offload),
         ]
     }
+}
+
+fn mutable_lists(driver: &Driver, device: ze_device_handle_t) -> Capability {
+    require(driver.has_extension(ZE_MUTABLE_COMMAND_LIST_EXP_NAME), "the driver has no mutable lists")?;
+    let api = driver.api;
+    require(
+        api.zeCommandListGetNextCommandIdWithKernelsExp.is_some()
+            && api.zeCommandListUpdateMutableCommandKernelsExp.is_some()
+            && api.zeCommandListUpdateMutableCommandsExp.is_some(),
+        "the loader is too old",
+    )?;
+    let mut offered = ze_mutable_command_list_exp_properties_t::new();
+    let mut properties = ze_device_properties_t { pNext: (&raw mut offered).cast(), ..Descriptor::new() };
+    // SAFETY: the handle is the driver's, and both structures are locals.
+    let known = unsafe { call!(api, zeDeviceGetProperties(device, &mut properties)) };
+    let needed = LAUNCH_SETTINGS | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION;
+    require(
+        known.is_ok() && offered.mutableCommandFlags & needed == needed,
+        "the device cannot change a recorded launch's arguments and kernel",
+    )
 }
 
 fn launch_with_arguments(driver: &Driver) -> Capability {

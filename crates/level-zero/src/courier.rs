@@ -55,7 +55,11 @@ impl List {
     }
 
     fn append_wait_and_reset(&mut self, event: &Event) -> Result<()> {
-        self.append_wait(event)?;
+        self.append_wait(event).and_then(|()| self.append_reset(event))
+    }
+
+    /// Has the device reset a pool event.
+    pub fn append_reset(&mut self, event: &Event) -> Result<()> {
         // SAFETY: both are alive, and `&mut` keeps other calls off the list.
         unsafe { call!(self.api, zeCommandListAppendEventReset(self.raw(), event.raw())) }
     }

@@ -85,7 +85,7 @@ impl Device {
             raw: Raw(raw),
             driver,
             parent,
-            capabilities: Capabilities::detect(driver),
+            capabilities: Capabilities::detect(driver, raw),
             properties: ze_device_properties_t { pNext: ptr::null_mut(), ..properties },
             compute,
             compute_group,

@@ -151,7 +151,12 @@ impl Kernel {
 
     /// Lends the first native handle, for queries.
     pub fn with_raw<R>(&self, query: impl FnOnce(ze_kernel_handle_t) -> R) -> R {
-        query(self.slots[0].0.lock().raw.0)
+        query(self.lock_first().raw.0)
+    }
+
+    /// Locks the one handle that always exists and is always up to date.
+    pub(crate) fn lock_first(&self) -> MutexGuard<'_, Handle> {
+        self.slots[0].0.lock()
     }
 
     /// Gives out the first native handle, which serves every launch from now on.

@@ -84,7 +84,7 @@ impl List {
     }
 
     #[cold]
-    fn set_offset(&self, handle: &mut Handle, offset: [u32; 3]) -> Result<()> {
+    pub(crate) fn set_offset(&self, handle: &mut Handle, offset: [u32; 3]) -> Result<()> {
         // SAFETY: the handle is alive and locked.
         unsafe {
             call!(self.api, zeKernelSetGlobalOffsetExp(handle.raw.0, offset[0], offset[1], offset[2]))
@@ -96,7 +96,12 @@ impl List {
     /// Sets every argument, changed or not: setting a pointer also records its allocation, which may
     /// be a new one at the old address.
     #[inline(never)]
-    fn set_and_launch(&mut self, handle: &Handle, launch: &Launch<'_>, sync: Sync<'_>) -> Result<()> {
+    pub(crate) fn set_and_launch(
+        &mut self,
+        handle: &Handle,
+        launch: &Launch<'_>,
+        sync: Sync<'_>,
+    ) -> Result<()> {
         let (api, list, kernel) = (self.api, self.raw(), handle.raw.0);
         for (index, (size, value)) in (0..).zip(launch.arguments.iter()) {
             let (size, value) = match size {
@@ -125,7 +130,7 @@ impl List {
 }
 
 #[inline(always)]
-fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
+pub(crate) fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
     let [x, y, z] = launch.geometry.groups;
     ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z }
 }

@@ -84,7 +84,17 @@ impl List {
 
     /// A list that records commands, to be closed and then run by [`Operation::Execute`](crate::Operation).
     pub fn regular(context: &Arc<Context>, device: &'static Device, options: RegularOptions) -> Result<Self> {
+        Self::regular_with(context, device, options, None)
+    }
+
+    pub(crate) fn regular_with(
+        context: &Arc<Context>,
+        device: &'static Device,
+        options: RegularOptions,
+        mutable: Option<&ze_mutable_command_list_exp_desc_t>,
+    ) -> Result<Self> {
         let desc = ze_command_list_desc_t {
+            pNext: mutable.map_or(ptr::null(), |mutable| ptr::from_ref(mutable).cast()),
             commandQueueGroupOrdinal: device.compute_ordinal,
             flags: if options.in_order { ZE_COMMAND_LIST_FLAG_IN_ORDER } else { 0 },
             ..Descriptor::new()

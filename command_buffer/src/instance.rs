@@ -1,0 +1,123 @@
+//! One copy of a recording, on a regular list.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use event_pool::{Event, Provider};
+use level_zero::{
+    self as ze, Command, Device, List, MutableLaunch, OwnedCommand, RegularOptions, Result, Sync,
+};
+use smallvec::SmallVec;
+
+use crate::recording::Node;
+use crate::{Action, SyncPoint};
+
+/// How a buffer's lists are made.
+#[derive(Clone, Copy)]
+pub(crate) struct Format {
+    pub device: &'static Device,
+    /// Whether the list's own order stands in for the edges.
+    pub in_order: bool,
+    pub mutable: bool,
+}
+
+pub(crate) struct Instance {
+    pub list: Arc<List>,
+    format: Format,
+    /// The event of each node that another follows, on a list that is not in order.
+    events: Vec<Option<ze::Event>>,
+    launches: BTreeMap<SyncPoint, MutableLaunch>,
+    /// The nodes that were updated since the list was last brought up to date.
+    pub stale: BTreeSet<SyncPoint>,
+    /// The event of the last replay. Until that is complete, the list may not be touched or submitted.
+    pub done: Option<Event>,
+}
+
+fn exclusive(list: &mut Arc<List>) -> &mut List {
+    Arc::get_mut(list).expect("a list is shared only while it is being submitted")
+}
+
+impl Instance {
+    /// A list that holds `nodes`, and is still open.
+    pub fn record(provider: &Provider, format: Format, nodes: &[Node]) -> Result<Self> {
+        let create = if format.mutable { List::mutable } else { List::regular };
+        let list = create(&provider.context, format.device, RegularOptions { in_order: format.in_order })?;
+        let (events, launches, stale) = Default::default();
+        let mut instance = Self { list: Arc::new(list), format, events, launches, stale, done: None };
+        if !format.in_order {
+            instance.events.resize_with(nodes.len(), || None);
+            for &earlier in nodes.iter().flat_map(|node| &node.after) {
+                if let event @ None = &mut instance.events[earlier as usize] {
+                    *event = Some(provider.native(false)?);
+                }
+            }
+        }
+        (0..).zip(nodes).try_for_each(|(point, node)| instance.append(point, node))?;
+        Ok(instance)
+    }
+
+    pub fn append(&mut self, point: SyncPoint, node: &Node) -> Result<()> {
+        let Action::Command(command) = &node.action else { unreachable!("a host task is never recorded") };
+        let event = |point: SyncPoint| self.events.get(point as usize)?.as_ref().map(ze::Event::borrow);
+        let waits: SmallVec<[_; 4]> = node.after.iter().copied().filter_map(event).collect();
+        let (list, sync) = (exclusive(&mut self.list), Sync { waits: &waits, signal: event(point) });
+        command.lend(|command| match command {
+            Command::Launch(launch) if self.format.mutable && node.mutable => {
+                let recorded = list.append_mutable(launch, &node.kernels, sync)?;
+                self.launches.extend(recorded.map(|recorded| (point, recorded)));
+                Ok(())
+            }
+            _ => list.append(command, sync),
+        })
+    }
+
+    /// Ends the list with what leaves its events ready for the next replay.
+    pub fn close(&mut self) -> Result<()> {
+        let list = exclusive(&mut self.list);
+        if !self.format.in_order {
+            list.append_full_barrier()?;
+            self.events.iter().flatten().try_for_each(|event| list.append_reset(event))?;
+            list.append_full_barrier()?;
+        }
+        list.close()
+    }
+
+    /// Whether the list can be made to hold `action` at `point` without being recorded again.
+    pub fn can_become(&self, point: SyncPoint, action: &Action, mutable: bool) -> bool {
+        mutable
+            && matches!(action, Action::Command(OwnedCommand::Launch(_)))
+            && self.launches.contains_key(&point)
+    }
+
+    /// Changes the stale launches of an idle list in place, if all [can be](Self::can_become). They are still
+    /// stale after a failure.
+    pub fn mutate(&mut self, nodes: &[Node]) -> Result<bool> {
+        let stale = self.stale.iter().map(|&point| (point, &nodes[point as usize]));
+        if !stale.clone().all(|(point, node)| self.can_become(point, &node.action, node.mutable)) {
+            return Ok(false);
+        }
+        let list = exclusive(&mut self.list);
+        for (point, node) in stale {
+            if let Action::Command(OwnedCommand::Launch(launch)) = &node.action
+                && let Some(recorded) = self.launches.get_mut(&point)
+            {
+                list.mutate(recorded, &launch.borrow())?;
+            }
+        }
+        list.close()?;
+        self.stale.clear();
+        Ok(true)
+    }
+
+    /// The event of a replay that has not finished. The native event is asked, so that a failure that is
+    /// kept for its queue's next wait is left for it.
+    #[inline]
+    pub fn pending(&self) -> Result<Option<&Event>> {
+        let Some(done) = self.done.as_ref().filter(|done| !done.is_known_complete()) else { return Ok(None) };
+        if !done.native().is_signalled()? {
+            return Ok(Some(done));
+        }
+        done.timeline().inspect(|timeline| timeline.note_complete(done.point()));
+        Ok(None)
+    }
+}

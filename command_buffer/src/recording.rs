@@ -1,0 +1,161 @@
+//! The graph of a buffer's commands, as the host keeps it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use event_pool::Event;
+use level_zero::{Kernel, Operation, OwnedCommand};
+use smallvec::{SmallVec, smallvec};
+
+/// A node's place in its recording. A node follows only earlier ones.
+pub type SyncPoint = u32;
+
+pub(crate) type Edges = SmallVec<[SyncPoint; 4]>;
+
+#[derive(Clone)]
+pub enum Action {
+    Command(OwnedCommand),
+    HostTask(Arc<dyn Fn() + Send + Sync>),
+}
+
+impl Action {
+    pub const BARRIER: Self = Self::Command(OwnedCommand::Operation(Operation::Barrier));
+
+    fn is_recordable(&self) -> bool {
+        matches!(self, Self::Command(command) if command.lend(|command| command.is_recordable()))
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::HostTask(_) => "host task".into(),
+            Self::Command(OwnedCommand::Launch(launch)) => launch.kernel.name().unwrap_or("kernel".into()),
+            Self::Command(OwnedCommand::Operation(operation)) => match operation {
+                Operation::Barrier => "barrier".into(),
+                Operation::Copy { size, .. } => format!("copy of {size} bytes"),
+                Operation::CopyRegion { extent, .. } => format!("copy of {extent:?}"),
+                Operation::Fill { size, .. } => format!("fill of {size} bytes"),
+                Operation::Prefetch { .. } | Operation::Advise { .. } => "hint".into(),
+                _ => "transfer".into(),
+            },
+        }
+    }
+}
+
+/// What one call adds to a recording.
+pub struct Entry {
+    /// Run one after another, before the action.
+    pub steps: SmallVec<[Operation; 1]>,
+    pub action: Action,
+    /// Run before each replay begins.
+    pub prologue: Vec<Operation>,
+    /// Lives until the last replay has run. It must not keep the engine alive.
+    pub keep: Option<Box<dyn Send + Sync>>,
+    pub waits: Vec<Event>,
+    /// An unsignalled foreign event, for the next replay to signal.
+    pub signal: Option<Event>,
+    /// For a launch that may be updated, every kernel that it may have.
+    pub kernels: Vec<Arc<Kernel>>,
+    /// Whether it is such a launch, with arguments that a mutable list can take.
+    pub mutable: bool,
+}
+
+impl Entry {
+    pub fn new(action: Action) -> Self {
+        let (steps, prologue, keep, waits, signal, kernels) = Default::default();
+        Self { steps, action, prologue, keep, waits, signal, kernels, mutable: false }
+    }
+
+    /// Whether a regular list can hold all of it.
+    pub(crate) fn is_recordable(&self) -> bool {
+        self.action.is_recordable()
+            && self.steps.iter().all(|step| level_zero::Command::Operation(step).is_recordable())
+    }
+}
+
+/// The nodes of one [`Entry`].
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub first: SyncPoint,
+    pub last: SyncPoint,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub action: Action,
+    pub after: Edges,
+    pub kernels: Vec<Arc<Kernel>>,
+    pub mutable: bool,
+}
+
+/// What few nodes have is kept beside them, so that a replay need not look at every node.
+#[derive(Clone, Default)]
+pub struct Recording {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) prologues: BTreeMap<SyncPoint, Vec<Operation>>,
+    pub(crate) waits: BTreeMap<SyncPoint, Vec<Event>>,
+    pub(crate) signals: BTreeMap<SyncPoint, Event>,
+    /// Whether some node is beyond a regular list.
+    pub(crate) unrecordable: bool,
+    kept: Vec<Arc<dyn Send + Sync>>,
+}
+
+impl Recording {
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    /// The point that the next node will have.
+    pub(crate) fn end(&self) -> SyncPoint {
+        self.nodes.len() as SyncPoint
+    }
+
+    pub(crate) fn push(&mut self, entry: Entry, mut after: Edges) -> Span {
+        self.unrecordable |= !entry.is_recordable();
+        let first = self.end();
+        for step in entry.steps {
+            let after = std::mem::replace(&mut after, smallvec![self.end()]);
+            let action = Action::Command(OwnedCommand::Operation(step));
+            self.nodes.push(Node { action, after, kernels: Vec::new(), mutable: false });
+        }
+        let last = self.end();
+        self.nodes.push(Node { action: entry.action, after, kernels: entry.kernels, mutable: entry.mutable });
+        if !entry.prologue.is_empty() {
+            self.prologues.insert(last, entry.prologue);
+        }
+        if !entry.waits.is_empty() {
+            self.waits.insert(first, entry.waits);
+        }
+        if let Some(event) = entry.signal {
+            self.signals.insert(last, event);
+        }
+        if let Some(keep) = entry.keep {
+            self.kept.push(keep.into());
+        }
+        Span { first, last }
+    }
+
+    pub(crate) fn prologue(&self) -> Vec<Operation> {
+        self.prologues.values().flatten().cloned().collect()
+    }
+
+    /// Whether the next replay has an event to signal or to wait for. Spent waits are forgotten.
+    #[inline]
+    pub(crate) fn has_events(&mut self) -> bool {
+        if !self.waits.is_empty() {
+            self.waits.retain(|_, waits| !waits.iter().all(Event::is_known_complete));
+        }
+        !(self.waits.is_empty() && self.signals.is_empty())
+    }
+
+    /// The graph in Graphviz's language.
+    pub fn to_dot(&self) -> String {
+        let mut dot = String::from("digraph {\n");
+        for (point, node) in self.nodes.iter().enumerate() {
+            let label = node.action.name().replace('\\', "\\\\").replace('"', "\\\"");
+            let _ = writeln!(dot, "  {point} [label=\"{label}\"];");
+            node.after.iter().for_each(|earlier| _ = writeln!(dot, "  {earlier} -> {point};"));
+        }
+        dot + "}\n"
+    }
+}

@@ -1,0 +1,140 @@
+//! Regular lists whose launches can be changed after they are closed.
+
+use std::ptr;
+use std::sync::Arc;
+
+use level_zero_sys::*;
+use smallvec::SmallVec;
+
+use crate::arguments::local_bytes;
+use crate::descriptor::Descriptor;
+use crate::launch::group_count;
+use crate::{ArgumentSize, Context, Device, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
+
+/// All that a launch has but its kernel and its events.
+pub(crate) const LAUNCH_SETTINGS: ze_mutable_command_exp_flags_t =
+    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
+
+/// A launch on a mutable list.
+pub struct MutableLaunch {
+    id: u64,
+    kernel: Raw<_ze_kernel_handle_t>,
+}
+
+impl List {
+    /// A regular list for [`append_mutable`](Self::append_mutable). The device has the capability: Intel's
+    /// driver crashes if an ordinary list is asked for an id.
+    pub fn mutable(context: &Arc<Context>, device: &'static Device, options: RegularOptions) -> Result<Self> {
+        let mutable = ze_mutable_command_list_exp_desc_t::new();
+        Self::regular_with(context, device, options, Some(&mutable))
+    }
+
+    /// Appends a launch that may be changed to any of `kernels`, which are distinct and include its own.
+    /// `None` if it was appended as an ordinary one, because the driver turned out to lack the call.
+    pub fn append_mutable(
+        &mut self,
+        launch: &Launch<'_>,
+        kernels: &[Arc<Kernel>],
+        sync: Sync<'_>,
+    ) -> Result<Option<MutableLaunch>> {
+        // The driver knows the kernels by their first handles, and reads them all during the append. They
+        // are locked in the order of their addresses, as another thread may want the same ones.
+        let mut kernels: SmallVec<[_; 4]> = kernels.iter().collect();
+        kernels.sort_unstable_by_key(|&kernel| Arc::as_ptr(kernel));
+        let own = kernels.iter().position(|kernel| Arc::ptr_eq(kernel, launch.kernel));
+        let mut handles: SmallVec<[_; 4]> = kernels.iter().map(|kernel| kernel.lock_first()).collect();
+        let mut raws: SmallVec<[_; 4]> = handles.iter().map(|handle| handle.raw.0).collect();
+        let (flags, count) = match raws.len() {
+            1 => (LAUNCH_SETTINGS, 0),
+            count => (LAUNCH_SETTINGS | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION, count as u32),
+        };
+        let handle = &mut handles[own.expect("a launch's kernel is among those that it may have")];
+        if handle.offset != launch.geometry.offset {
+            self.set_offset(handle, launch.geometry.offset)?;
+        }
+        let (desc, mut id) = (ze_mutable_command_id_exp_desc_t { flags, ..Descriptor::new() }, 0);
+        let raws = if count == 0 { ptr::null_mut() } else { raws.as_mut_ptr() };
+        // SAFETY: `&mut` keeps other calls off the list, the handles are locked, and the rest are locals.
+        let named = unsafe {
+            call!(
+                self.api,
+                zeCommandListGetNextCommandIdWithKernelsExp(self.raw(), &desc, count, raws, &mut id)
+            )
+        };
+        let recorded = match named {
+            Ok(()) => Some(MutableLaunch { id, kernel: handle.raw }),
+            Err(error) if error.is_device_lost() || error.is_out_of_memory() => return Err(error),
+            Err(_) => None,
+        };
+        self.set_and_launch(handle, launch, sync).map(|()| recorded)
+    }
+
+    /// Makes a launch of this idle list into `launch`. The list then has to be closed again.
+    ///
+    /// Every argument is given, changed or not: a pointer may be a new allocation at the old address.
+    pub fn mutate(&mut self, recorded: &mut MutableLaunch, launch: &Launch<'_>) -> Result<()> {
+        let (handle, mut id) = (launch.kernel.lock_first(), recorded.id);
+        if handle.raw.0 != recorded.kernel.0 {
+            let mut kernel = handle.raw.0;
+            // SAFETY: `&mut` keeps other calls off the list, and the handle is locked.
+            unsafe {
+                call!(
+                    self.api,
+                    zeCommandListUpdateMutableCommandKernelsExp(self.raw(), 1, &mut id, &mut kernel)
+                )
+            }?;
+            recorded.kernel = handle.raw;
+        }
+        let ([x, y, z], offset, groups) =
+            (launch.geometry.group_size, launch.geometry.offset, group_count(launch));
+        let offset = ze_mutable_global_offset_exp_desc_t {
+            commandId: id,
+            offsetX: offset[0],
+            offsetY: offset[1],
+            offsetZ: offset[2],
+            ..Descriptor::new()
+        };
+        let count = ze_mutable_group_count_exp_desc_t {
+            pNext: ptr::from_ref(&offset).cast(),
+            commandId: id,
+            pGroupCount: &groups,
+            ..Descriptor::new()
+        };
+        let size = ze_mutable_group_size_exp_desc_t {
+            pNext: ptr::from_ref(&count).cast(),
+            commandId: id,
+            groupSizeX: x,
+            groupSizeY: y,
+            groupSizeZ: z,
+            ..Descriptor::new()
+        };
+        let mut arguments = describe_arguments(id, launch);
+        let mut next = ptr::from_ref(&size).cast();
+        for argument in arguments.iter_mut().rev() {
+            argument.pNext = next;
+            next = ptr::from_mut(argument).cast_const().cast();
+        }
+        let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
+        // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of the values
+        // that `launch` borrows.
+        unsafe { call!(self.api, zeCommandListUpdateMutableCommandsExp(self.raw(), &desc)) }
+    }
+}
+
+fn describe_arguments(id: u64, launch: &Launch<'_>) -> SmallVec<[ze_mutable_kernel_argument_exp_desc_t; 16]> {
+    let given = (0..).zip(launch.arguments.iter()).filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
+    let describe = |(index, (size, value)): (u32, (ArgumentSize, &[u8]))| {
+        let local = size == ArgumentSize::LOCAL;
+        ze_mutable_kernel_argument_exp_desc_t {
+            commandId: id,
+            argIndex: index,
+            argSize: if local { local_bytes(value) } else { value.len() },
+            pArgValue: if local { ptr::null() } else { value.as_ptr().cast() },
+            ..Descriptor::new()
+        }
+    };
+    given.map(describe).collect()
+}

@@ -1,0 +1,146 @@
+//! A command buffer: the engine's, with the objects that it keeps alive and what an update starts from.
+
+use std::collections::BTreeMap;
+
+use command_buffer::{Options, Span, SyncPoint};
+use event_pool::Event;
+use parking_lot::Mutex;
+use ur_sys::*;
+
+use super::range::Range;
+use super::{Context, Device, Kernel, Mem, Queue, Sampler, StoredArguments, Target};
+use crate::abi::{Handle, Object, Ref};
+use crate::error::{Result, ensure};
+
+/// The objects that recorded commands use.
+#[derive(Clone, Default)]
+pub struct Uses {
+    pub kernels: Vec<Ref<Kernel>>,
+    pub memories: Vec<Ref<Mem>>,
+    pub samplers: Vec<Ref<Sampler>>,
+}
+
+/// Adds `object` to `held`, unless it was added just before: a graph uses few objects many times.
+pub fn hold<T: Object>(held: &mut Vec<Ref<T>>, object: &Handle<T>) {
+    const LOOK_BACK: usize = 8;
+    if !held.iter().rev().take(LOOK_BACK).any(|other| **other == *object) {
+        held.push(object.to_ref());
+    }
+}
+
+/// A [`Range`] that outlives its call.
+#[derive(Clone, Copy)]
+pub struct OwnedRange {
+    dimensions: usize,
+    global: [usize; 3],
+    local: Option<[usize; 3]>,
+    offset: Option<[usize; 3]>,
+}
+
+impl From<Range<'_>> for OwnedRange {
+    fn from(Range { global, local, offset }: Range<'_>) -> Self {
+        let pad = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(0));
+        Self { dimensions: global.len(), global: pad(global), local: local.map(pad), offset: offset.map(pad) }
+    }
+}
+
+impl OwnedRange {
+    pub fn borrow(&self) -> Range<'_> {
+        Range {
+            global: &self.global[..self.dimensions],
+            local: self.local.as_ref().map(|sizes| &sizes[..self.dimensions]),
+            offset: self.offset.as_ref().map(|sizes| &sizes[..self.dimensions]),
+        }
+    }
+}
+
+/// A launch that can be updated, as the caller last described it.
+#[derive(Clone)]
+pub struct RecordedLaunch {
+    pub kernel: Ref<Kernel>,
+    pub arguments: StoredArguments,
+    pub range: OwnedRange,
+    /// The kernels that it may have, and the objects among its arguments.
+    pub uses: Uses,
+}
+
+/// A command of an updatable buffer. It lives as long as the buffer, and holds no reference to it.
+pub struct RecordedCommand {
+    /// The address of the buffer's handle.
+    pub buffer: usize,
+    pub span: Span,
+    pub wait_count: usize,
+    /// The kind of command, if it was appended with an event.
+    pub signals: Option<ur_command_t>,
+}
+
+impl Object for RecordedCommand {
+    type Opaque = ur_exp_command_buffer_command_handle_t_;
+    const ARGUMENT: &'static str = "hCommand";
+}
+
+pub struct CommandBuffer {
+    // Before the context, whose last reference must also be the engine's.
+    pub commands: command_buffer::CommandBuffer,
+    pub uses: Mutex<Uses>,
+    /// Held for the whole of an update, and taken before the engine's lock.
+    pub launches: Mutex<BTreeMap<SyncPoint, RecordedLaunch>>,
+    handles: Mutex<Vec<Ref<RecordedCommand>>>,
+    pub options: Options,
+    pub profiling: bool,
+    pub device: &'static Handle<Device>,
+    pub context: Ref<Context>,
+}
+
+impl Object for CommandBuffer {
+    type Opaque = ur_exp_command_buffer_handle_t_;
+    const ARGUMENT: &'static str = "hCommandBuffer";
+}
+
+impl CommandBuffer {
+    pub fn new(
+        Target { context, device }: Target<'_>,
+        options: Options,
+        profiling: bool,
+    ) -> Result<Ref<Self>> {
+        context.check(device)?;
+        let commands = command_buffer::CommandBuffer::new(&context.engine, device.native, options);
+        let (uses, launches, handles) = Default::default();
+        let context = context.to_ref();
+        Ok(Ref::new(Self { commands, uses, launches, handles, options, profiling, device, context }))
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        Target { context: &self.context, device: self.device }
+    }
+
+    pub fn check_updatable(&self) -> Result<()> {
+        ensure!(self.options.updatable, INVALID_OPERATION, "hCommandBuffer was not made updatable");
+        Ok(())
+    }
+
+    /// An event for a command to signal in the next replay.
+    pub fn promise(&self) -> Result<Event> {
+        Ok(self.context.engine.events().promised(self.device.native, self.profiling)?)
+    }
+
+    pub fn add_handle(&self, command: RecordedCommand) -> ur_exp_command_buffer_command_handle_t {
+        let command = Ref::new(command);
+        let raw = command.raw();
+        self.handles.lock().push(command);
+        raw
+    }
+}
+
+impl Queue {
+    /// Refuses commands that were recorded for another context or device.
+    #[inline]
+    pub fn check_replay(&self, recorded: Target<'_>) -> Result<()> {
+        ensure!(
+            *self.context == *recorded.context && self.device.native == recorded.device.native,
+            INVALID_QUEUE,
+            "hQueue is not of the context and the device that the commands were recorded for"
+        );
+        Ok(())
+    }
+}
