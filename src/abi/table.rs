@@ -14,8 +14,8 @@ use ur_layout::{MAX_SLOTS, Release, TABLES, with_slots};
 use ur_sys::*;
 
 use super::entry;
-use crate::diagnostics;
 use crate::api::v2025_2;
+use crate::diagnostics;
 use crate::error::{Result, error, null_pointer};
 
 /// A function that fills the slot of its name, in the releases that give it this signature.

@@ -232,7 +232,9 @@ unsafe extern "C" fn no_native_handle<T: Object>(
     })
 }
 
+#[allow(non_upper_case_globals)]
 const urGraphGetNativeHandleExp: pfn::urGraphGetNativeHandleExp = no_native_handle::<Graph>;
+#[allow(non_upper_case_globals)]
 const urGraphExecutableGraphGetNativeHandleExp: pfn::urGraphExecutableGraphGetNativeHandleExp =
     no_native_handle::<ExecutableGraph>;
 

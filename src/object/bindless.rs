@@ -17,13 +17,15 @@ pub struct ImageMemory {
     pub image: Arc<Image>,
 }
 
+/// The index of a root device, and the offset there.
+type ViewKey = (Option<usize>, usize);
+
 #[derive(Default)]
 pub struct Bindless {
     /// By the address of the `Arc`, which no pointer of the program's can equal: where UR takes either an
     /// image or pitched memory, this table tells which it got.
     memories: Mutex<FxHashMap<usize, ImageMemory>>,
-    /// By the index of a root device, and the offset there.
-    views: Mutex<FxHashMap<(Option<usize>, usize), Arc<Image>>>,
+    views: Mutex<FxHashMap<ViewKey, Arc<Image>>>,
 }
 
 impl Bindless {

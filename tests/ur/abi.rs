@@ -14,19 +14,19 @@ const FIRST: &str = "urGetAdapterProcAddrTable";
 const SECOND: &str = "urGetBindlessImagesExpProcAddrTable";
 
 /// Plays the loader's part, with a table that has room to spare.
-struct Loader {
+pub struct Loader {
     adapter: Library,
     table: Vec<*mut c_void>,
 }
 
 impl Loader {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let path = std::env::var_os("UR_ADAPTERS_FORCE_LOAD").expect("the test names the adapter");
         // SAFETY: the adapter is made to be loaded.
         Self { adapter: unsafe { Library::new(path) }.unwrap(), table: vec![null_mut(); 2 * MAX_SLOTS] }
     }
 
-    fn ask(&mut self, getter: &str, version: ur_api_version_t, slot: usize) -> ur_result_t {
+    pub fn ask(&mut self, getter: &str, version: ur_api_version_t, slot: usize) -> ur_result_t {
         type Getter = unsafe extern "C" fn(ur_api_version_t, *mut *mut c_void) -> ur_result_t;
         // SAFETY: every getter has this type, and there is room for any table.
         unsafe {
@@ -34,11 +34,11 @@ impl Loader {
         }
     }
 
-    fn ask_at(&mut self, getter: &str, slot: usize) -> ur_result_t {
+    pub fn ask_at(&mut self, getter: &str, slot: usize) -> ur_result_t {
         self.ask(getter, UR_API_VERSION_CURRENT, slot)
     }
 
-    fn load(&mut self, layout: Layout) {
+    pub fn load(&mut self, layout: Layout) {
         self.table.fill(null_mut());
         let rest =
             TABLES.iter().filter(|table| table.slots(layout).next().is_some()).map(|table| table.getter);
@@ -49,11 +49,11 @@ impl Loader {
         }
     }
 
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.table.iter().filter(|slot| !slot.is_null()).count()
     }
 
-    fn adapters(&self) -> Vec<ur_adapter_handle_t> {
+    pub fn adapters(&self) -> Vec<ur_adapter_handle_t> {
         // SAFETY: slot 0 is `urAdapterGet` in every layout, and `list` passes valid outputs.
         unsafe {
             let get = std::mem::transmute::<*mut c_void, pfn::urAdapterGet>(self.table[0]);
@@ -62,7 +62,7 @@ impl Loader {
     }
 }
 
-fn alone() -> Test {
+pub fn alone() -> Test {
     test().zeal_only().noop().env("UR_ADAPTERS_FORCE_LOAD", artifacts::adapter())
 }
 

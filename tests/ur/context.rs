@@ -98,7 +98,7 @@ fn an_adopted_context_is_destroyed_only_if_it_was_given() {
                     Ur.urContextCreateWithNativeHandle(native, t.adapter, 1, &t.device, &properties, out)
                 });
                 assert_eq!(out(|back| Ur.urContextGetNativeHandle(context.raw(), back)), native);
-                assert_eq!(t.calls_to("zeContextDestroy", || drop(context)), owned.into());
+                assert_eq!(t.calls_to("zeContextDestroy", || drop(context)), u64::from(owned));
             }
         }
     });

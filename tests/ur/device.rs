@@ -78,7 +78,10 @@ fn properties_are_the_drivers() {
         assert_eq!(answer(t.device, UR_DEVICE_INFO_NAME).unwrap(), name.to_bytes_with_nul());
         assert_eq!(t.device_info::<[u8; 16]>(UR_DEVICE_INFO_UUID), native.uuid.id);
         assert_eq!(t.device_info::<u64>(UR_DEVICE_INFO_MAX_MEM_ALLOC_SIZE), native.maxMemAllocSize);
-        assert_eq!(t.device_info::<u64>(UR_DEVICE_INFO_LOCAL_MEM_SIZE), compute.maxSharedLocalMemory.into());
+        assert_eq!(
+            t.device_info::<u64>(UR_DEVICE_INFO_LOCAL_MEM_SIZE),
+            u64::from(compute.maxSharedLocalMemory)
+        );
         assert_eq!(
             t.device_info::<usize>(UR_DEVICE_INFO_MAX_WORK_GROUP_SIZE),
             compute.maxTotalGroupSize as usize
@@ -107,7 +110,7 @@ fn the_xe_queries_have_the_numbers_of_each_release() {
                 [0, 1, 2, 3, 4].map(|n| t.device_info::<u32>(first + n));
             assert_eq!(
                 stacks * regions * clusters * cores * units,
-                t.device_info(UR_DEVICE_INFO_GPU_EU_COUNT)
+                t.device_info::<u32>(UR_DEVICE_INFO_GPU_EU_COUNT)
             );
         });
     }

@@ -126,7 +126,7 @@ fn relaxed_limits_allow_allocations_as_large_as_the_device() {
         let output = direct().env(name, "1").env("UR_LOG_LEVEL_ZERO", "debug").output(|t| {
             assert_eq!(
                 t.device_info::<u64>(UR_DEVICE_INFO_MAX_MEM_ALLOC_SIZE),
-                t.device_info(UR_DEVICE_INFO_GLOBAL_MEM_SIZE)
+                t.device_info::<u64>(UR_DEVICE_INFO_GLOBAL_MEM_SIZE)
             );
             t.ready_program();
         });

@@ -190,7 +190,8 @@ structures! {
         ze_command_list_desc_t, ze_device_mem_alloc_desc_t, ze_device_memory_properties_t,
         ze_device_module_properties_t, ze_device_properties_t, ze_device_cache_properties_t,
         ze_driver_properties_t, ze_event_pool_desc_t, ze_host_mem_alloc_desc_t, ze_kernel_properties_t,
-        ze_memory_allocation_properties_t, ze_module_desc_t, ze_mutable_commands_exp_desc_t;
+        ze_memory_allocation_properties_t, ze_module_desc_t, ze_mutable_commands_exp_desc_t,
+        ze_physical_mem_desc_t, ze_physical_mem_properties_t;
     links:
         ze_command_list_append_launch_kernel_param_cooperative_desc_t =
             ZE_STRUCTURE_TYPE_COMMAND_LIST_APPEND_PARAM_COOPERATIVE_DESC,
