@@ -16,7 +16,7 @@ const SECOND: &str = "urGetBindlessImagesExpProcAddrTable";
 /// Plays the loader's part, with a table that has room to spare.
 pub struct Loader {
     adapter: Library,
-    table: Vec<*mut c_void>,
+    pub table: Vec<*mut c_void>,
 }
 
 impl Loader {
