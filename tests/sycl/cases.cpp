@@ -3,6 +3,7 @@
 #include "events.hpp"
 #include "interop.hpp"
 #include "kernels.hpp"
+#include "leaks.hpp"
 #include "memory.hpp"
 #include "queues.hpp"
 
