@@ -55,16 +55,6 @@ impl<'a> Enqueue<'a> {
         self.conclude(kind, event, blocking)
     }
 
-    /// As [`submit`](Self::submit), also after `extra`, for a caller that needs the event itself.
-    pub fn submit_for_event(self, kind: ur_command_t, steps: Steps, extra: &[Event]) -> Result<Event> {
-        let waits = [self.waits, extra].concat();
-        let call = Enqueue { waits: &waits, ..self };
-        let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
-        let event =
-            call.send(before, Command::Operation(last), steps.keep, true)?.expect("an event was asked for");
-        call.conclude(kind, Some(event.clone()), false).map(|()| event)
-    }
-
     /// Submits `command` behind `steps`. [`conclude`](Self::conclude) has to follow.
     #[inline(always)]
     pub fn send(
