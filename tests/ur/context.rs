@@ -29,8 +29,8 @@ fn contexts_of_a_card_with_its_parts_or_of_a_repeated_device_run_kernels_on_each
             (vec![slice[0], slice[3]], 2),
         ] {
             let context = Context::new(&devices);
-            // SAFETY: the context is alive.
             assert_eq!(
+                // SAFETY: the context is alive.
                 info::<u32>(|n, p, r| unsafe {
                     Ur.urContextGetInfo(context.raw(), UR_CONTEXT_INFO_NUM_DEVICES, n, p, r)
                 }),
@@ -49,8 +49,8 @@ fn contexts_of_a_card_with_its_parts_or_of_a_repeated_device_run_kernels_on_each
 fn a_context_of_a_card_serves_its_tiles_but_not_the_other_way_round() {
     test().zeal_only().profile(Profile::Max).run(|t| {
         let tile = tiles(t.device)[1];
-        // SAFETY: the handles are alive.
         let queue = |context: &Context, device| {
+            // SAFETY: the handles are alive.
             Queue::try_create(|out| unsafe { Ur.urQueueCreate(context.raw(), device, null(), out) })
         };
         let data = t.host(&[1; 4]);

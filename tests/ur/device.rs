@@ -127,8 +127,8 @@ fn a_bad_query_names_its_argument_and_writes_nothing() {
             (t.device, 0, place, UR_RESULT_ERROR_INVALID_SIZE, "propSize"),
             (t.device, 4, null_mut(), UR_RESULT_ERROR_INVALID_NULL_POINTER, "pPropValue"),
         ] {
-            // SAFETY: each pointer is null or has the room stated.
             assert_eq!(
+                // SAFETY: each pointer is null or has the room stated.
                 unsafe { Ur.urDeviceGetInfo(device, UR_DEVICE_INFO_VENDOR_ID, room, place, &mut size) },
                 code
             );
@@ -142,8 +142,8 @@ fn a_bad_query_names_its_argument_and_writes_nothing() {
 fn devices_are_listed_by_type() {
     for (profile, kind) in [(Profile::Battlemage, UR_DEVICE_TYPE_GPU), (Profile::Cpu, UR_DEVICE_TYPE_CPU)] {
         test().zeal_only().noop().profile(profile).devices(3, true).run(|t| {
-            // SAFETY: the outputs come from the helper.
             let of = |kind| {
+                // SAFETY: the outputs come from the helper.
                 list(|count, items, total| unsafe { Ur.urDeviceGet(t.platform, kind, count, items, total) })
             };
             assert_eq!(
@@ -245,8 +245,8 @@ fn both_clocks_advance_and_the_hosts_needs_no_driver_call() {
         };
         let (before, mut between) = (now(), 0);
         t.settle();
-        // SAFETY: the output is a local.
         assert_eq!(
+            // SAFETY: the output is a local.
             t.calls(|| check(unsafe { Ur.urDeviceGetGlobalTimestamps(t.device, null_mut(), &mut between) })),
             0
         );
