@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use event_pool::{Event, Timeline};
 use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
-use level_zero::{Arguments, Command, Error, Operation, OwnedCommand, OwnedLaunch, Result};
+use level_zero::{Command, Error, Operation, OwnedCommand, OwnedLaunch, PackedArguments, Result};
 use smallvec::SmallVec;
 
 use crate::batch::Batcher;
@@ -30,7 +30,7 @@ struct Entry {
     waits: SmallVec<[Event; 2]>,
     signal: Option<Event>,
     /// The memory of the last launch in this slot, for the next.
-    spare: Arguments,
+    spare: PackedArguments,
 }
 
 impl Entry {

@@ -67,7 +67,6 @@ struct Place {
 }
 
 /// Copies of arguments. Setting one again allocates nothing unless it has grown.
-#[derive(Default)]
 pub struct Arguments {
     /// Points into `storage`.
     values: Vec<*const c_void>,
@@ -86,41 +85,18 @@ unsafe impl Sync for Arguments {}
 impl Arguments {
     /// `count` arguments, all unset.
     pub fn new(count: usize) -> Self {
-        let mut arguments = Self::default();
-        arguments.clear(count);
-        arguments
-    }
-
-    fn clear(&mut self, count: usize) {
-        fn refill<T: Clone>(items: &mut Vec<T>, count: usize, blank: T) {
-            items.clear();
-            items.resize(count, blank);
-        }
-        refill(&mut self.values, count, ptr::dangling::<u64>().cast());
-        refill(&mut self.sizes, count, ArgumentSize::UNSET);
-        refill(&mut self.places, count, Place::default());
-        self.storage.clear();
-        self.unset = count;
-        self.local = 0;
-    }
-
-    /// Becomes a copy of `source`, in the memory that it already has.
-    pub fn assign(&mut self, source: ArgumentsRef<'_>) {
-        self.clear(source.values.len());
-        for (index, (size, value)) in source.iter().enumerate() {
-            if size != ArgumentSize::UNSET {
-                self.set(index, size, value);
-            }
+        Self {
+            values: vec![ptr::dangling::<u64>().cast(); count],
+            sizes: vec![ArgumentSize::UNSET; count],
+            places: vec![Place::default(); count],
+            storage: Vec::new(),
+            unset: count,
+            local: 0,
         }
     }
 
     pub fn count(&self) -> usize {
         self.sizes.len()
-    }
-
-    /// Whether none is [`ArgumentSize::UNSET`].
-    pub fn is_complete(&self) -> bool {
-        self.unset == 0
     }
 
     /// The local memory that the arguments ask for together.
@@ -137,16 +113,8 @@ impl Arguments {
         if self.sizes[index] != size || size == ArgumentSize::LOCAL {
             self.retype(index, size, value);
         }
-        let (from, to) = (value.as_ptr(), self.values[index].cast_mut().cast::<u8>());
         // SAFETY: `retype` gave the argument room for `size` in `storage`, which `&mut` makes ours.
-        // The common sizes are spelled out to spare a call to `memcpy`.
-        unsafe {
-            match value.len() {
-                4 => ptr::copy_nonoverlapping(from, to, 4),
-                8 => ptr::copy_nonoverlapping(from, to, 8),
-                length => ptr::copy_nonoverlapping(from, to, length),
-            }
-        }
+        unsafe { copy_value(value, self.values[index].cast_mut().cast()) }
     }
 
     #[inline(never)]
@@ -179,7 +147,66 @@ impl Arguments {
     }
 }
 
-impl From<ArgumentsRef<'_>> for Arguments {
+impl Clone for Arguments {
+    fn clone(&self) -> Self {
+        let (places, mut storage) = (self.places.clone(), self.storage.clone());
+        let base = storage.as_mut_ptr();
+        let values = places.iter().map(|place| base.wrapping_add(place.start).cast_const().cast()).collect();
+        Self { values, sizes: self.sizes.clone(), places, storage, ..*self }
+    }
+}
+
+/// A copy of a launch's arguments that is only ever replaced as a whole, in one allocation.
+#[derive(Default)]
+pub struct PackedArguments {
+    /// Its spare capacity holds a pointer to each value, the sizes, and the values from a word each.
+    words: Vec<usize>,
+    count: u32,
+    complete: bool,
+}
+
+impl PackedArguments {
+    /// Becomes a copy of `source`, in the memory that it has if that is enough.
+    #[inline]
+    pub fn assign(&mut self, source: ArgumentsRef<'_>) {
+        let (count, words) = (source.sizes.len(), |bytes: usize| bytes.div_ceil(size_of::<usize>()));
+        let head = count + words(size_of_val(source.sizes));
+        let total = source.sizes.iter().fold(head, |total, size| total + words(size.bytes()));
+        if self.words.capacity() < total {
+            self.words = Vec::with_capacity(total);
+        }
+        let base = self.words.as_mut_ptr();
+        // SAFETY: there is room for `total` words, which is what the three parts take.
+        unsafe {
+            let (sizes, mut next) = (base.add(count).cast::<ArgumentSize>(), base.add(head));
+            for (index, (size, value)) in source.iter().enumerate() {
+                base.add(index).cast::<*const c_void>().write(next.cast());
+                sizes.add(index).write(size);
+                copy_value(value, next.cast());
+                next = next.add(words(value.len()));
+            }
+        }
+        (self.count, self.complete) = (count as u32, source.complete);
+    }
+
+    /// Whether none is [`ArgumentSize::UNSET`].
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    #[inline]
+    pub fn borrow(&self) -> ArgumentsRef<'_> {
+        let (base, count) = (self.words.as_ptr(), self.count as usize);
+        // SAFETY: `assign` wrote `count` pointers, and as many sizes behind them.
+        let (values, sizes) = unsafe {
+            (slice::from_raw_parts(base.cast(), count), slice::from_raw_parts(base.add(count).cast(), count))
+        };
+        ArgumentsRef { values, sizes, complete: self.complete }
+    }
+}
+
+impl From<ArgumentsRef<'_>> for PackedArguments {
+    #[inline]
     fn from(source: ArgumentsRef<'_>) -> Self {
         let mut arguments = Self::default();
         arguments.assign(source);
@@ -187,9 +214,26 @@ impl From<ArgumentsRef<'_>> for Arguments {
     }
 }
 
-impl Clone for Arguments {
+impl Clone for PackedArguments {
     fn clone(&self) -> Self {
         self.borrow().into()
+    }
+}
+
+/// The common sizes are spelled out to spare a call to `memcpy`.
+///
+/// # Safety
+/// `to` has room for `value`, and does not overlap it.
+#[inline(always)]
+unsafe fn copy_value(value: &[u8], to: *mut u8) {
+    let from = value.as_ptr();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match value.len() {
+            4 => ptr::copy_nonoverlapping(from, to, 4),
+            8 => ptr::copy_nonoverlapping(from, to, 8),
+            length => ptr::copy_nonoverlapping(from, to, length),
+        }
     }
 }
 
@@ -203,15 +247,16 @@ mod tests {
 
     #[test]
     fn values_survive_the_growth_of_their_neighbours() {
-        let mut arguments = Arguments::new(3);
+        let (mut arguments, mut packed) = (Arguments::new(3), PackedArguments::default());
         set_value(&mut arguments, 2, &[7; 4]);
         for length in [1, 9, 300, 5, 5000] {
             set_value(&mut arguments, 0, &vec![length as u8; length]);
             let copy = arguments.clone();
-            for source in [&arguments, &copy] {
-                let values: Vec<_> = source.borrow().iter().map(|(_, value)| value.to_vec()).collect();
+            packed.assign(copy.borrow());
+            for source in [arguments.borrow(), copy.borrow(), packed.borrow(), packed.clone().borrow()] {
+                let values: Vec<_> = source.iter().map(|(_, value)| value.to_vec()).collect();
                 assert_eq!(values, [vec![length as u8; length], vec![], vec![7; 4]]);
-                assert!(!source.borrow().complete);
+                assert!(!source.complete);
             }
         }
     }

@@ -7,7 +7,7 @@ use level_zero_sys::*;
 
 use crate::arguments::local_bytes;
 use crate::kernel::Handle;
-use crate::{ArgumentSize, Arguments, ArgumentsRef, Kernel, List, Result, Sync};
+use crate::{ArgumentSize, ArgumentsRef, Kernel, List, PackedArguments, Result, Sync};
 
 /// The shape of a launch. It has been checked against the kernel's and the device's limits: the driver
 /// advances a list's counter even when it rejects a launch, and every later wait then times out.
@@ -29,12 +29,13 @@ pub struct Launch<'a> {
 #[derive(Clone)]
 pub struct OwnedLaunch {
     pub kernel: Arc<Kernel>,
-    pub arguments: Arguments,
+    pub arguments: PackedArguments,
     pub geometry: Geometry,
     pub cooperative: bool,
 }
 
 impl From<&Launch<'_>> for OwnedLaunch {
+    #[inline]
     fn from(launch: &Launch<'_>) -> Self {
         let Launch { kernel, arguments, geometry, cooperative } = *launch;
         Self { kernel: kernel.clone(), arguments: arguments.into(), geometry, cooperative }

@@ -37,7 +37,7 @@ mod version;
 mod virtual_memory;
 
 pub use api::{Interceptor, intercept};
-pub use arguments::{ArgumentSize, Arguments, ArgumentsRef};
+pub use arguments::{ArgumentSize, Arguments, ArgumentsRef, PackedArguments};
 pub use capabilities::{Capabilities, Capability};
 pub use command::{Address, Command, Operation, OwnedCommand, Region, Sync};
 pub use context::Context;
