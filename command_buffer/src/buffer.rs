@@ -4,8 +4,11 @@
 //! recording has a host task, a step that is decided late, or an event to wait for or to signal. Then it is
 //! [walked](crate::walk).
 //!
+//! An in-order buffer's commands go to its first list as they come. Any other is recorded when it is
+//! finalized, because only then is it known which commands need an event.
+//!
 //! A buffer is *pinned* once its list has something that cannot be recorded again, or is known outside. It
-//! then has one list, in order, to which commands go as they come.
+//! then has that one list, in order.
 
 use std::{mem, slice};
 
@@ -16,8 +19,8 @@ use parking_lot::{Mutex, MutexGuard};
 use queue::{Engine, Queue, Signal, Submission};
 use smallvec::SmallVec;
 
-use crate::instance::{Format, Instance};
-use crate::recording::Edges;
+use crate::instance::{Format, Instance, wait_for};
+use crate::recording::{Edges, Promise};
 use crate::ring::{Ring, Turn};
 use crate::walk::walk;
 use crate::{Action, Entry, Error, Recording, Result, Span, SyncPoint, order};
@@ -45,7 +48,24 @@ pub struct Change {
     pub mutable: bool,
 }
 
-/// Dropping it does not wait: its lists and kernels stay until its replays have run.
+/// How an [update](CommandBuffer::update) ended.
+#[must_use]
+pub enum Update {
+    Made,
+    /// Nothing was changed, because the buffer is pinned and its list is in flight.
+    Postponed(Replay),
+}
+
+/// A replay that was in flight.
+pub struct Replay(Event);
+
+impl Replay {
+    pub fn wait(self) -> Result<()> {
+        Ok(wait_for(&self.0)?)
+    }
+}
+
+/// Dropping it waits for its replays.
 pub struct CommandBuffer {
     state: Mutex<State>,
     in_order: bool,
@@ -84,6 +104,7 @@ impl CommandBuffer {
         buffer.finalize().map(|()| buffer)
     }
 
+    #[inline(always)]
     fn open(&self) -> Result<MutexGuard<'_, State>> {
         Some(self.state.lock()).filter(|state| !state.finalized).ok_or(Error::Finalized)
     }
@@ -93,6 +114,8 @@ impl CommandBuffer {
         Some(self.state.lock()).filter(|state| state.finalized).ok_or(Error::NotFinalized)
     }
 
+    /// After a failure the recording is as it was.
+    #[inline]
     pub fn append(&self, entry: Entry, after: &[SyncPoint]) -> Result<Span> {
         let state = &mut *self.open()?;
         let edges = self.edges(state, after)?;
@@ -104,27 +127,29 @@ impl CommandBuffer {
         if borrows_arguments {
             self.pin(state)?;
         }
-        let Some(instance) = state.ring.pinned() else { return Ok(state.recording.push(entry, edges)) };
-        if !entry.is_recordable() || !entry.waits.is_empty() || entry.signal.is_some() {
+        let pinned = state.ring.is_pinned();
+        if pinned && (!entry.is_recordable() || !entry.waits.is_empty() || entry.signal.is_some()) {
             return Err(NEEDS_A_QUEUE);
         }
         let span = state.recording.push(entry, edges);
-        for point in span.first..=span.last {
-            if let Err(error) = instance.append(point, &state.recording.nodes[point as usize]) {
-                state.recording.nodes.truncate(point as usize);
-                state.recording.prologues.remove(&span.last);
-                return Err(error.into());
-            }
+        if !state.has_lists() {
+            state.ring.discard();
+        } else if self.in_order || pinned {
+            let recorded = state.ring.extend(self.engine.events(), &state.recording.nodes, span.first);
+            recorded.inspect_err(|_| state.recording.pop(span))?;
         }
         Ok(span)
     }
 
+    #[inline]
     fn edges(&self, state: &State, after: &[SyncPoint]) -> Result<Edges> {
         let end = state.recording.end();
         match after.iter().find(|&&point| point >= end) {
             Some(&unknown) => Err(Error::UnknownSyncPoint(unknown)),
-            None if self.in_order => Ok(end.checked_sub(1).into_iter().collect()),
-            None => Ok(after.into()),
+            None if self.in_order => {
+                Ok(Edges::from_buf_and_len([end.wrapping_sub(1); 4], usize::from(end > 0)))
+            }
+            None => Ok(Edges::from_slice(after)),
         }
     }
 
@@ -160,15 +185,15 @@ impl CommandBuffer {
         Ok(state.ring.pinned().expect("it was just pinned"))
     }
 
-    /// Records the first list. After a failure the buffer is still open.
+    /// Makes the first list ready. After a failure the buffer is still open.
     pub fn finalize(&self) -> Result<()> {
         let state = &mut *self.open()?;
-        if let Some(instance) = state.ring.pinned() {
-            instance.close()?;
-        } else if state.has_lists() {
+        if !self.in_order && !state.ring.is_pinned() {
             state.ring.format.in_order =
-                self.in_order || order::reduce(state.recording.nodes.iter_mut().map(|node| &mut node.after));
-            state.ring.grow(self.engine.events(), &state.recording.nodes)?;
+                order::reduce(state.recording.nodes.iter_mut().map(|node| &mut node.after));
+        }
+        if state.has_lists() {
+            state.ring.close(self.engine.events(), &state.recording.nodes)?;
         }
         state.prologue = state.recording.prologue();
         state.finalized = true;
@@ -176,20 +201,21 @@ impl CommandBuffer {
     }
 
     /// Submits the commands to a queue of the buffer's device, behind `waits` and the buffer's earlier
-    /// replays. `signal` asks for an event. It waits on the host only if every copy is in flight.
+    /// replays. `signal` asks for an event. It waits on the host only if every copy is in flight, or to
+    /// reset the events of its commands.
     #[inline]
     pub fn replay(&self, queue: &Queue, waits: &[Event], signal: Signal<'_>) -> Result<Event> {
         loop {
             let mut guard = self.finalized()?;
             let state = &mut *guard;
             if !state.has_lists() || state.recording.has_events() {
-                return state.walk(queue, waits, signal);
+                return self.walk(guard, queue, waits, signal);
             }
             let instance = match state.ring.next(self.engine.events(), &state.recording.nodes)? {
                 Turn::Ready(instance) => instance,
                 Turn::Wait(event) => {
                     drop(guard);
-                    event.native().wait()?;
+                    wait_for(&event)?;
                     continue;
                 }
             };
@@ -203,32 +229,64 @@ impl CommandBuffer {
         }
     }
 
-    /// Makes all of `changes`, to distinct nodes, for later replays, or none of them. Only a pinned buffer
-    /// waits for a replay in flight.
-    pub fn update(&self, mut changes: Vec<Change>) -> Result<()> {
-        let mut state = self.finalized()?;
-        while let Some(instance) = state.ring.pinned() {
+    #[inline(never)]
+    fn walk(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        queue: &Queue,
+        waits: &[Event],
+        signal: Signal<'_>,
+    ) -> Result<Event> {
+        self.renew_promises(&mut state)?;
+        let State { recording, prologue, last, .. } = &mut *state;
+        let earlier = last.clone();
+        Ok(behind(earlier.as_ref(), waits, |waits| walk(recording, queue, (waits, prologue), signal, last))?)
+    }
+
+    /// Resets the events that the last replay signals, once it and all that waits for them have run.
+    fn renew_promises(&self, state: &mut MutexGuard<'_, State>) -> Result<()> {
+        loop {
+            let spent = state.recording.signals.values().filter(|promise| promise.spent);
+            let spent: Vec<_> = spent.map(|promise| promise.event.clone()).collect();
+            let Some(last) = state.last.clone().filter(|_| !spent.is_empty()) else { return Ok(()) };
+            MutexGuard::unlocked(state, || {
+                wait_for(&last).and_then(|()| self.engine.wait_for_users(&spent))
+            })?;
+            // Another thread may have replayed meanwhile.
+            if state.last.as_ref().map(Event::as_raw) == Some(last.as_raw()) {
+                for promise in state.recording.signals.values_mut().filter(|promise| promise.spent) {
+                    promise.event.native().reset()?;
+                    promise.spent = false;
+                }
+            }
+        }
+    }
+
+    /// Makes all of `changes`, to distinct nodes, for later replays, or none of them. It never waits.
+    pub fn update(&self, changes: &mut [Change]) -> Result<Update> {
+        let state = &mut *self.finalized()?;
+        if let Some(instance) = state.ring.pinned() {
             if !changes.iter().all(|change| instance.can_become(change.point, &change.action, change.mutable))
             {
                 return Err(CANNOT_CHANGE);
             }
-            let Some(event) = instance.pending()?.cloned() else { break };
-            MutexGuard::unlocked(&mut state, || event.native().wait())?;
+            if let Some(event) = instance.pending()? {
+                return Ok(Update::Postponed(Replay(event.clone())));
+            }
         }
-        let state = &mut *state;
-        state.exchange(&mut changes);
+        state.exchange(changes);
         // Whoever has a pinned list may run it without us.
         if let Some(instance) = state.ring.pinned()
             && let Err(error) = instance.mutate(&state.recording.nodes)
         {
-            state.exchange(&mut changes);
+            state.exchange(changes);
             return Err(error.into());
         }
         // A prologue owns the events of the migrations that it has appended.
-        if changes.iter().any(|old| !old.prologue.is_empty()) {
-            self.engine.retire(changes);
+        for old in changes.iter_mut().filter(|old| !old.prologue.is_empty()) {
+            self.engine.retire(mem::take(&mut old.prologue));
         }
-        Ok(())
+        Ok(Update::Made)
     }
 
     /// Makes the command that begins at `point` wait for `waits` instead, in later replays.
@@ -236,10 +294,16 @@ impl CommandBuffer {
         self.with_events(|recording| _ = recording.waits.insert(point, waits))
     }
 
-    /// Gives the event that the next replay signals at `point`, which is `event` unless there is one
-    /// already: whoever holds that one still counts on it.
+    /// Gives the event that later replays signal at `point`. That is `event`, unless there is one that no
+    /// replay has signalled yet: whoever holds that one still counts on it.
     pub fn next_signal(&self, point: SyncPoint, event: Event) -> Result<Event> {
-        self.with_events(|recording| recording.signals.entry(point).or_insert(event).clone())
+        self.with_events(|recording| match recording.signals.get(&point) {
+            Some(promise) if !promise.spent => promise.event.clone(),
+            _ => {
+                recording.signals.insert(point, Promise::new(event.clone()));
+                event
+            }
+        })
     }
 
     fn with_events<R>(&self, change: impl FnOnce(&mut Recording) -> R) -> Result<R> {
@@ -272,13 +336,6 @@ impl State {
                 || device.capabilities.immediate_append.is_err())
     }
 
-    #[inline(never)]
-    fn walk(&mut self, queue: &Queue, waits: &[Event], signal: Signal<'_>) -> Result<Event> {
-        let Self { recording, prologue, last, .. } = self;
-        let earlier = last.clone();
-        Ok(behind(earlier.as_ref(), waits, |waits| walk(recording, queue, (waits, prologue), signal, last))?)
-    }
-
     /// Swaps each change with what its node has, so that a second call undoes the first.
     fn exchange(&mut self, changes: &mut [Change]) {
         let recording = &mut self.recording;
@@ -299,6 +356,8 @@ impl State {
 impl Drop for CommandBuffer {
     fn drop(&mut self) {
         let state = self.state.get_mut();
+        // Nobody could be told of a failure, and retiring makes that safe.
+        let _ = state.last.as_ref().map(wait_for);
         let empty = Ring::new(state.ring.format);
         let remains = (mem::replace(&mut state.ring, empty), mem::take(&mut state.recording));
         self.engine.retire(remains);

@@ -1,6 +1,6 @@
 //! One copy of a recording, on a regular list.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use event_pool::{Event, Provider};
@@ -27,8 +27,8 @@ pub(crate) struct Instance {
     /// The event of each node that another follows, on a list that is not in order.
     events: Vec<Option<ze::Event>>,
     launches: BTreeMap<SyncPoint, MutableLaunch>,
-    /// The nodes that were updated since the list was last brought up to date.
-    pub stale: BTreeSet<SyncPoint>,
+    /// The nodes that were updated since the list was last brought up to date, in order.
+    stale: Vec<SyncPoint>,
     /// The event of the last replay. Until that is complete, the list may not be touched or submitted.
     pub done: Option<Event>,
 }
@@ -56,10 +56,14 @@ impl Instance {
         Ok(instance)
     }
 
+    #[inline]
     pub fn append(&mut self, point: SyncPoint, node: &Node) -> Result<()> {
         let Action::Command(command) = &node.action else { unreachable!("a host task is never recorded") };
         let event = |point: SyncPoint| self.events.get(point as usize)?.as_ref().map(ze::Event::borrow);
-        let waits: SmallVec<[_; 4]> = node.after.iter().copied().filter_map(event).collect();
+        let mut waits = SmallVec::<[_; 4]>::new();
+        if !self.format.in_order {
+            waits.extend(node.after.iter().copied().filter_map(event));
+        }
         let (list, sync) = (exclusive(&mut self.list), Sync { waits: &waits, signal: event(point) });
         command.lend(|command| match command {
             Command::Launch(launch) if self.format.mutable && node.mutable => {
@@ -80,6 +84,17 @@ impl Instance {
             list.append_full_barrier()?;
         }
         list.close()
+    }
+
+    pub fn note_update(&mut self, point: SyncPoint) {
+        if let Err(place) = self.stale.binary_search(&point) {
+            self.stale.insert(place, point);
+        }
+    }
+
+    #[inline]
+    pub fn is_stale(&self) -> bool {
+        !self.stale.is_empty()
     }
 
     /// Whether the list can be made to hold `action` at `point` without being recorded again.
@@ -117,7 +132,22 @@ impl Instance {
         if !done.native().is_signalled()? {
             return Ok(Some(done));
         }
-        done.timeline().inspect(|timeline| timeline.note_complete(done.point()));
+        note_complete(done);
         Ok(None)
     }
+}
+
+/// Waits for a replay, and like [`Instance::pending`] leaves its queue's failures alone.
+pub(crate) fn wait_for(replay: &Event) -> Result<()> {
+    if !replay.is_known_complete() {
+        replay.flush()?;
+        replay.native().wait()?;
+        note_complete(replay);
+    }
+    Ok(())
+}
+
+#[inline]
+fn note_complete(event: &Event) {
+    event.timeline().inspect(|timeline| timeline.note_complete(event.point()));
 }

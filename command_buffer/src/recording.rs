@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use event_pool::Event;
-use level_zero::{Kernel, Operation, OwnedCommand};
+use level_zero::{Command, Kernel, Operation, OwnedCommand};
 use smallvec::{SmallVec, smallvec};
 
 /// A node's place in its recording. A node follows only earlier ones.
@@ -22,8 +22,15 @@ pub enum Action {
 impl Action {
     pub const BARRIER: Self = Self::Command(OwnedCommand::Operation(Operation::Barrier));
 
+    #[inline]
     fn is_recordable(&self) -> bool {
-        matches!(self, Self::Command(command) if command.lend(|command| command.is_recordable()))
+        match self {
+            Self::Command(OwnedCommand::Launch(_)) => true,
+            Self::Command(OwnedCommand::Operation(operation)) => {
+                Command::Operation(operation).is_recordable()
+            }
+            Self::HostTask(_) => false,
+        }
     }
 
     fn name(&self) -> String {
@@ -52,7 +59,7 @@ pub struct Entry {
     /// Lives until the last replay has run. It must not keep the engine alive.
     pub keep: Option<Box<dyn Send + Sync>>,
     pub waits: Vec<Event>,
-    /// An unsignalled foreign event, for the next replay to signal.
+    /// An unsignalled foreign event, for each replay to signal.
     pub signal: Option<Event>,
     /// For a launch that may be updated, every kernel that it may have.
     pub kernels: Vec<Arc<Kernel>>,
@@ -67,9 +74,9 @@ impl Entry {
     }
 
     /// Whether a regular list can hold all of it.
+    #[inline]
     pub(crate) fn is_recordable(&self) -> bool {
-        self.action.is_recordable()
-            && self.steps.iter().all(|step| level_zero::Command::Operation(step).is_recordable())
+        self.action.is_recordable() && self.steps.iter().all(|step| Command::Operation(step).is_recordable())
     }
 }
 
@@ -88,13 +95,27 @@ pub(crate) struct Node {
     pub mutable: bool,
 }
 
+/// The event of a command.
+#[derive(Clone)]
+pub(crate) struct Promise {
+    pub event: Event,
+    /// Whether a replay was told to signal it, so that it has to be reset before the next.
+    pub spent: bool,
+}
+
+impl Promise {
+    pub fn new(event: Event) -> Self {
+        Self { event, spent: false }
+    }
+}
+
 /// What few nodes have is kept beside them, so that a replay need not look at every node.
 #[derive(Clone, Default)]
 pub struct Recording {
     pub(crate) nodes: Vec<Node>,
     pub(crate) prologues: BTreeMap<SyncPoint, Vec<Operation>>,
     pub(crate) waits: BTreeMap<SyncPoint, Vec<Event>>,
-    pub(crate) signals: BTreeMap<SyncPoint, Event>,
+    pub(crate) signals: BTreeMap<SyncPoint, Promise>,
     /// Whether some node is beyond a regular list.
     pub(crate) unrecordable: bool,
     kept: Vec<Arc<dyn Send + Sync>>,
@@ -110,6 +131,7 @@ impl Recording {
         self.nodes.len() as SyncPoint
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, entry: Entry, mut after: Edges) -> Span {
         self.unrecordable |= !entry.is_recordable();
         let first = self.end();
@@ -127,7 +149,7 @@ impl Recording {
             self.waits.insert(first, entry.waits);
         }
         if let Some(event) = entry.signal {
-            self.signals.insert(last, event);
+            self.signals.insert(last, Promise::new(event));
         }
         if let Some(keep) = entry.keep {
             self.kept.push(keep.into());
@@ -135,16 +157,34 @@ impl Recording {
         Span { first, last }
     }
 
-    pub(crate) fn prologue(&self) -> Vec<Operation> {
-        self.prologues.values().flatten().cloned().collect()
+    /// Takes back the last [`push`](Self::push).
+    pub(crate) fn pop(&mut self, Span { first, last }: Span) {
+        self.nodes.truncate(first as usize);
+        self.prologues.remove(&last);
+        self.waits.remove(&first);
+        self.signals.remove(&last);
     }
 
-    /// Whether the next replay has an event to signal or to wait for. Spent waits are forgotten.
+    #[inline]
+    pub(crate) fn prologue(&self) -> Vec<Operation> {
+        if self.prologues.is_empty() {
+            Vec::new()
+        } else {
+            self.prologues.values().flatten().cloned().collect()
+        }
+    }
+
+    /// Whether the next replay has an event to signal or to wait for.
     #[inline]
     pub(crate) fn has_events(&mut self) -> bool {
-        if !self.waits.is_empty() {
-            self.waits.retain(|_, waits| !waits.iter().all(Event::is_known_complete));
-        }
+        !(self.waits.is_empty() && self.signals.is_empty()) && self.keep_live_events()
+    }
+
+    /// Forgets the waits that are over and the signals that nobody can see, and says whether any is left.
+    #[cold]
+    fn keep_live_events(&mut self) -> bool {
+        self.waits.retain(|_, waits| !waits.iter().all(Event::is_known_complete));
+        self.signals.retain(|_, promise| promise.event.reference_count() > 1);
         !(self.waits.is_empty() && self.signals.is_empty())
     }
 

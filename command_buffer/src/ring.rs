@@ -41,23 +41,51 @@ impl Ring {
         Self { format, copies: [instance].into(), pinned: true }
     }
 
+    /// Puts the nodes from `first` on the one copy of a buffer that is still open, which it may have to make.
+    #[inline]
+    pub fn extend(&mut self, provider: &Provider, nodes: &[Node], first: SyncPoint) -> Result<()> {
+        let Some(open) = self.copies.back_mut() else {
+            return Instance::record(provider, self.format, nodes).map(|open| self.copies.push_back(open));
+        };
+        let mut new = (first..).zip(&nodes[first as usize..]);
+        new.try_for_each(|(point, node)| open.append(point, node)).inspect_err(|_| self.discard())
+    }
+
+    /// Closes the copy that [`extend`](Self::extend) made, or else records the first.
+    #[inline]
+    pub fn close(&mut self, provider: &Provider, nodes: &[Node]) -> Result<()> {
+        match self.copies.back_mut() {
+            Some(open) => open.close().inspect_err(|_| self.discard()),
+            None => self.grow(provider, nodes),
+        }
+    }
+
+    /// Lets go of an open copy that no longer matches its recording, unless there can be no other.
+    #[cold]
+    pub fn discard(&mut self) {
+        if !self.pinned {
+            self.copies.clear();
+        }
+    }
+
     pub fn pinned(&mut self) -> Option<&mut Instance> {
         self.copies.back_mut().filter(|_| self.pinned)
     }
 
+    #[inline]
     pub fn is_pinned(&self) -> bool {
         self.pinned
     }
 
     #[cold]
-    pub fn grow(&mut self, provider: &Provider, nodes: &[Node]) -> Result<()> {
+    fn grow(&mut self, provider: &Provider, nodes: &[Node]) -> Result<()> {
         let mut instance = Instance::record(provider, self.format, nodes)?;
         instance.close().map(|()| self.copies.push_back(instance))
     }
 
     /// Each copy catches up when it is next idle and wanted, so a replay in flight is never disturbed.
     pub fn note_update(&mut self, point: SyncPoint) {
-        self.copies.iter_mut().for_each(|copy| _ = copy.stale.insert(point));
+        self.copies.iter_mut().for_each(|copy| copy.note_update(point));
     }
 
     /// An idle copy that is up to date. The one used last is preferred, as it has the least to catch up on.
@@ -70,7 +98,7 @@ impl Ring {
         if !newest_is_idle && let Some(event) = self.find_another(provider, nodes)? {
             return Ok(Turn::Wait(event));
         }
-        if self.copies.back().is_some_and(|copy| !copy.stale.is_empty()) {
+        if self.copies.back().is_some_and(Instance::is_stale) {
             self.catch_up(provider, nodes)?;
         }
         Ok(Turn::Ready(self.copies.back_mut().expect("a copy was found or made")))

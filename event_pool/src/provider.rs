@@ -49,7 +49,7 @@ impl Provider {
         Event::alone(Body::new(self.header, native))
     }
 
-    /// A foreign event that is pending until a command on `device`, yet to be submitted, signals it once.
+    /// A foreign event that is pending until a command on `device`, yet to be submitted, signals it.
     pub fn promised(&self, device: &'static ze::Device, timed: bool) -> Result<Event> {
         Ok(Event::alone(Body::new(self.header, self.native(timed)?).signalled_by(device, timed)))
     }

@@ -54,6 +54,12 @@ impl Bridges {
         }
     }
 
+    /// The stand-ins, perhaps pending, of the events that are `wanted`.
+    pub fn stand_ins(&self, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
+        let crossings = self.bridges.iter().flat_map(|bridge| &bridge.crossings);
+        crossings.filter(|[event, _]| wanted(event)).map(|[_, stand_in]| stand_in.clone()).collect()
+    }
+
     fn can_access(&mut self, waiter: &'static Device, device: &'static Device) -> Result<bool> {
         if let Some(known) = self.access.iter().find(|known| known.0 == waiter && known.1 == device) {
             return Ok(known.2);

@@ -1,6 +1,6 @@
 //! All the lanes of one context, and what waits for them to pass before it is destroyed.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -86,6 +86,17 @@ impl Engine {
     /// Drops what was [retired](Self::retire) and is no longer in use.
     pub fn reap(&self) {
         self.0.reap(usize::MAX);
+    }
+
+    /// Waits until no command uses any of these foreign events. One that was reset sooner could keep a
+    /// command waiting for ever. It may also wait for later work of the lanes that used them.
+    pub fn wait_for_users(&self, events: &[Event]) -> Result<()> {
+        let addresses: BTreeSet<_> = events.iter().map(Event::as_raw).collect();
+        let wanted = |event: &Event| addresses.contains(&event.as_raw());
+        let (lanes, stand_ins) = (self.0.lanes.read().clone(), self.0.bridges.lock().stand_ins(wanted));
+        stand_ins.iter().try_for_each(Event::wait)?;
+        Fence::at(lanes.into_iter().filter_map(|lane| lane.last_use(wanted).map(|point| (lane, point))))
+            .wait()
     }
 
     /// Waits for all work on `device` and its parts, in every context.

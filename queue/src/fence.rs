@@ -24,6 +24,10 @@ impl Fence {
         fence
     }
 
+    pub(crate) fn at(points: impl IntoIterator<Item = (Arc<Lane>, u64)>) -> Self {
+        Self(points.into_iter().collect())
+    }
+
     /// Whether nothing was in flight.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -161,6 +161,11 @@ impl Lane {
         self.state.try_lock().map_or(Ok(false), |mut state| state.track.poll(point))
     }
 
+    /// As [`Track::last_use`].
+    pub fn last_use(&self, wanted: impl Fn(&Event) -> bool) -> Option<u64> {
+        self.state.lock().track.last_use(wanted)
+    }
+
     /// The last point, if the device may not have reached it.
     #[inline]
     pub fn busy_point(&self) -> Option<u64> {

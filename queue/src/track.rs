@@ -242,6 +242,11 @@ impl Track {
         Ok(self.timeline.is_known_complete(point))
     }
 
+    /// The last point whose command may still use a [held](Event::must_be_held) event that is `wanted`.
+    pub fn last_use(&self, wanted: impl Fn(&Event) -> bool) -> Option<u64> {
+        self.held.iter().rfind(|(_, event)| wanted(event)).map(|&(point, _)| point)
+    }
+
     /// Whether no marker is pending.
     fn poll_marker(&mut self) -> Result<bool> {
         if let Some(marker) = self.marker.as_ref().filter(|marker| !marker.is_known_complete()) {

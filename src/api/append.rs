@@ -13,7 +13,7 @@ use super::plan::Side::{Buffer, Host};
 use super::plan::{self, RectSide};
 use crate::abi::{Handle, Object};
 use crate::error::{Result, ensure};
-use crate::object::{CommandBuffer, Mem, RecordedCommand, Steps, Target, hold};
+use crate::object::{CommandBuffer, Mem, RecordedCommand, Steps, Target, Uses, hold};
 
 /// # Safety
 /// The arguments are an entry point's own.
@@ -26,6 +26,14 @@ pub unsafe fn sync_points<'a>(count: u32, list: *const SyncPoint) -> Result<&'a 
     );
     // SAFETY: the caller's promise.
     unsafe { array(list, count as usize, "pSyncPointWaitList") }
+}
+
+/// # Safety
+/// `memories` are an entry point's own.
+pub unsafe fn hold_memories(uses: &mut Uses, memories: &[ur_mem_handle_t]) {
+    // SAFETY: the caller's promise.
+    let memories = memories.iter().flat_map(|&memory| unsafe { Mem::borrow(memory) });
+    memories.for_each(|memory| hold(&mut uses.memories, memory));
 }
 
 /// The buffer, the two wait lists and the three outputs of one call.
@@ -109,11 +117,14 @@ impl<'a> Append<'a> {
     }
 
     /// Records `entry`, and gives the caller its outputs.
-    #[inline]
+    #[inline(always)]
     pub fn record(self, kind: ur_command_t, mut entry: Entry) -> Result<Span> {
         let buffer = self.buffer;
         let signal = self.event.is_some().then(|| buffer.promise()).transpose()?;
-        (entry.waits, entry.signal) = (self.waits.to_vec(), signal.clone());
+        entry.signal = signal.clone();
+        if !self.waits.is_empty() {
+            entry.waits = self.waits.to_vec();
+        }
         let span = buffer.commands.append(entry, self.after)?;
         if let Some(out) = self.point {
             out.write(span.last);
@@ -138,8 +149,7 @@ impl<'a> Append<'a> {
         let buffer = self.buffer;
         self.record(kind, steps.into_entry())?;
         // SAFETY: the caller's promise.
-        let memories = memories.iter().flat_map(|&memory| unsafe { Mem::borrow(memory) });
-        memories.for_each(|memory| hold(&mut buffer.uses.lock().memories, memory));
+        unsafe { hold_memories(&mut buffer.uses.lock(), memories) };
         Ok(())
     }
 }

@@ -1,11 +1,11 @@
 //! Launches in command buffers: recording them, and updating them.
 
-use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Arc;
 
-use command_buffer::{Change, Entry};
+use command_buffer::{Change, Entry, SyncPoint};
 use level_zero::{Operation, OwnedCommand, OwnedLaunch};
+use smallvec::SmallVec;
 use ur_sys::*;
 
 use super::append::{Append, appends};
@@ -33,6 +33,27 @@ unsafe fn hold_arguments(uses: &mut Uses, bound: impl Iterator<Item = Bound>) {
                     .map(|sampler| hold(&mut uses.samplers, sampler)),
             }
         };
+    }
+}
+
+/// Takes hold of what a launch that was just checked uses.
+///
+/// # Safety
+/// `arguments` are an entry point's own.
+#[inline]
+pub unsafe fn hold_launch(
+    uses: &mut Uses,
+    kernel: &Handle<Kernel>,
+    arguments: &[ur_exp_kernel_arg_properties_t],
+) {
+    hold(&mut uses.kernels, kernel);
+    // SAFETY: the caller's promise, and the objects that a launch takes from its kernel are alive.
+    unsafe {
+        if arguments.len() < kernel.argument_count() {
+            hold_arguments(uses, kernel.arguments.lock().bound.iter().map(|&(_, bound)| bound));
+        } else {
+            hold_arguments(uses, arguments.iter().filter_map(|item| kernel_argument::bound(item)));
+        }
     }
 }
 
@@ -118,12 +139,7 @@ unsafe fn append_fixed(
     // SAFETY: the caller's promise.
     unsafe {
         call.record(UR_COMMAND_KERNEL_LAUNCH, request.record(buffer.target())?)?;
-        let uses = &mut *buffer.uses.lock();
-        hold(&mut uses.kernels, kernel);
-        if arguments.is_empty() {
-            hold_arguments(uses, kernel.arguments.lock().bound.iter().map(|&(_, bound)| bound));
-        }
-        hold_arguments(uses, arguments.iter().filter_map(|item| kernel_argument::bound(item)));
+        hold_launch(&mut buffer.uses.lock(), kernel, arguments);
     }
     Ok(())
 }
@@ -257,33 +273,60 @@ unsafe fn apply(launch: &mut RecordedLaunch, update: &Update) -> Result<()> {
     Ok(())
 }
 
+/// Changes copies of the launches, so that a rejected update leaves nothing behind.
+///
+/// # Safety
+/// `updates` are as the specification describes them.
+unsafe fn try_update(buffer: &Handle<CommandBuffer>, updates: &[Update]) -> Result<command_buffer::Update> {
+    let mut launches = buffer.launches.lock();
+    let mut changed = SmallVec::<[(SyncPoint, RecordedLaunch); 1]>::new();
+    for update in updates {
+        // SAFETY: the caller's promise.
+        let command = unsafe { RecordedCommand::borrow(update.hCommand) }?;
+        let point = command.span.last;
+        let launch = launches.get(&point).filter(|_| command.buffer == buffer.raw().addr());
+        let launch = launch.ok_or_else(|| {
+            error!(INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP, "hCommand is no launch of hCommandBuffer")
+        })?;
+        let place = changed.binary_search_by_key(&point, |&(point, _)| point).unwrap_or_else(|place| {
+            changed.insert(place, (point, launch.clone()));
+            place
+        });
+        // SAFETY: the caller's promise.
+        unsafe { apply(&mut changed[place].1, update) }?;
+    }
+    let mut changes = SmallVec::<[Change; 1]>::new();
+    for (point, launch) in &mut changed {
+        // SAFETY: the old arguments are held by the original, and the caller vouches for the new ones.
+        let Entry { action, prologue, .. } = unsafe { launch.resolve(buffer.target()) }?;
+        changes.push(Change { point: *point, action, prologue, mutable: launch.is_mutable() });
+    }
+    let outcome = buffer.commands.update(&mut changes)?;
+    if let command_buffer::Update::Made = outcome {
+        for (point, launch) in &mut changed {
+            launches.entry(*point).and_modify(|old| std::mem::swap(old, launch));
+        }
+    }
+    // What the launches let go of may wait for the device as it is destroyed.
+    drop(launches);
+    Ok(outcome)
+}
+
 unsafe extern "C" fn urCommandBufferUpdateKernelLaunchExp(
     hCommandBuffer: ur_exp_command_buffer_handle_t,
     numKernelUpdates: u32,
     pUpdateKernelLaunch: *const Update,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract, and each recorded launch holds the objects among its arguments.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let buffer = CommandBuffer::borrow(hCommandBuffer)?;
         input(pUpdateKernelLaunch, "pUpdateKernelLaunch")?;
         ensure!(numKernelUpdates > 0, INVALID_SIZE, "numKernelUpdates is 0");
         buffer.check_updatable()?;
-        // Copies are changed, so that a rejected update leaves nothing behind.
-        let (mut launches, mut changed) = (buffer.launches.lock(), BTreeMap::new());
-        for update in array(pUpdateKernelLaunch, numKernelUpdates as usize, "pUpdateKernelLaunch")? {
-            let command = RecordedCommand::borrow(update.hCommand)?;
-            let launch = launches.get(&command.span.last).filter(|_| command.buffer == hCommandBuffer.addr());
-            let launch = launch.ok_or_else(|| {
-                error!(INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP, "hCommand is no launch of hCommandBuffer")
-            })?;
-            apply(changed.entry(command.span.last).or_insert_with(|| launch.clone()), update)?;
+        let updates = array(pUpdateKernelLaunch, numKernelUpdates as usize, "pUpdateKernelLaunch")?;
+        while let command_buffer::Update::Postponed(replay) = try_update(buffer, updates)? {
+            replay.wait()?;
         }
-        let change = |(&point, launch): (&_, &mut RecordedLaunch)| {
-            let Entry { action, prologue, .. } = launch.resolve(buffer.target())?;
-            Ok(Change { point, action, prologue, mutable: launch.is_mutable() })
-        };
-        buffer.commands.update(changed.iter_mut().map(change).collect::<Result<_>>()?)?;
-        launches.extend(changed);
         Ok(())
     })
 }

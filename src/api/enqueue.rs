@@ -48,7 +48,7 @@ impl<'a> Enqueue<'a> {
     #[inline(always)]
     pub fn submit(self, kind: ur_command_t, steps: Steps, blocking: bool) -> Result<()> {
         if let Some(graph) = self.queue.capture() {
-            return self.capture(graph, kind, steps.into_entry(), blocking);
+            return self.capture(&graph, kind, steps.into_entry(), blocking);
         }
         let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
         let event = self.send(before, Command::Operation(last), steps.keep, blocking)?;
@@ -214,7 +214,7 @@ unsafe extern "C" fn urEnqueueHostTaskExp(
         let task = move || unsafe { function(std::ptr::with_exposed_provenance_mut(data)) };
         if let Some(graph) = call.queue.capture() {
             return call.capture(
-                graph,
+                &graph,
                 UR_COMMAND_HOST_TASK_EXP,
                 Entry::new(Action::HostTask(Arc::new(task))),
                 false,

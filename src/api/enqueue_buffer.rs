@@ -28,7 +28,7 @@ unsafe extern "C" fn urEnqueueMemBufferRead(
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         let steps =
             plan::buffer_copy(call.queue.target(), (Host(pDst, "pDst"), 0), (Buffer(hBuffer), offset), size)?;
-        call.submit(UR_COMMAND_MEM_BUFFER_READ, steps, blockingRead)
+        call.submit_using(UR_COMMAND_MEM_BUFFER_READ, steps, blockingRead, &[hBuffer])
     })
 }
 
@@ -48,7 +48,7 @@ unsafe extern "C" fn urEnqueueMemBufferWrite(
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         let steps =
             plan::buffer_copy(call.queue.target(), (Buffer(hBuffer), offset), (Host(pSrc, "pSrc"), 0), size)?;
-        call.submit(UR_COMMAND_MEM_BUFFER_WRITE, steps, blockingWrite)
+        call.submit_using(UR_COMMAND_MEM_BUFFER_WRITE, steps, blockingWrite, &[hBuffer])
     })
 }
 
@@ -68,7 +68,7 @@ unsafe extern "C" fn urEnqueueMemBufferCopy(
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         let (to, from) = ((Buffer(hBufferDst), dstOffset), (Buffer(hBufferSrc), srcOffset));
         let steps = plan::buffer_copy(call.queue.target(), to, from, size)?;
-        call.submit(UR_COMMAND_MEM_BUFFER_COPY, steps, false)
+        call.submit_using(UR_COMMAND_MEM_BUFFER_COPY, steps, false, &[hBufferSrc, hBufferDst])
     })
 }
 
@@ -99,7 +99,7 @@ macro_rules! rect_transfers {
             entry(|| unsafe {
                 let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
                 let steps = plan::buffer_copy_rect(call.queue.target(), to, from, region)?;
-                call.submit($kind, steps, blocking)
+                call.submit_using($kind, steps, blocking, &[hBuffer])
             })
         }
     )*};
@@ -131,7 +131,7 @@ unsafe extern "C" fn urEnqueueMemBufferCopyRect(
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         let steps = plan::buffer_copy_rect(call.queue.target(), to, from, region)?;
-        call.submit(UR_COMMAND_MEM_BUFFER_COPY_RECT, steps, false)
+        call.submit_using(UR_COMMAND_MEM_BUFFER_COPY_RECT, steps, false, &[hBufferSrc, hBufferDst])
     })
 }
 
@@ -155,7 +155,7 @@ unsafe extern "C" fn urEnqueueMemBufferFill(
             "patternSize {patternSize} must be a power of two that divides offset {offset}"
         );
         let steps = plan::buffer_fill(call.queue.target(), hBuffer, pPattern, patternSize, offset, size)?;
-        call.submit(UR_COMMAND_MEM_BUFFER_FILL, steps, false)
+        call.submit_using(UR_COMMAND_MEM_BUFFER_FILL, steps, false, &[hBuffer])
     })
 }
 

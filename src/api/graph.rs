@@ -7,12 +7,13 @@ use std::ptr;
 use command_buffer::{Capture, Entry, Frontier, Marker};
 use ur_sys::*;
 
+use super::append::hold_memories;
 use super::argument::{output, string};
 use super::enqueue::Enqueue;
 use super::event;
 use crate::abi::{Object, Ref, entry};
 use crate::error::{Result, ensure, error, null_pointer};
-use crate::object::{Context, ExecutableGraph, Graph, Queue};
+use crate::object::{Context, ExecutableGraph, Graph, Queue, Steps};
 
 /// Commands whose call also does something on the host, which a replay would not do again.
 const NOT_REPEATABLE: [ur_command_t; 6] = [
@@ -25,16 +26,35 @@ const NOT_REPEATABLE: [ur_command_t; 6] = [
 ];
 
 impl Enqueue<'_> {
+    /// As [`submit`](Self::submit), for steps that use the buffers `memories`, which a graph keeps alive.
+    ///
+    /// # Safety
+    /// `memories` are an entry point's own.
+    #[inline(always)]
+    pub unsafe fn submit_using(
+        self,
+        kind: ur_command_t,
+        steps: Steps,
+        blocking: bool,
+        memories: &[ur_mem_handle_t],
+    ) -> Result<()> {
+        let Some(graph) = self.queue.capture() else { return self.submit(kind, steps, blocking) };
+        self.capture(&graph, kind, steps.into_entry(), blocking)?;
+        // SAFETY: the caller's promise.
+        unsafe { hold_memories(&mut graph.uses.lock(), memories) };
+        Ok(())
+    }
+
     #[cold]
     #[inline(never)]
-    pub fn capture(self, graph: Ref<Graph>, kind: ur_command_t, entry: Entry, blocking: bool) -> Result<()> {
+    pub fn capture(self, graph: &Graph, kind: ur_command_t, entry: Entry, blocking: bool) -> Result<()> {
         ensure!(
             !blocking && !NOT_REPEATABLE.contains(&kind),
             GRAPH_CAPTURE_UNSUPPORTED,
             "hQueue is capturing, so it cannot block, map, unmap, allocate or free"
         );
         let (stream, waits) = (self.queue.stream(), self.waits);
-        self.record(&graph, kind, |capture| capture.command(stream, entry, waits))
+        self.record(graph, kind, |capture| capture.command(stream, entry, waits))
     }
 
     #[cold]

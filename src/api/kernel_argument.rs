@@ -118,6 +118,9 @@ pub unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>
 /// `item` is as the specification describes it.
 #[inline]
 pub unsafe fn bound(item: &ur_exp_kernel_arg_properties_t) -> Option<Bound> {
+    if !matches!(item.type_, UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ | UR_EXP_KERNEL_ARG_TYPE_SAMPLER) {
+        return None;
+    }
     // SAFETY: the caller's promise.
     if let Ok(Argument::Bound(bound)) = unsafe { read(item) } { Some(bound) } else { None }
 }

@@ -7,13 +7,14 @@ use level_zero::{Command, Launch};
 use ur_sys::v2025_3::*;
 use ur_sys::*;
 
+use super::append_launch::hold_launch;
 use super::argument::{array, chained, check_flags, output};
 use super::enqueue::Enqueue;
 use super::kernel_argument::{InPlace, read_stored};
-use crate::abi::{Object, Release, entry};
+use crate::abi::{Handle, Object, Release, entry};
 use crate::error::{Result, ensure, error};
 use crate::object::range::{self, Range};
-use crate::object::{Kernel, Queue, Steps, Target};
+use crate::object::{Graph, Kernel, Queue, Steps, Target};
 
 /// # Safety
 /// Each pointer is null or leads to `workDim` sizes that can be read during `'a`.
@@ -39,7 +40,7 @@ pub unsafe fn read_range<'a>(
 /// A launch as the caller describes it.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Handle<Kernel>,
     pub range: Range<'a>,
     /// Any that are not here are those that the kernel keeps.
     pub arguments: &'a [ur_exp_kernel_arg_properties_t],
@@ -91,11 +92,23 @@ impl Request<'_> {
     /// # Safety
     /// As for [`resolve`](Self::resolve).
     #[inline(always)]
+    unsafe fn capture(self, call: Enqueue<'_>, graph: &Graph) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let entry = self.record(call.queue.target())?;
+            call.capture(graph, UR_COMMAND_KERNEL_LAUNCH, entry, false)?;
+            hold_launch(&mut graph.uses.lock(), self.kernel, self.arguments);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`resolve`](Self::resolve).
+    #[inline(always)]
     unsafe fn enqueue(&self, call: Enqueue<'_>) -> Result<()> {
         if let Some(graph) = call.queue.capture() {
             // SAFETY: the caller's promise.
-            let entry = unsafe { self.record(call.queue.target()) }?;
-            return call.capture(graph, UR_COMMAND_KERNEL_LAUNCH, entry, false);
+            return unsafe { self.capture(call, &graph) };
         }
         // SAFETY: the caller's promise.
         let event = unsafe {

@@ -83,7 +83,7 @@ pub struct CommandBuffer {
     // Before the context, whose last reference must also be the engine's.
     pub commands: command_buffer::CommandBuffer,
     pub uses: Mutex<Uses>,
-    /// Held for the whole of an update, and taken before the engine's lock.
+    /// Held while an update is made, and taken before the engine's lock.
     pub launches: Mutex<BTreeMap<SyncPoint, RecordedLaunch>>,
     handles: Mutex<Vec<Ref<RecordedCommand>>>,
     pub options: Options,
@@ -119,7 +119,7 @@ impl CommandBuffer {
         Ok(())
     }
 
-    /// An event for a command to signal in the next replay.
+    /// An event for a command to signal in each replay.
     pub fn promise(&self) -> Result<Event> {
         Ok(self.context.engine.events().promised(self.device.native, self.profiling)?)
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use ur_sys::*;
 
 use super::context::Deleter;
-use super::{Context, Device, Queue, Target};
+use super::{Context, Device, Queue, Target, Uses};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Result, ensure, error};
 
@@ -33,6 +33,7 @@ pub struct Contents {
 
 pub struct Graph {
     pub contents: Mutex<Contents>,
+    pub uses: Mutex<Uses>,
     /// Larger than that of every earlier graph.
     pub id: u64,
     deleters: Mutex<Vec<Deleter>>,
@@ -47,8 +48,14 @@ impl Object for Graph {
 impl Graph {
     pub fn new(context: &Handle<Context>) -> Ref<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let (contents, deleters) = Default::default();
-        Ref::new(Self { contents, id: NEXT_ID.fetch_add(1, Relaxed), deleters, context: context.to_ref() })
+        let (contents, uses, deleters) = Default::default();
+        Ref::new(Self {
+            contents,
+            uses,
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            deleters,
+            context: context.to_ref(),
+        })
     }
 
     /// Runs `deleter` once this graph and all its executable graphs are gone.
