@@ -10,6 +10,7 @@ macro_rules! function_table {
     ($(#[$meta:meta])* $table:ident { $($name:ident,)* }) => {
         $(#[$meta])*
         #[allow(non_snake_case)]
+        #[derive(Clone, Copy)]
         pub(crate) struct $table {
             $(pub $name: Option<pfn::$name>,)*
         }

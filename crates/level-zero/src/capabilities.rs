@@ -12,6 +12,8 @@ pub type Capability = Result<(), &'static str>;
 /// Earlier builds of Intel's driver offer the call but mishandle its arguments.
 const FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS: Version = Version([1, 14, 36035]);
 
+const NO_FUNCTION: &str = "the loader or the driver is too old";
+
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
     /// Without them, events come from pools and are reset before each use.
@@ -44,10 +46,7 @@ impl Capabilities {
                 driver.has_extension(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME),
                 "the driver cannot append one list to another",
             )
-            .and(require(
-                driver.api.zeCommandListImmediateAppendCommandListsExp.is_some(),
-                "the loader is too old",
-            )),
+            .and(require(driver.api.zeCommandListImmediateAppendCommandListsExp.is_some(), NO_FUNCTION)),
             mutable_lists: mutable_lists(driver, device),
             copy_offload: require(
                 driver.has_extension(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME),
@@ -76,7 +75,7 @@ fn mutable_lists(driver: &Driver, device: ze_device_handle_t) -> Capability {
         api.zeCommandListGetNextCommandIdWithKernelsExp.is_some()
             && api.zeCommandListUpdateMutableCommandKernelsExp.is_some()
             && api.zeCommandListUpdateMutableCommandsExp.is_some(),
-        "the loader is too old",
+        NO_FUNCTION,
     )?;
     let mut offered = ze_mutable_command_list_exp_properties_t::new();
     let mut properties = ze_device_properties_t { pNext: (&raw mut offered).cast(), ..Descriptor::new() };
@@ -90,7 +89,7 @@ fn mutable_lists(driver: &Driver, device: ze_device_handle_t) -> Capability {
 }
 
 fn launch_with_arguments(driver: &Driver) -> Capability {
-    require(driver.api.zeCommandListAppendLaunchKernelWithArguments.is_some(), "the loader is too old")?;
+    require(driver.api.zeCommandListAppendLaunchKernelWithArguments.is_some(), NO_FUNCTION)?;
     let version = driver.version_string().map(|text| Version::read(&text));
     require(
         driver.api_version() >= make_version(1, 14)

@@ -1,5 +1,6 @@
 //! A driver: its version, extensions and devices.
 
+use std::cell::Cell;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -56,16 +57,20 @@ impl Driver {
         // With several older drivers the loader wraps every handle. A function found by name bypasses the
         // loader, so it would be given handles that it cannot read: we do without those.
         let wrapped = unwrapped != raw.cast();
+        let within_driver = Cell::new(ptr::null_mut());
         // SAFETY: the output is a local, and the driver gives null or the function of that name.
         let functions = unsafe {
             Extensions::resolve(|name| {
                 let mut address = ptr::null_mut();
                 let found = call!(api, zeDriverGetExtensionFunctionAddress(raw, name.as_ptr(), &mut address));
+                if found.is_ok() && !address.is_null() {
+                    within_driver.set(address);
+                }
                 if found.is_ok() && !wrapped { address } else { ptr::null_mut() }
             })
         };
         let driver: &'static Self = Box::leak(Box::new(Self {
-            api,
+            api: Box::leak(Box::new(api.offered_by(within_driver.get()))),
             functions,
             raw: Raw(raw),
             api_version,

@@ -33,6 +33,7 @@ mod mutable;
 mod properties;
 mod settings;
 mod sysman;
+mod tables;
 mod version;
 mod virtual_memory;
 

@@ -1,6 +1,6 @@
 //! The loader library itself: where it is, its version, and its debugging switches.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -86,11 +86,15 @@ pub fn is_validating() -> bool {
 
 /// The file that was loaded.
 pub fn path() -> Option<PathBuf> {
-    let function = Api::load().ok()?.zeInit?;
-    // SAFETY: `Dl_info` is plain data, and its name lives as long as the loader, which is for ever.
+    file_of(Api::load().ok()?.zeInit? as _)
+}
+
+/// The library that holds `address`, which is in the loader or in a driver.
+pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: `Dl_info` is plain data, and its name lives as long as the library, which is for ever.
     unsafe {
         let mut found: libc::Dl_info = mem::zeroed();
-        (libc::dladdr(function as *const _, &mut found) != 0)
+        (libc::dladdr(address, &mut found) != 0)
             .then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
     }
 }
