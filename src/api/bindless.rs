@@ -322,6 +322,8 @@ entries! {
     urBindlessImagesImageAllocateExp;
     urBindlessImagesMapExternalArrayExp;
     urBindlessImagesImageFreeExp;
+    urBindlessImagesMipmapFreeExp =
+        urBindlessImagesImageFreeExp: pfn::urBindlessImagesMipmapFreeExp, Release::EVERY;
     urBindlessImagesUnsampledImageCreateExp;
     urBindlessImagesSampledImageCreateExp;
     urBindlessImagesUnsampledImageHandleDestroyExp =

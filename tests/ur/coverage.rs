@@ -67,3 +67,17 @@ fn exactly_the_unsupported_entry_points_have_a_reason() {
         unsupported.map(|(name, _)| name).collect::<Vec<_>>()
     );
 }
+
+#[test]
+fn the_totals_are_those_of_the_tables() {
+    let latest = Layout::V2026_2.name();
+    let rows: Vec<_> =
+        rows::<3>().into_values().filter(|[span, ..]| *span == "all" || span.ends_with(latest)).collect();
+    let [zeal, intel] =
+        [1, 2].map(|column| rows.iter().filter(|row| row[column].starts_with("works")).count());
+    let all = rows.len();
+    let totals = format!(
+        "{zeal} of the {all} entry points of Unified Runtime {latest}, and Intel's v2 adapter {intel}."
+    );
+    assert!(PAGE.contains(&totals), "the page should say: {totals}");
+}

@@ -146,13 +146,14 @@ fn a_block_freed_behind_a_kernel_goes_only_to_its_own_in_order_queue() {
     test().zeal_only().run(|t| {
         let cases = QUEUE_KINDS.into_iter().flat_map(|kind| [(kind, 64 * KIB), (kind, 300 * MIB)]);
         for (kind, size) in cases {
-            let (queue, other) = (t.queue(kind), t.queue(IN_ORDER));
-            let block = allocate_on(&queue, null_mut(), size);
+            // A new pool has no cached block to give in place of the freed one.
+            let (queue, other, pool) = (t.queue(kind), t.queue(IN_ORDER), device_pool(t, 0, 0));
+            let block = allocate_on(&queue, pool.raw(), size);
             let write = t.kernel("set").launch(16, [Arg::Pointer(block), 1u32.into()]);
             let held = t.hold();
             queue.submit(&write);
             free_on(&queue, block);
-            let [others, own] = [&other, &queue].map(|queue| allocate_on(queue, null_mut(), size));
+            let [others, own] = [&other, &queue].map(|queue| allocate_on(queue, pool.raw(), size));
             assert_ne!(others, block);
             assert_eq!(own == block, kind & OUT_OF_ORDER == 0);
             drop(held);

@@ -1,9 +1,12 @@
-//! Virtual memory, and memory that is shared with other processes, other APIs and the program's heap.
+//! Virtual memory, and memory and events that are shared with other processes, other APIs and the program's heap.
 
 use std::alloc::{self, Layout};
+use std::io::{BufRead, BufReader};
 use std::{env, process};
 
 use super::*;
+use crate::commands::Gate;
+use crate::events::{reusable, signal};
 
 type Physical = Owned<ur_physical_mem_handle_t>;
 
@@ -64,7 +67,7 @@ fn physical_memory_keeps_its_bytes_from_one_mapping_to_the_next() {
 }
 
 /// Runs this test's body again in a second process, in which [`received`] gives the handle.
-fn send_to_another_process(data: *const c_void, size: usize) {
+fn another_process(data: *const c_void, size: usize) -> process::Command {
     // SAFETY: a handle has the size that came with it. The other call takes no pointer; it lets the child
     // fetch descriptors from its parent where the kernel's policy is stricter than that.
     let handle = unsafe {
@@ -73,7 +76,12 @@ fn send_to_another_process(data: *const c_void, size: usize) {
     };
     let text: Vec<_> = handle.iter().map(u8::to_string).collect();
     let mut second = process::Command::new(env::current_exe().unwrap());
-    assert!(second.args(env::args().skip(1)).env(HANDLE, text.join(" ")).status().unwrap().success());
+    second.args(env::args().skip(1)).env(HANDLE, text.join(" "));
+    second
+}
+
+fn send_to_another_process(data: *const c_void, size: usize) {
+    assert!(another_process(data, size).status().unwrap().success());
 }
 
 fn received() -> Option<Vec<u8>> {
@@ -88,7 +96,7 @@ fn add_five(t: &Context, start: *mut c_void) {
 
 #[test]
 fn another_process_writes_a_pooled_block_through_its_handle() {
-    test().zeal_only().bed(Bed::Cpu).since(Release::V2026_0).run(|t| {
+    test().zeal_only().data().since(Release::V2026_0).run(|t| {
         if let Some(handle) = received() {
             let open = |size, out| ur!(urIPCOpenMemHandleExp(t.raw(), t.device, source(&handle), size, out));
             assert_refused(
@@ -134,7 +142,7 @@ fn a_handle_opens_in_its_own_process_too() {
 
 #[test]
 fn another_process_maps_physical_memory_through_its_handle() {
-    test().zeal_only().bed(Bed::Cpu).since(Release::V2026_2).run(|t| {
+    test().zeal_only().data().since(Release::V2026_2).run(|t| {
         require(t, UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP, "IPC of physical memory");
         if let Some(handle) = received() {
             let memory = Owned::create(|out| {
@@ -156,6 +164,38 @@ fn another_process_maps_physical_memory_through_its_handle() {
             assert_eq!(read_memory::<u32>(&queue, start, 16), [6; 16]);
         });
         check(ur!(urIPCPutPhysMemHandleExp(t.raw(), handle)));
+    });
+}
+
+#[test]
+fn a_kernel_of_another_process_waits_for_an_event_through_its_handle() {
+    const WAITING: &str = "the kernel is waiting";
+    test().zeal_only().data().since(Release::V2026_2).run(|t| {
+        require(t, UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP, "IPC of events");
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[1]));
+        if let Some(handle) = received() {
+            let opened = Event::create(|out| {
+                ur!(urIPCOpenEventHandleExp(t.raw(), source(&handle), handle.len(), out))
+            });
+            let added = queue.event(&t.add(&data, 2), &[&opened]);
+            t.settle();
+            assert!(!opened.is_complete() && !added.is_complete());
+            println!("{WAITING}");
+            added.wait();
+            assert!(opened.is_complete());
+            return t.assert_data(&data, &[3]);
+        }
+        let (gate, event, mut size) = (Gate::new(t), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP), 0);
+        queue.after(&t.empty(), &[&gate.event]);
+        signal(&queue, &event);
+        let handle = out(|out| ur!(urIPCGetEventHandleExp(event.raw(), out, &mut size)));
+        let mut second = another_process(handle, size).stdout(process::Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(second.stdout.take().unwrap()).lines();
+        let waited = lines.any(|line| line.unwrap().ends_with(WAITING));
+        gate.open();
+        queue.finish();
+        assert!(second.wait().unwrap().success() && waited);
+        check(ur!(urIPCPutEventHandleExp(t.raw(), handle)));
     });
 }
 
