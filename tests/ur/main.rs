@@ -2,15 +2,18 @@
 //!
 //! They are one binary, with a module for each subject. docs/testing.md says how to write and run them.
 
+#[macro_use]
+mod commands;
+
 mod abi;
 mod adapter;
 mod beds;
-mod commands;
 mod context;
 mod coverage;
 mod device;
 mod elision;
 mod events;
+mod graphs;
 mod kernel;
 mod launches;
 mod memory;

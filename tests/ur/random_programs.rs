@@ -225,6 +225,18 @@ impl Run<'_> {
     }
 }
 
+/// Draws `count` cases from the device's shuffle seed.
+pub fn seeded_runner(t: &Fixture, count: usize) -> TestRunner {
+    let config = Config {
+        cases: count as u32,
+        failure_persistence: None,
+        max_shrink_time: 60_000,
+        ..Config::default()
+    };
+    let seed = [t.setup.shuffle.unwrap_or(0) as u8; 32];
+    TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &seed))
+}
+
 fn check_programs(t: &Fixture, count: usize) {
     let (stamp, times, clock) =
         (t.program(STAMP).kernel("stamp"), t.host(&[NEVER; MAX_STEPS]), t.host(&[0u32]));
@@ -233,15 +245,7 @@ fn check_programs(t: &Fixture, count: usize) {
     let task = |step| HostTask(Box::new(move || times.set(step, ticks.fetch_add(1, SeqCst))));
     let tasks: Vec<_> = (0..MAX_STEPS).map(task).collect();
 
-    let config = Config {
-        cases: count as u32,
-        failure_persistence: None,
-        max_shrink_time: 60_000,
-        ..Config::default()
-    };
-    let seed = [t.setup.shuffle.unwrap_or(0) as u8; 32];
-    let mut runner = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &seed));
-    let outcome = runner.run(&program(), |(kinds, steps)| {
+    let outcome = seeded_runner(t, count).run(&program(), |(kinds, steps)| {
         (0..MAX_STEPS).for_each(|step| times.set(step, NEVER));
         let queues = kinds
             .iter()

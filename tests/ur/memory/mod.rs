@@ -6,28 +6,6 @@ use std::ptr::{null, null_mut};
 use test_support::*;
 use ur_sys::*;
 
-/// Calls a UR function, and gives its result.
-macro_rules! ur {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: these tests pass live handles and valid memory, or null where that is to be refused.
-        unsafe { Ur.$function($($argument),*) }
-    };
-}
-
-/// Enqueues with no waits and no event. The arguments are those between the queue and the wait list.
-macro_rules! enqueue {
-    ($queue:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        ur!($function($queue.raw(), $($argument,)* 0, null(), null_mut()))
-    };
-}
-
-/// The same call as a [`Command`].
-macro_rules! command {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        |queue, count, waits, event| ur!($function(queue, $($argument,)* count, waits, event))
-    };
-}
-
 mod bindless;
 mod buffer;
 mod devices;

@@ -1,0 +1,158 @@
+//! Updates of recorded launches, in place and by recording again.
+
+use super::*;
+
+/// Runs `body` on each of [`DRIVERS`], or once on a bed that has no profiles.
+#[track_caller]
+fn on_each_driver(body: impl Fn(&Fixture)) {
+    match Bed::current() {
+        Bed::Cpu => DRIVERS.into_iter().for_each(|profile| zeal().profile(profile).shuffled(8).run(&body)),
+        Bed::Intel | Bed::Gpu => zeal().run(body),
+    }
+}
+
+#[test]
+fn arguments_ranges_and_the_kernel_change() {
+    on_each_driver(|t| {
+        let (queue, first, second) = (t.queue(IN_ORDER), t.shared(&[0; 4]), t.shared(&[0; 4]));
+        let (set, affine) = (t.kernel("set"), t.kernel("affine"));
+        let (graph, handle) = updatable(t, &t.add(&first, 1).local(&[4]).alternatives(&[&set, &affine]));
+        let change = || Change { handle, ..Change::default() };
+        let expect = |change, kernels, expected: [[u32; 4]; 2]| {
+            update(&graph, change);
+            assert_eq!(t.count("kernels", || run(&queue, &graph)), kernels);
+            t.assert_data(&first, &expected[0]);
+            t.assert_data(&second, &expected[1]);
+        };
+        expect(change(), 1, [[1; 4], [0; 4]]);
+        expect(argument(handle, 1, 2u32), 1, [[3; 4], [0; 4]]);
+        expect(argument(handle, 0, &second), 1, [[3; 4], [2; 4]]);
+        expect(Change { global: vec![2], ..change() }, 1, [[3; 4], [4, 4, 2, 2]]);
+        expect(Change { offset: vec![1], ..change() }, 1, [[3; 4], [4, 6, 4, 2]]);
+        expect(Change { local: vec![1], ..change() }, 1, [[3; 4], [4, 8, 6, 2]]);
+        expect(Change { global: vec![0], ..change() }, 0, [[3; 4], [4, 8, 6, 2]]);
+        expect(Change { global: vec![3], ..change() }, 1, [[3; 4], [4, 10, 8, 4]]);
+        let arguments = (0..).zip([(&first).into(), (&second).into(), 2u32.into(), 1u32.into()]).collect();
+        expect(Change { kernel: affine.raw(), arguments, ..change() }, 1, [[3, 21, 17, 9], [4, 10, 8, 4]]);
+        let (kernel, arguments) = (set.raw(), vec![(0, (&second).into()), (1, 7u32.into())]);
+        let square = Change { kernel, arguments, global: vec![2, 2], offset: vec![0, 0], ..change() };
+        expect(square, 1, [[3, 21, 17, 9], [7, 7, 8, 4]]);
+    });
+}
+
+#[test]
+fn buffers_and_local_memory_change() {
+    const REVERSE: &str = "kernel void reverse(global uint *to, local uint *room) {
+      room[get_local_id(0)] = get_global_id(0);
+      barrier(CLK_LOCAL_MEM_FENCE);
+      to[get_global_id(0)] = room[get_local_size(0) - 1 - get_local_id(0)];
+    }";
+    on_each_driver(|t| {
+        let (queue, old, new, output) = (t.queue(IN_ORDER), t.buffer(16), t.buffer(16), t.host(&[0u32; 4]));
+        let launch =
+            t.program(REVERSE).kernel("reverse").launch(4, [(&old).into(), Arg::Local(8)]).local(&[2]);
+        let (graph, handle) = updatable(t, &launch);
+        run(&queue, &graph);
+        let arguments = vec![(0, (&new).into()), (1, Arg::Local(16))];
+        update(&graph, Change { handle, arguments, local: vec![4], ..Change::default() });
+        queue.submit(&graph);
+        for (buffer, expected) in [(old, [1, 0, 3, 2]), (new, [3, 2, 1, 0])] {
+            check(enqueue!(queue, urEnqueueMemBufferRead(buffer.raw(), true, 0, 16, output.raw())));
+            t.assert_data(&output, &expected);
+        }
+    });
+}
+
+#[test]
+fn an_update_neither_waits_for_a_replay_in_flight_nor_disturbs_it() {
+    on_each_driver(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
+        let (graph, handle) = updatable(t, &t.affine(&data, &data, 10, 9));
+        // In the second round, each copy has missed some updates.
+        for digits in [[1u32, 2, 3, 4], [5, 6, 7, 8]] {
+            let reached = t.count("kernels", || {
+                let held = t.hold();
+                for digit in digits {
+                    update(&graph, argument(handle, 3, digit));
+                    queue.submit(&graph);
+                }
+                drop(held);
+                queue.finish();
+            });
+            assert_eq!(reached, RING);
+        }
+        t.assert_data(&data, &[12_345_678; 4]);
+    });
+}
+
+#[test]
+fn a_rejected_update_leaves_the_buffer_as_it_was() {
+    on_each_driver(|t| {
+        let (queue, graph, data) = (t.queue(IN_ORDER), t.command_buffer(true, true), t.shared(&[0; 4]));
+        let (set, affine) = (t.kernel("set"), t.kernel("affine"));
+        let (_, first) = graph.record_updatable(&t.add(&data, 1), &[]);
+        let (_, second) = graph.record_updatable(&t.add(&data, 10).alternatives(&[&set]), &[]);
+        let (_, copy) = graph.record_updatable(&Fill { size: 4, ..Fill::new(&data, 0) }, &[]);
+        assert_eq!(try_update(&graph, &[argument(first, 1, 5u32)]), UR_RESULT_ERROR_INVALID_OPERATION);
+        graph.finalize();
+
+        let ((_other, foreign), change) = (updatable(t, &t.add(&data, 1)), || argument(second, 1, 50u32));
+        for (bad, code) in [
+            (argument(second, 2, 1u32), UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX),
+            (argument(second, 1, Arg::Value(Vec::new())), UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE),
+            (argument(second, 1, Arg::Local(1 << 30)), UR_RESULT_ERROR_OUT_OF_RESOURCES),
+            (argument(copy, 0, 1u32), UR_RESULT_ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP),
+            (argument(foreign, 1, 1u32), UR_RESULT_ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP),
+            (argument(null_mut(), 1, 1u32), UR_RESULT_ERROR_INVALID_NULL_HANDLE),
+            (Change { local: vec![3], ..change() }, UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE),
+            (Change { global: vec![2, 2], ..change() }, UR_RESULT_ERROR_INVALID_VALUE),
+            (Change { global: vec![1; 4], ..change() }, UR_RESULT_ERROR_INVALID_WORK_DIMENSION),
+            (Change { kernel: affine.raw(), ..change() }, UR_RESULT_ERROR_INVALID_VALUE),
+            (Change { kernel: set.raw(), ..change() }, UR_RESULT_ERROR_INVALID_VALUE),
+        ] {
+            assert_eq!(try_update(&graph, &[argument(first, 1, 5u32), bad]), code, "{}", t.last_error());
+        }
+        assert_eq!(try_update(&chain(t, true, &[]), &[change()]), UR_RESULT_ERROR_INVALID_OPERATION);
+        run(&queue, &graph);
+        t.assert_data(&data, &[0, 11, 11, 11]);
+
+        // What an update does not name is still as it was recorded.
+        check(try_update(&graph, &[argument(second, 0, &data), argument(first, 0, &data)]));
+        run(&queue, &graph);
+        t.assert_data(&data, &[0, 22, 22, 22]);
+    });
+}
+
+#[test]
+fn a_list_is_changed_in_place_where_the_driver_can() {
+    for (profile, changed, recorded) in [(Profile::Battlemage, 1, 0), (Profile::Arc, 0, 1)] {
+        zeal().profile(profile).run(|t| {
+            let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
+            let (graph, handle) = updatable(t, &t.add(&data, 1));
+            let mut made = 0;
+            let twice = || {
+                [2u32, 3].into_iter().for_each(|value| update(&graph, argument(handle, 1, value)));
+                (0..2).for_each(|_| run(&queue, &graph));
+            };
+            let counting = || made = t.calls_to("zeCommandListCreate", twice);
+            assert_eq!(
+                (t.calls_to("zeCommandListUpdateMutableCommandsExp", counting), made),
+                (changed, recorded)
+            );
+            assert_eq!(data.to_vec(), [6; 4]);
+        });
+    }
+}
+
+#[test]
+fn a_change_that_the_driver_refuses_is_made_by_recording_again() {
+    counted().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
+        let (graph, handle) = updatable(t, &t.add(&data, 1));
+        let refusal = level_zero_sys::ZE_RESULT_ERROR_INVALID_ARGUMENT;
+        t.control.fail(Some("zeCommandListUpdateMutableCommandsExp"), 1, refusal);
+        update(&graph, argument(handle, 1, 2u32));
+        assert_eq!(t.calls_to("zeCommandListCreate", || run(&queue, &graph)), 1);
+        assert_eq!(data.to_vec(), [2; 4]);
+    });
+}
