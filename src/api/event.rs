@@ -90,24 +90,31 @@ pub unsafe fn wait_list_or<'a>(
     // SAFETY: the caller's promise.
     let events = unsafe { borrow_all(count, list) }?;
     if !events.iter().all(|event| belongs(event, context)) {
-        admit_captured(events, context, admit)?;
+        admit_unusual(events, context, admit)?;
     }
     Ok(events)
 }
 
 #[cold]
 #[inline(never)]
-fn admit_captured(
+fn admit_unusual(
     events: &[Event],
     context: &Handle<Context>,
     admit: impl Fn(&Event) -> Result<()>,
 ) -> Result<()> {
+    let own = |event: &Event| context_of(event) == context.raw().addr();
+    // The specification forbids events of other contexts, but Intel's adapters take them.
+    let driver = context.native.driver;
+    let usable = |event: &Event| {
+        check_not_captured(event).is_ok()
+            && event.device().is_none_or(|device| ptr::eq(device.driver, driver))
+    };
     ensure!(
-        events.iter().all(|event| context_of(event) == context.raw().addr()),
+        events.iter().all(|event| own(event) || usable(event)),
         INVALID_EVENT_WAIT_LIST,
-        "phEventWaitList has an event of another context"
+        "phEventWaitList has an event of another platform, or of another context's graph"
     );
-    events.iter().filter(|event| !belongs(event, context)).try_for_each(admit)
+    events.iter().filter(|event| own(event) && !belongs(event, context)).try_for_each(admit)
 }
 
 fn context_of(event: &Event) -> usize {
@@ -230,7 +237,7 @@ unsafe extern "C" fn urEventGetProfilingInfo(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract.
-        let (event, reply) = unsafe { (borrow(&hEvent)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
+        let (event, reply) = unsafe { (borrow(&hEvent)?, Reply::new(propSize, pPropValue, pPropSizeRet)) };
         ensure!(pPropValue.is_null() || propSize > 0, INVALID_VALUE, "propSize is 0");
         // A tag is an instant on the host and an instant on the device.
         let tag = event.label().command.load(Relaxed) == UR_COMMAND_TIMESTAMP_RECORDING_EXP;
@@ -244,9 +251,10 @@ unsafe extern "C" fn urEventGetProfilingInfo(
             _ => return Err(unknown_query(propName)),
         };
         let time = event.time(moment)?;
-        reply.value::<u64>(
-            time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))?,
-        )
+        let time =
+            time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))?;
+        // Callers pass no output when they only ask whether there are times.
+        reply?.value::<u64>(time)
     })
 }
 
@@ -338,7 +346,7 @@ unsafe extern "C" fn urEventCreateExp(
         device.native.capabilities.counter_events.map_err(|why| error!(UNSUPPORTED_FEATURE, "{why}"))?;
         let timed = desc.flags & UR_EXP_EVENT_FLAG_ENABLE_PROFILING != 0;
         let shared = desc.flags & UR_EXP_EVENT_FLAG_IPC_EXP != 0;
-        ensure!(!(timed && shared), UNSUPPORTED_FEATURE, "pEventDesc asks for both profiling and IPC");
+        ensure!(!(timed && shared), INVALID_VALUE, "pEventDesc asks for both profiling and IPC");
         ensure!(
             !shared || level_zero::Event::can_share(device.native),
             UNSUPPORTED_FEATURE,

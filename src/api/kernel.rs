@@ -121,7 +121,9 @@ unsafe extern "C" fn urKernelGetInfo(
                 };
                 reply.array::<u32>(&kernel.program.devices.iter().map(spilled).collect::<Vec<_>>())
             }
-            UR_KERNEL_INFO_NUM_REGS => Err(unsupported_query(propName)),
+            UR_KERNEL_INFO_NUM_REGS => {
+                reply.value::<u32>(kernel.natives[0].registers()?.ok_or_else(|| unsupported_query(propName))?)
+            }
             _ => Err(unknown_query(propName)),
         }
     })

@@ -135,8 +135,13 @@ impl Side {
             match self {
                 Self::Host(pointer, name) => Ok(address(pointer, name)?.offset(offset)),
                 Self::Buffer(handle) => {
-                    let buffer = Mem::borrow(handle)?.buffer(on.context)?;
-                    buffer.on(on.context, on.device.native, offset, size, writes, steps)
+                    let mem = Mem::borrow(handle)?;
+                    let buffer = mem.buffer(&mem.context)?;
+                    if *mem.context != *on.context {
+                        mem.context.check(on.device)?;
+                        buffer.lend(steps);
+                    }
+                    buffer.on(&mem.context, on.device.native, offset, size, writes, steps)
                 }
             }
         }

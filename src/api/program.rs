@@ -119,7 +119,10 @@ unsafe extern "C" fn urProgramCreateWithBinary(
         let binaries = unsafe {
             let starts = array(ppBinaries, devices.len(), "ppBinaries")?;
             let lengths = array(pLengths, devices.len(), "pLengths")?;
-            let binary = |(&start, &length)| array(start, length, "an item of ppBinaries");
+            let binary = |(&start, &length): (&*const u8, _)| {
+                ensure!(length == 0 || !start.is_null(), INVALID_VALUE, "an item of ppBinaries is null");
+                array(start, length, "an item of ppBinaries")
+            };
             starts.iter().zip(lengths).map(binary).collect::<Result<Vec<_>>>()?
         };
         out.write(Program::from_binaries(context, &devices, &binaries)?.into_raw());

@@ -221,6 +221,12 @@ impl Buffer {
         self.storage.locate(context, Use { device, range: self.range(offset, size)?, writes }, steps)
     }
 
+    /// Keeps the memory for steps on a queue of another context, which a release would not wait for.
+    #[cold]
+    pub fn lend(&self, steps: &mut Steps) {
+        steps.keep(self.storage.clone());
+    }
+
     pub fn some_holder(&self) -> Option<&'static Device> {
         self.storage.replicas.some_holder()
     }

@@ -25,7 +25,7 @@ impl Object for PhysicalMem {
 impl PhysicalMem {
     pub fn new(on: Target<'_>, size: usize, flags: ur_physical_mem_flags_t) -> Result<Ref<Self>> {
         let (context, device) = (&on.context.native, on.device.native);
-        let page = context.page_size(device, size.max(1))?;
+        let page = context.page_size(device, 1)?;
         ensure!(
             size > 0 && size.is_multiple_of(page),
             INVALID_SIZE,

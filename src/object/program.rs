@@ -278,6 +278,7 @@ impl Program {
     pub fn compile(&self, devices: &[&'static Handle<Device>], options: &CStr) -> Result<()> {
         self.advance(devices, |target, _| {
             ensure!(target.module().is_none(), INVALID_OPERATION, "hProgram is already built");
+            ensure!(target.native_code().is_none(), INVALID_OPERATION, "hProgram is a native binary");
             (target.stage, target.options) = (Stage::Compiled, options.into());
             Ok(())
         })
@@ -320,6 +321,11 @@ impl Program {
                 inputs.iter().all(|input| spirv::is_spirv(&input.code) == spirv::is_spirv(&inputs[0].code)),
                 UNSUPPORTED_FEATURE,
                 "phPrograms mixes SPIR-V and native binaries, which Level Zero cannot link"
+            );
+            ensure!(
+                inputs.len() > 1 || spirv::is_spirv(&inputs[0].code),
+                INVALID_OPERATION,
+                "phPrograms is one native binary, which is built and not linked"
             );
             let mut target = Target { options: options.into(), ..Target::new(device, None, Stage::Created) };
             match target.build(context, &inputs, imports, UR_RESULT_ERROR_PROGRAM_LINK_FAILURE) {

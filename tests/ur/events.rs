@@ -94,6 +94,9 @@ fn an_event_without_profiling_has_no_times() {
             Ur.urEventGetProfilingInfo(event.raw(), MOMENTS[2], 8, (&raw mut time).cast(), null_mut())
         };
         assert_eq!(result, UR_RESULT_ERROR_PROFILING_INFO_NOT_AVAILABLE);
+        // SAFETY: the event is alive.
+        let asked = unsafe { Ur.urEventGetProfilingInfo(event.raw(), MOMENTS[0], 8, null_mut(), null_mut()) };
+        assert_eq!(asked, result);
     });
 }
 
@@ -305,12 +308,16 @@ fn a_callback_runs_once_its_event_is_complete_and_may_call_back_in() {
 }
 
 pub fn reusable(t: &Fixture, flags: ur_exp_event_flags_t) -> Event {
+    try_reusable(t, flags).unwrap()
+}
+
+fn try_reusable(t: &Fixture, flags: ur_exp_event_flags_t) -> Result<Event, ur_result_t> {
     if !t.device_info::<bool>(UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP) {
         not_applicable("it needs counter-based events");
     }
     let desc = ur_exp_event_desc_t { stype: UR_STRUCTURE_TYPE_EXP_EVENT_DESC, pNext: null(), flags };
     // SAFETY: the handles are alive.
-    Event::create(|out| unsafe { Ur.urEventCreateExp(t.raw(), t.device, &desc, out) })
+    Event::try_create(|out| unsafe { Ur.urEventCreateExp(t.raw(), t.device, &desc, out) })
 }
 
 pub fn signal(queue: &Queue, event: &Event) {
@@ -355,6 +362,8 @@ fn an_event_opened_through_its_ipc_handle_follows_the_original() {
     test().zeal_only().since(Release::V2026_2).run(|t| {
         let (plain, event) = (reusable(t, 0), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP));
         let (mut data, mut size) = (null_mut(), 0);
+        let both = try_reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP | UR_EXP_EVENT_FLAG_ENABLE_PROFILING);
+        assert_eq!(both.unwrap_err(), UR_RESULT_ERROR_INVALID_VALUE);
         // SAFETY: the handles are alive, and the data is used until it is put back.
         let opened = unsafe {
             assert_eq!(
@@ -419,11 +428,9 @@ fn a_folded_barriers_native_event_is_signalled() {
 #[test]
 fn bad_wait_lists_are_refused_by_name() {
     test().zeal_only().run(|t| {
-        let (queue, other) = (t.queue(IN_ORDER), Context::new(&t.devices));
-        let stranger = other.queue(IN_ORDER).event(&Barrier, &[]);
-        for (count, list) in
-            [(1, null()), (1, &null_mut() as *const _), (1, &stranger.raw()), (u32::MAX, &stranger.raw())]
-        {
+        let queue = t.queue(IN_ORDER);
+        let event = queue.event(&Barrier, &[]);
+        for (count, list) in [(1, null()), (1, &null_mut() as *const _), (u32::MAX, &event.raw())] {
             // SAFETY: the queue is alive, and no list is read beyond its one item.
             let result = unsafe { Ur.urEnqueueEventsWait(queue.raw(), count, list, null_mut()) };
             assert_eq!(result, UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST);

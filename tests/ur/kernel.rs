@@ -37,6 +37,11 @@ fn a_kernel_describes_itself() {
             assert_eq!(info::<ur_context_handle_t>(ask(UR_KERNEL_INFO_CONTEXT)), t.raw());
             assert_eq!(info_bytes(ask(UR_KERNEL_INFO_SPILL_MEM_SIZE)), Ok(vec![0; 4 * t.devices.len()]));
             assert!(info_bytes(ask(UR_KERNEL_INFO_ATTRIBUTES)).unwrap().ends_with(&[0]));
+            if t.setup.adapter == Adapter::Zeal {
+                let registers = info_bytes(ask(UR_KERNEL_INFO_NUM_REGS));
+                let told = t.setup.bed != Bed::Cpu || t.setup.profile != Profile::Old;
+                assert_eq!(registers.ok(), told.then(|| 128u32.to_ne_bytes().to_vec()));
+            }
 
             let group = |name| {
                 let kernel = kernel.raw();

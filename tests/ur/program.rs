@@ -167,6 +167,21 @@ fn a_built_program_knows_its_kernels_and_options_and_its_binary_runs() {
         let binary = binaries(&program).remove(0);
         let copy = from_binary(t, t.device, &binary);
         assert_eq!(binaries(&copy), [binary]);
+        // SAFETY: the handles are alive, and a null binary is to be refused.
+        unsafe {
+            assert_eq!(Ur.urProgramCompile(t.raw(), copy.raw(), null()), UR_RESULT_ERROR_INVALID_OPERATION);
+            let absent = Ur.urProgramCreateWithBinary(
+                t.raw(),
+                1,
+                &mut { t.device },
+                &mut 8,
+                &mut null(),
+                null(),
+                &mut null_mut(),
+            );
+            assert_eq!(absent, UR_RESULT_ERROR_INVALID_VALUE);
+        }
+        assert_eq!(link(t, &[&copy]).0, UR_RESULT_ERROR_INVALID_OPERATION);
         check(build(t, &copy));
         assert_gives(t, t.device, &copy, 7);
     });

@@ -75,6 +75,7 @@ descriptors! {
     zex_counter_based_event_desc_t = ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC,
     zex_intel_queue_copy_operations_offload_hint_exp_desc_t =
         ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES,
+    zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP,
 }
 
 // Memory, images and semaphores.

@@ -2,7 +2,9 @@
 
 use std::ptr;
 
-use crate::descriptor::{read_text, text};
+use level_zero_sys::*;
+
+use crate::descriptor::{Descriptor, read_text, text};
 use crate::{Kernel, Result};
 
 impl Kernel {
@@ -26,6 +28,17 @@ impl Kernel {
             }?;
             Ok(text(bytes))
         })
+    }
+
+    /// The registers of each hardware thread, if the driver tells.
+    pub fn registers(&self) -> Result<Option<u32>> {
+        let mut file = zex_kernel_register_file_size_exp_t::new();
+        let mut properties = ze_kernel_properties_t { pNext: (&raw mut file).cast(), ..Descriptor::new() };
+        // SAFETY: the handle is locked, and both outputs are locals.
+        self.with_raw(|raw| unsafe {
+            call!(self.device.driver.api, zeKernelGetProperties(raw, &mut properties))
+        })?;
+        Ok(Some(file.registerFileSize).filter(|&count| count > 0))
     }
 
     /// How many groups of this size can run at once, as those of a cooperative launch must.

@@ -45,6 +45,8 @@ impl PhysicalMemory {
         size: usize,
         next: *const c_void,
     ) -> Result<Self> {
+        // Larger sizes have larger pages, and the driver takes only whole ones.
+        let size = size.checked_next_multiple_of(context.page_size(device, size)?).unwrap_or(size);
         let mut desc = ze_physical_mem_desc_t { pNext: next, size, ..Descriptor::new() };
         let mut raw = ptr::null_mut();
         // SAFETY: the descriptor and the output are locals; the chain is the caller's promise.

@@ -193,6 +193,22 @@ fn a_buffer_released_under_a_kernel_keeps_its_memory_until_then() {
 }
 
 #[test]
+fn a_copy_may_take_its_source_and_its_wait_from_another_context() {
+    test().zeal_only().run(|t| {
+        let other = Context::new(&t.devices);
+        let (from, to) = (buffer_of(&other, &[1u32; 64]), t.buffer(256));
+        let (queue, theirs, add) = (t.queue(IN_ORDER), other.queue(IN_ORDER), add_to(&other, &from, 64, 2));
+        let held = t.hold();
+        let added = theirs.event(&add, &[]);
+        queue.after(&command!(urEnqueueMemBufferCopy(from.raw(), to.raw(), 0, 0, 256)), &[&added]);
+        drop((add, from, held));
+        theirs.finish();
+        let _successor = buffer_of(&other, &[9u32; 64]);
+        assert_read(t, &read_buffer(&queue, &to, 64), &[3u32; 64]);
+    });
+}
+
+#[test]
 fn native_memory_of_any_kind_becomes_a_buffer() {
     test().zeal_only().run(|t| {
         let queue = t.queue(IN_ORDER);
@@ -289,7 +305,7 @@ fn bad_buffers_and_ranges_are_refused() {
             assert_refused(t, result, size, cause);
         }
         let foreign = Context::new(&t.devices).buffer(8);
-        let result = enqueue!(queue, urEnqueueMemBufferRead(foreign.raw(), true, 0, 8, to));
+        let result = enqueue!(queue, urEnqueueMemUnmap(foreign.raw(), to));
         assert_refused(t, result, UR_RESULT_ERROR_INVALID_MEM_OBJECT, "context");
     });
 }

@@ -62,6 +62,8 @@ fn physical_memory_keeps_its_bytes_from_one_mapping_to_the_next() {
             let beyond = ur!(urVirtualMemMap(t.raw(), start, page, memory.raw(), page, read_only));
             assert_refused(t, beyond, UR_RESULT_ERROR_INVALID_SIZE, "offset");
         });
+        // From 2 MiB on, Intel's driver wants a multiple of that.
+        try_physical(t, 2 * MIB + page, 0).unwrap();
         assert_refused(t, try_physical(t, page + 1, 0).unwrap_err(), UR_RESULT_ERROR_INVALID_SIZE, "pages");
     });
 }

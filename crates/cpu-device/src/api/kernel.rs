@@ -11,6 +11,9 @@ use crate::object::list::{Events, List};
 use crate::object::module::Module;
 use crate::spirv::Parameter;
 
+/// What the GPUs of the profiles give a thread by default.
+const REGISTERS: u32 = 128;
+
 pub fn zeKernelCreate(
     module: Handle<Module>,
     desc: &ze_kernel_desc_t,
@@ -128,6 +131,7 @@ pub fn zeKernelGetProperties(kernel: Handle<Kernel>, out: &mut ze_kernel_propert
         chain.answer(|group: &mut ze_kernel_max_group_size_properties_ext_t| {
             group.maxGroupSize = MAX_GROUP_SIZE
         });
+        chain.answer(|file: &mut zex_kernel_register_file_size_exp_t| file.registerFileSize = REGISTERS);
     }
     Ok(())
 }

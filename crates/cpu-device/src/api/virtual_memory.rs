@@ -135,6 +135,10 @@ pub fn zePhysicalMemCreate(
     out: &mut ze_physical_mem_handle_t,
 ) -> Result {
     require_pages(desc.size)?;
+    require(
+        desc.size < LARGE_PAGE || desc.size.is_multiple_of(LARGE_PAGE),
+        ZE_RESULT_ERROR_UNSUPPORTED_SIZE,
+    )?;
     let device = (desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST == 0).then(|| device.handle());
     let charge = device.map(|device| device.card.charge(desc.size)).transpose()?;
     let (pages, source) = back(Chain::of(desc), desc.size, PAGE)?;
