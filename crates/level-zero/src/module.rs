@@ -58,6 +58,10 @@ impl Constants {
     }
 
     fn describe(&mut self) -> ze_module_constants_t {
+        // The loader's log reads the first id even of an empty array, unless it is null.
+        if self.ids.is_empty() {
+            return ze_module_constants_t::default();
+        }
         ze_module_constants_t {
             numConstants: self.ids.len() as u32,
             pConstantIds: self.ids.as_ptr(),
