@@ -7,7 +7,7 @@ use level_zero::loader::{self, Switch, VALIDATION_VARIABLE};
 use level_zero::{Driver, Settings, Version};
 use ur_sys::*;
 
-use super::Platform;
+use super::{Platform, usm};
 use crate::abi::{Handle, Object, Ref, census};
 use crate::config::{self, Config};
 use crate::diagnostics;
@@ -66,6 +66,7 @@ impl Adapter {
     /// Runs when the client lets go, which a SYCL program does last of all.
     fn finish(&self) {
         census::report();
+        usm::report_leaked_contexts();
         // The callback's code may be unloaded next.
         log::set_callback(None);
     }
@@ -108,6 +109,7 @@ fn settings(config: &Config) -> Settings {
     Settings {
         variables: switches(config).flat_map(Switch::variables).chain(sysman).collect(),
         start_npus: config.init_all_drivers,
+        counts_leaks: config.leaks,
         launch_with_arguments: unless(
             config.disable_launch_with_arguments,
             "UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS is set",

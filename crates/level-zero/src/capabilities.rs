@@ -4,7 +4,7 @@ use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
 use crate::mutable::LAUNCH_SETTINGS;
-use crate::{Driver, Settings, Version};
+use crate::{Driver, Settings, Version, loader};
 
 /// On, or off for the reason given.
 pub type Capability = Result<(), &'static str>;
@@ -40,7 +40,8 @@ impl Capabilities {
                     || (driver.api_version() >= make_version(1, 15)
                         && driver.api.zeEventCounterBasedCreate.is_some()),
                 "the driver cannot create counter-based events",
-            ),
+            )
+            .and(counted_if_asked(driver)),
             launch_with_arguments: Settings::get().launch_with_arguments.and(launch_with_arguments(driver)),
             immediate_append: require(
                 driver.has_extension(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME),
@@ -66,6 +67,16 @@ impl Capabilities {
             ("copy offload", self.copy_offload),
         ]
     }
+}
+
+/// A leak checker that sees such events destroyed and never made reports a clean program, and hides leaks.
+fn counted_if_asked(driver: &Driver) -> Capability {
+    let counting = Settings::get().counts_leaks && loader::is_validating();
+    let create = driver.functions.zexCounterBasedEventCreate2;
+    require(
+        !counting || create.is_some_and(|create| loader::validates(create as *const _)),
+        "this loader's leak checker cannot count them",
+    )
 }
 
 fn mutable_lists(driver: &Driver, device: ze_device_handle_t) -> Capability {

@@ -25,9 +25,8 @@ impl Driver {
     pub fn all() -> std::result::Result<&'static [&'static Self], &'static str> {
         static DRIVERS: OnceLock<std::result::Result<Vec<&'static Driver>, String>> = OnceLock::new();
         let drivers = DRIVERS.get_or_init(|| {
-            let api = Api::load().map_err(|cause| format!("no Level Zero loader: {cause}"))?;
-            loader::refusal().map_or(Ok(()), Err)?;
-            Self::discover(api).map_err(|cause| format!("no Level Zero driver: {cause}"))
+            loader::check()?;
+            Self::discover(Api::load()?).map_err(|cause| format!("no Level Zero driver: {cause}"))
         });
         drivers.as_deref().map_err(String::as_str)
     }

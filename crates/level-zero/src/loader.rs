@@ -71,6 +71,12 @@ pub fn refusal() -> Option<&'static str> {
     )
 }
 
+/// Says so if there is no loader, or it is too old. This does not start Level Zero.
+pub fn check() -> Result<(), String> {
+    Api::load().map_err(|cause| format!("no Level Zero loader: {cause}"))?;
+    Ok(refusal().map_or(Ok(()), Err)?)
+}
+
 /// Whether Level Zero was started with the validation layer, which every [`Switch`] needs.
 pub fn is_validating() -> bool {
     // The loader, its two layers, and room to spare.
@@ -82,6 +88,11 @@ pub fn is_validating() -> bool {
         && components
             .iter()
             .any(|component| text(component.component_name.map(|c| c as u8)) == "validation layer")
+}
+
+/// Whether the validation layer stands in for a function that was found by name. Only newer ones do.
+pub(crate) fn validates(function: *const c_void) -> bool {
+    file_of(function).is_some_and(|file| file.to_string_lossy().contains("libze_validation_layer"))
 }
 
 /// The file that was loaded.

@@ -10,6 +10,8 @@ pub struct Settings {
     /// Switches of the loader and the driver. Each is set unless the user has given it a value.
     pub variables: Vec<(&'static str, &'static str)>,
     pub start_npus: bool,
+    /// Whether the loader is asked to count objects.
+    pub counts_leaks: bool,
     pub launch_with_arguments: Capability,
     pub copy_offload: Capability,
 }
@@ -30,6 +32,7 @@ impl Settings {
         SETTINGS.get_or_init(|| Self {
             variables: Vec::new(),
             start_npus: false,
+            counts_leaks: false,
             launch_with_arguments: Ok(()),
             copy_offload: Ok(()),
         })

@@ -25,7 +25,7 @@ use self::heap::{Heap, Order, Slot};
 use self::pool::DevicePools;
 pub use self::pool::{Pool, PoolOptions};
 use self::quarantine::{Effort, Freed, Quarantine};
-pub use self::report::COUNTERS;
+pub use self::report::{COUNTERS, report_leaked_contexts};
 use super::Steps;
 use crate::config;
 use crate::error::{Result, ensure, error};

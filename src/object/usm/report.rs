@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use level_zero::Address;
 
 use super::heap::Heap;
+use super::peers;
 use crate::config;
 use crate::error::warn;
 
@@ -32,6 +33,11 @@ impl Counters {
         self.misses.fetch_add(1, Relaxed);
         block
     }
+}
+
+/// Reports on the contexts that will never end, because the program leaked them or something in them.
+pub fn report_leaked_contexts() {
+    peers::contexts().iter().for_each(|context| at_end(&context.heap.lock()));
 }
 
 /// Reports on a context that is ending.
