@@ -66,3 +66,13 @@ fn a_loader_is_found_without_changing_the_programs_runtime() {
     command.args(["run", "--device", "cpu"]).arg(program::cases(release)).arg("smoke");
     assert_has(&command.succeed().stdout, &["(zeal ", "passed: smoke"]);
 }
+
+#[test]
+fn a_loader_that_is_too_old_is_passed_over() {
+    let (old, new) = (toolchain::loader(Some("1.9.9")), toolchain::loader(None));
+    let mut command = bare(artifacts::cli());
+    command.env("LD_LIBRARY_PATH", old).args(["run", "--device", "cpu", "printenv", "ZEL_LIBRARY_PATH"]);
+    command.fail(125, &["loader is too old", "libze1"]);
+    let output = command.env("CONDA_PREFIX", new.parent().unwrap()).succeed();
+    assert_eq!(Path::new(output.stdout.trim_end()), new);
+}

@@ -2,6 +2,7 @@
 //!
 //! It never touches `LD_LIBRARY_PATH`, so the program keeps its own SYCL runtime.
 
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path};
@@ -13,7 +14,7 @@ use crate::environment::{Environment, inherited, inherited_list_without, inherit
 use crate::error::{Error, Result, note};
 use crate::installation::{ADAPTER, ADAPTER_STEM, CPU_DEVICE, Installation, SUBSCRIBER};
 use crate::program::Program;
-use crate::search::Places;
+use crate::search::{Loader, Places};
 use crate::{probe, visibility};
 
 const DRIVERS: &str = "ZE_ENABLE_ALT_DRIVERS";
@@ -34,9 +35,7 @@ impl Stack {
     pub fn new(installation: &Installation, places: &Places, wanted: Device) -> Result<Self> {
         let mut environment = Environment::default();
         choose_adapter(&mut environment, installation)?;
-        if let Some(folder) = places.loader_folder()? {
-            environment.set(loader::FOLDER_VARIABLE, folder);
-        }
+        choose_loader(&mut environment, places.loader()?);
 
         let mut no_gpu = None;
         if wanted != Device::Cpu {
@@ -110,6 +109,21 @@ fn choose_adapter(environment: &mut Environment, installation: &Installation) ->
     // Otherwise Intel's legacy adapter takes the GPUs that are older than Battlemage.
     environment.set("SYCL_UR_USE_LEVEL_ZERO_V2", "1");
     Ok(())
+}
+
+fn choose_loader(environment: &mut Environment, Loader { folder, preload }: Loader) {
+    const PRELOAD: &str = "LD_PRELOAD";
+
+    if let Some(folder) = folder {
+        environment.set(loader::FOLDER_VARIABLE, folder);
+    }
+    if let Some(library) = preload {
+        // The user's come first, as the host's address sanitizer demands.
+        let theirs = inherited(PRELOAD).unwrap_or_default();
+        let others = env::split_paths(&theirs).filter(|other| *other != library && *other != Path::new(""));
+        let list: Vec<OsString> = others.chain([library.clone()]).map(OsString::from).collect();
+        environment.set(PRELOAD, list.join(":".as_ref()));
+    }
 }
 
 /// The UR loader rejects a colon or a semicolon unless the entry is quoted.

@@ -15,10 +15,17 @@ use crate::error::{Error, Result};
 
 const INTEL: u32 = 0x8086;
 
-pub fn linker_finds_loader() -> bool {
-    // SAFETY: the loader's initialisers have no requirements.
-    let open = || unsafe { libloading::Library::new(loader::FILE_NAME) };
-    in_child(|| open().map(std::mem::forget).map_err(|cause| cause.to_string())).is_ok()
+/// Succeeds if the adapter can use the loader in `folder`, or with none the dynamic linker's, in a process
+/// that already has the C++ library `cxx`.
+pub fn loader(folder: Option<&Path>, cxx: &Path) -> std::result::Result<(), String> {
+    in_child(|| {
+        // SAFETY: the C++ library's initialisers have no requirements.
+        let _cxx = unsafe { libloading::Library::new(cxx) };
+        let mut environment = Environment::default();
+        environment.set(loader::FOLDER_VARIABLE, folder.unwrap_or("".as_ref()));
+        environment.apply();
+        loader::check()
+    })
 }
 
 /// Succeeds if a program would find an Intel GPU in this environment.

@@ -8,8 +8,13 @@ use level_zero::loader;
 
 use crate::environment::inherited;
 use crate::error::{Error, Result};
-use crate::installation;
 use crate::program::{Binary, Program};
+use crate::{installation, probe};
+
+const CXX: &str = "libstdc++.so.6";
+const HOW_TO_GET_A_LOADER: &str = "\
+Install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge),
+or name the loader's folder in ZEL_LIBRARY_PATH.";
 
 /// The folders where a SYCL installation may be, likeliest first.
 pub struct Places(Vec<PathBuf>);
@@ -19,6 +24,25 @@ pub struct Runtime {
     pub library: PathBuf,
     /// Intel builds each runtime with the compiler of its own release, which signs the file.
     pub release: Option<String>,
+}
+
+/// What it takes to have a Level Zero loader. Nothing, if the dynamic linker finds a usable one.
+#[derive(Default)]
+pub struct Loader {
+    pub folder: Option<PathBuf>,
+    /// The C++ library beside it, if the program's own is too old for it. A process has only one.
+    pub preload: Option<PathBuf>,
+}
+
+impl Loader {
+    fn try_in(folder: &Path, cxx: &Path) -> std::result::Result<Self, String> {
+        let with = |preload| Self { folder: Some(folder.into()), preload };
+        let Err(cause) = probe::loader(Some(folder), cxx) else { return Ok(with(None)) };
+        // `LD_PRELOAD` has no way to escape its separators.
+        let can_preload = |cxx: &PathBuf| cxx.exists() && !cxx.to_string_lossy().contains([' ', ':']);
+        let newer = path::absolute(folder.join(CXX)).ok().filter(can_preload);
+        newer.filter(|cxx| probe::loader(Some(folder), cxx).is_ok()).map(|cxx| with(Some(cxx))).ok_or(cause)
+    }
 }
 
 impl Places {
@@ -32,34 +56,23 @@ impl Places {
         Self(folders.into_iter().filter_map(|folder| path::absolute(folder).ok()).collect())
     }
 
-    /// The folder to name in `ZEL_LIBRARY_PATH`. None if the dynamic linker finds a loader by itself.
-    pub fn loader_folder(&self) -> Result<Option<PathBuf>> {
+    /// A Level Zero loader that works in the program's process.
+    pub fn loader(&self) -> Result<Loader> {
+        let own = self.sycl().map(|sycl| sycl.with_file_name(CXX)).filter(|cxx| cxx.exists());
+        let cxx = own.unwrap_or_else(|| CXX.into());
         if let Some(folder) = inherited(loader::FOLDER_VARIABLE) {
-            return Path::new(&folder).join(loader::FILE_NAME).exists().then_some(None).ok_or_else(|| {
-                Error::new(
-                    format!(
-                        "no Level Zero loader: {} is {folder:?}, which has no {}",
-                        loader::FOLDER_VARIABLE,
-                        loader::FILE_NAME
-                    ),
-                    "Correct the variable, or unset it.",
-                )
-            });
+            let advice = format!("{} is {folder:?}. Correct it, or unset it.", loader::FOLDER_VARIABLE);
+            return Loader::try_in(folder.as_ref(), &cxx).map_err(|cause| Error::new(cause, advice));
         }
-        if crate::probe::linker_finds_loader() {
-            return Ok(None);
-        }
-        self.0.iter().find(|folder| folder.join(loader::FILE_NAME).exists()).cloned().map(Some).ok_or_else(|| {
-            Error::new(
-                format!("no Level Zero loader: cannot find {}", loader::FILE_NAME),
-                "Install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge),\n\
-                 or name the loader's folder in ZEL_LIBRARY_PATH.",
-            )
-        })
+        // The system's may be too old, as that of Debian 12 is.
+        let Err(cause) = probe::loader(None, &cxx) else { return Ok(Loader::default()) };
+        let mut folders = self.0.iter().filter(|folder| folder.join(loader::FILE_NAME).exists());
+        let usable = folders.find_map(|folder| Loader::try_in(folder, &cxx).ok());
+        usable.ok_or_else(|| Error::new(cause, HOW_TO_GET_A_LOADER))
     }
 
     pub fn runtime(&self) -> Option<Runtime> {
-        let library = self.find(&["libsycl.so.9", "libsycl.so.8", "libsycl.so"])?;
+        let library = self.sycl()?;
         let release = Binary::open(&library).and_then(|mut binary| {
             let signatures = String::from_utf8_lossy(binary.section(".comment")?);
             Some(signatures.split_once("C++ Compiler ")?.1.split(' ').next()?.to_owned())
@@ -70,6 +83,10 @@ impl Places {
     /// Intel's OpenCL CPU runtime, on which the CPU device runs kernels.
     pub fn opencl(&self) -> Option<PathBuf> {
         self.find(&["libintelocl.so", "intel-ocl-cpu/libintelocl.so"])
+    }
+
+    fn sycl(&self) -> Option<PathBuf> {
+        self.find(&["libsycl.so.9", "libsycl.so.8", "libsycl.so"])
     }
 
     fn find(&self, names: &[&str]) -> Option<PathBuf> {
