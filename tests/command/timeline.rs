@@ -36,9 +36,39 @@ fn each_accessor_has_its_target_mode_line_and_buffer() {
         let life = events.iter().filter(|event| event["name"] == "buffer 1");
         assert_eq!(life.map(|event| &event["ph"]).collect::<Vec<_>>(), ["b", "e"]);
         assert_eq!(details("buffer").find(ours).unwrap()["range"], json!([1024]));
-        let memory =
-            &events.iter().find(|event| event["name"] == "allocate buffer 1").unwrap()["args"]["memory"];
-        assert!(memory.is_string() && details("accessor").any(|args| args["memory"] == *memory));
+        assert_eq!(details("accessor").filter(ours).next_back().unwrap()["function"], "accessors");
+
+        // The memory that the adapter made and filled is one of the buffer's allocations.
+        let made = events.iter().find(|event| event["name"] == "urMemBufferCreate").unwrap();
+        let memory = &made["args"]["memory"];
+        assert!(memory.is_string());
+        for category in ["buffer", "device"] {
+            assert!(details(category).any(|args| args["memory"] == *memory), "{release:?}: {category}");
+        }
+        let last = details("accessor").next_back().unwrap();
+        assert!(last["allocations"].as_array().unwrap().contains(memory), "{last}");
+    }
+}
+
+#[test]
+fn two_queues_have_lanes_arrows_and_marks() {
+    let file = empty_folder("lanes").join("timeline.json");
+    for release in [Release::V2025_3, Release::V2026_2] {
+        let events = record(release, &file, "stream_handoff");
+        let of = |category| events.iter().filter(move |event| event["cat"] == category);
+        let commands: Vec<_> = of("device").collect();
+        let find =
+            |words| commands.iter().find(|span| span["name"].as_str().unwrap().contains(words)).unwrap();
+        let [first, copy, last] = ["append_digit_slowly(", "copy", "append_digit("].map(find);
+        assert!(first["tid"] == last["tid"] && first["tid"] != copy["tid"], "{commands:?}");
+
+        let ends = of("dependency").filter(|end| end["name"] == "wait" && end["ph"] == "f");
+        let ends: Vec<_> = ends.map(|end| &end["tid"]).collect();
+        assert!(ends.contains(&&copy["tid"]) && ends.contains(&&last["tid"]), "{release:?}");
+        assert!(
+            of("elision").any(|mark| mark["name"] == "barrier elided" && mark["args"]["reason"].is_string())
+        );
+        assert!(of("host").any(|call| call["name"] == "urEnqueueUSMMemcpy"));
     }
 }
 

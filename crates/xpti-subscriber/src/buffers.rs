@@ -1,7 +1,8 @@
 //! Turns notifications into events.
 //!
-//! Each buffer gets a number, which all its events carry. Its allocation also names the UR memory object,
-//! as the adapter's transfers do. An accessor usually comes before that allocation.
+//! Each buffer gets a number, which all its events carry. Each of its allocations also names its memory:
+//! a host address, or the UR memory object that the adapter's transfers name too. XPTI does not say which.
+//! The first accessors come before any allocation.
 
 use std::collections::BTreeMap;
 
@@ -26,19 +27,20 @@ struct Buffers {
     made: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Buffer {
     number: u64,
-    memory: Option<usize>,
+    allocations: Vec<usize>,
 }
 
 impl Buffer {
-    fn name(self) -> String {
+    fn name(&self) -> String {
         format!("buffer {}", self.number)
     }
 
-    fn tag(self, event: Event) -> Event {
-        self.memory.into_iter().fold(event.with("buffer", self.number), Event::with_memory)
+    fn tag(&self, event: Event) -> Event {
+        let allocations: Vec<_> = self.allocations.iter().map(|memory| format!("{memory:#x}")).collect();
+        event.with("buffer", self.number).with("allocations", allocations)
     }
 }
 
@@ -53,8 +55,8 @@ impl Buffers {
         Some(match notification {
             Notification::Constructed { buffer: address, element_type, element_size, range, source } => {
                 // A sub-buffer or a reinterpreted buffer is reported under its parent's address.
-                let known = self.alive.get(&address).copied();
-                let buffer = known.unwrap_or_else(|| self.add(address));
+                let known = self.alive.get(&address).cloned();
+                let buffer = known.clone().unwrap_or_else(|| self.add(address));
                 let event = match known {
                     Some(_) => mark("buffer", &format!("view of {}", buffer.name())),
                     None => Event::birth("buffer", &buffer.name(), buffer.number, now),
@@ -68,12 +70,12 @@ impl Buffers {
             }
             Notification::Allocated { buffer, memory } => {
                 let buffer = self.alive.get_mut(&buffer)?;
-                buffer.memory = Some(memory);
-                buffer.tag(mark("buffer", &format!("allocate {}", buffer.name())))
+                buffer.allocations.push(memory);
+                buffer.tag(mark("buffer", &format!("allocate {}", buffer.name()))).with_memory(memory)
             }
             Notification::Released { buffer, memory } => {
                 let buffer = self.alive.get_mut(&buffer)?;
-                buffer.memory.take_if(|own| *own == memory);
+                buffer.allocations.retain(|&own| own != memory);
                 buffer.tag(mark("buffer", &format!("release {}", buffer.name()))).with_memory(memory)
             }
             Notification::Accessor { buffer, target, mode, source } => {
@@ -87,7 +89,7 @@ impl Buffers {
 
     fn add(&mut self, address: usize) -> Buffer {
         self.made += 1;
-        *self.alive.entry(address).or_insert(Buffer { number: self.made, memory: None })
+        self.alive.entry(address).or_insert(Buffer { number: self.made, allocations: Vec::new() }).clone()
     }
 }
 

@@ -159,11 +159,17 @@ unsafe fn source(event: *const Event) -> Source {
             QUERY_PAYLOAD.get().filter(|_| !event.is_null()).and_then(|query| query(event).as_ref());
         payload.map_or_else(Source::default, |payload| Source {
             file: text(payload.file),
-            function: text(payload.function),
+            function: text(payload.function).map(without_address),
             line: known(payload.line),
             column: known(payload.column),
         })
     }
+}
+
+/// The runtime appends its own caller's address, as in `main[0x7f679f498887]`.
+fn without_address(mut function: String) -> String {
+    function.truncate(function.rfind("[0x").unwrap_or(function.len()));
+    function
 }
 
 /// # Safety
