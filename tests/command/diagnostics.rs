@@ -1,13 +1,12 @@
-//! The sanitizer, and the loaders' layers and tools, over zeal.
-
-use test_support::compile;
+//! The sanitizer, leaks, logs, statistics, and the loaders' layers and tools, on SYCL programs.
 
 use crate::*;
 
+/// The oldest loader that counts leaks and logs calls, and the newest.
+const LOADERS: [&str; 2] = ["1.21.2", "1.33.1"];
+
 fn sanitized(fault: &str) -> Output {
-    let flags = ["-g", "-O0", "-Xarch_device", "-fsanitize=address", "-Wall", "-Wextra", "-Werror"];
-    let program = compile::sycl_program(WITH_TOOLS, &["tests/sycl/sanitized.cpp"], &flags);
-    let output = zeal_run(WITH_TOOLS, &[], program).arg(fault).finish();
+    let output = zeal_run(WITH_TOOLS, &[], program::sanitized()).arg(fault).finish();
     assert_has(&output.stdout, &["(zeal "]);
     output.assert_no_violation();
     output
@@ -37,28 +36,96 @@ fn smoke(release: Release, options: &[&str]) -> Command {
     command
 }
 
+/// The cases' program, on one version of the Level Zero loader.
+fn on_loader(version: &str, release: Release, options: &[&str]) -> Command {
+    let mut command = zeal_run(release, options, program::cases(release));
+    command.env("ZEL_LIBRARY_PATH", toolchain::loader(Some(version)));
+    command
+}
+
 #[test]
 fn a_clean_program_is_valid_and_leaks_nothing() {
-    for release in [Release::V2025_3, Release::V2026_2] {
-        let output = smoke(release, &["--validate", "--leaks"]).succeed();
-        assert_has(&format!("{output}"), &["zeContextCreate", "zeContextDestroy"]);
-        assert!(!output.has_leak(), "{output}");
+    for (loader, release) in LOADERS.into_iter().zip([Release::V2025_3, Release::V2026_2]) {
+        let output =
+            on_loader(loader, release, &["--validate", "--leaks"]).args(["smoke", "buffers"]).succeed();
+        assert_has(&format!("{output}"), &["zeContextCreate = 1", "zeContextDestroy = 1"]);
+        assert!(!output.has_leak() && !output.stderr.contains("zeal: "), "{output}");
+    }
+}
+
+#[test]
+fn leaked_memory_is_listed_whether_or_not_its_context_ends() {
+    for cases in [&["leaked_memory"][..], &["leaked_memory", "leaked_objects"]] {
+        let output = on_loader(LOADERS[1], WITH_TOOLS, &["--leaks"]).args(cases).succeed();
+        assert_has(&output.stderr, &["1234 bytes of device memory", "100000000 bytes of host memory"]);
+        assert_eq!(output.stderr.matches("never freed: 100001234 bytes").count(), 1, "{output}");
+    }
+}
+
+#[test]
+fn leaked_objects_are_listed_with_those_of_the_programs_own_calls() {
+    for (loader, release) in LOADERS.into_iter().zip([Release::V2026_2, Release::V2025_3]) {
+        let output = on_loader(loader, release, &["--leaks"]).arg("leaked_objects").succeed();
+        assert_has(&output.stderr, &["leak: 1 x UR Queue", "leak: 1 x UR Context"]);
+        let table = output.to_string();
+        assert_has(table.lines().find(|line| line.contains("zeEventPoolDestroy")).unwrap(), &["LEAK = 1"]);
     }
 }
 
 #[test]
 fn log_api_shows_the_drivers_calls() {
-    let output = smoke(WITH_TOOLS, &["--log-api"]).succeed();
-    assert_has(&output.stderr, &["zeModuleCreate", "zeCommandListAppendLaunchKernel"]);
+    for loader in LOADERS {
+        let output =
+            on_loader(loader, WITH_TOOLS, &["--log-api"]).args(["smoke", "compile_and_link"]).succeed();
+        assert_has(&output.stderr, &["zeModuleCreate", "zeCommandListAppendLaunchKernel"]);
+    }
 }
 
 #[test]
-fn the_ur_loaders_layers_work() {
+fn an_old_loader_is_named_as_the_cause() {
+    let output = on_loader("1.21.1", WITH_TOOLS, &["--leaks"]).arg("smoke").succeed();
+    assert_has(&output.stderr, &["cannot count", "1.21.1, older than 1.21.2"]);
+
+    let advice = ["loader is too old", "1.21.2"];
+    on_loader("1.9.9", WITH_TOOLS, &[]).arg("smoke").fail(125, &advice);
+    zeal(WITH_TOOLS).env("ZEL_LIBRARY_PATH", toolchain::loader(Some("1.9.9"))).arg("info").fail(1, &advice);
+}
+
+#[test]
+fn the_adapters_log_names_the_device_and_each_build() {
+    let output = smoke(WITH_TOOLS, &[]).env("UR_LOG_LEVEL_ZERO", "level:debug").succeed();
+    assert_has(&output.stderr, &["<LEVEL_ZERO>[INFO]: found ", "<LEVEL_ZERO>[DEBUG]: building"]);
+}
+
+#[test]
+fn stats_count_what_the_program_submitted() {
+    for release in [Release::V2025_3, Release::V2026_2] {
+        let output = zeal_run(release, &["--stats"], program::cases(release)).arg("two_queues").succeed();
+        assert_has(&output.stderr, &["5  (5 launches)", "barriers elided", "pool hits", "time waiting"]);
+    }
+}
+
+#[test]
+fn the_ur_loaders_tracing_layer_shows_each_call() {
     for release in [Release::V2025_3, Release::V2026_2] {
         let mut command = smoke(release, &[]);
-        command.env("UR_ENABLE_LAYERS", "UR_LAYER_FULL_VALIDATION,UR_LAYER_TRACING");
+        command.env("UR_ENABLE_LAYERS", "UR_LAYER_TRACING");
         let output = command.env("UR_LOG_TRACING", "level:info;output:stderr").succeed();
         assert_has(&output.stderr, &["urEnqueueKernelLaunch", "UR_RESULT_SUCCESS"]);
+    }
+}
+
+#[test]
+fn the_ur_loaders_validation_layer_tells_a_leak_from_none() {
+    for release in [Release::V2025_3, Release::V2026_2] {
+        let leaks = |case| {
+            let mut command = zeal_run(release, &[], program::cases(release));
+            command
+                .env("UR_ENABLE_LAYERS", "UR_LAYER_FULL_VALIDATION")
+                .env("UR_LOG_VALIDATION", "level:error");
+            command.arg(case).succeed().stderr.contains("Retained 1 reference")
+        };
+        assert_eq!(["smoke", "leaked_objects"].map(leaks), [false, true], "{release:?}");
     }
 }
 

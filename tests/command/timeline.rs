@@ -36,7 +36,7 @@ fn each_accessor_has_its_target_mode_line_and_buffer() {
         let life = events.iter().filter(|event| event["name"] == "buffer 1");
         assert_eq!(life.map(|event| &event["ph"]).collect::<Vec<_>>(), ["b", "e"]);
         assert_eq!(details("buffer").find(ours).unwrap()["range"], json!([1024]));
-        assert_eq!(details("accessor").filter(ours).next_back().unwrap()["function"], "accessors");
+        assert_eq!(details("accessor").rfind(ours).unwrap()["function"], "accessors");
 
         // The memory that the adapter made and filled is one of the buffer's allocations.
         let made = events.iter().find(|event| event["name"] == "urMemBufferCreate").unwrap();

@@ -144,6 +144,21 @@ fn assert_no_device(test: Test) {
 }
 
 #[test]
+fn the_sanitizers_own_calls_succeed_on_intels_driver() {
+    let test = test().zeal_only().bed(Bed::Intel).only_if(Release::current() == Release::V2025_3, "2025.3");
+    // The layer keeps a context until after the loader has counted.
+    let test = test.may_leak().env("UR_LOG_LEVEL_ZERO", "level:error");
+    let Some(output) = test.run_program(program::sanitized(), &["none"]) else { return };
+    // These fail under any adapter: the layer asks for an optional variable, and frees its shadow memory twice.
+    let expected = ["__AsanDeviceGlobalMetadata", "zeVirtualMemFree"];
+    let errors: Vec<_> = output.stderr.lines().filter(|line| line.contains("ERROR")).collect();
+    assert!(
+        errors.len() == 2 && errors.iter().zip(expected).all(|(line, word)| line.contains(word)),
+        "{output}"
+    );
+}
+
+#[test]
 fn zeal_info_finds_a_gpu_on_intels_driver() {
     // Under the driver's own dynamic linker, the command cannot tell where it is.
     let test = test().zeal_only().bed(Bed::Intel).env("ZEAL_LIBRARY_DIR", artifacts::cli().parent().unwrap());

@@ -1,4 +1,4 @@
-//! The one program that holds every case.
+//! The one program that holds every case, and the one that is built with the sanitizer.
 
 use std::path::PathBuf;
 
@@ -18,4 +18,10 @@ const FLAGS: &[&str] = &[
 
 pub fn cases(release: Release) -> PathBuf {
     compile::sycl_program(release, &["tests/sycl/cases.cpp"], FLAGS)
+}
+
+/// It runs on 2025.3 alone, the release of the compiler that instruments it.
+pub fn sanitized() -> PathBuf {
+    let flags = ["-g", "-O0", "-Xarch_device", "-fsanitize=address", "-Wall", "-Wextra", "-Werror"];
+    compile::sycl_program(Release::V2025_3, &["tests/sycl/sanitized.cpp"], &flags)
 }

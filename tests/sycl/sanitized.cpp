@@ -24,13 +24,17 @@ int main(int argc, char **argv) {
                      [=](sycl::nd_item<1> item) { store(data, item.get_global_id(0) + shift); });
   queue.wait();
 
+  // A freed pointer among a kernel's arguments would be reported on the host, before the kernel runs.
+  int **hidden = sycl::malloc_shared<int *>(1, queue);
+  *hidden = data;
   const bool free_early = fault == "use-after-free";
   if (free_early)
     sycl::free(data, queue);
-  queue.single_task([=] { *result = load(data); }).wait();
+  queue.single_task([=] { *result = load(*hidden); }).wait();
   std::cout << "result: " << *result << std::endl;
 
   if (!free_early)
     sycl::free(data, queue);
+  sycl::free(hidden, queue);
   sycl::free(result, queue);
 }
