@@ -23,6 +23,7 @@ thread_local! {
 #[derive(Clone, Copy)]
 pub struct Call {
     pub name: &'static str,
+    pub start: u64,
     /// The memory objects among its arguments, in their order. No function has more.
     memories: [Option<usize>; 2],
 }
@@ -63,16 +64,15 @@ pub fn name_migration(step: &mut Operation, memory: ur_mem_handle_t) {
 /// # Safety
 /// `arguments` are those with which `body` calls the entry point `name`.
 unsafe fn record(name: &'static str, arguments: &[&dyn Any], body: &dyn Fn() -> ur_result_t) -> ur_result_t {
-    let mut call = Call { name, memories: [None; 2] };
+    let mut call = Call { name, start: trace::now(), memories: [None; 2] };
     arguments
         .iter()
         .filter_map(|argument| argument.downcast_ref())
         .for_each(|&memory| call.add_memory(memory));
     // A callback of the client's may call in again.
     let outer = CURRENT.replace(Some(call));
-    let start = trace::now();
     let result = body();
-    let mut event = Event::span("host", name, Track::this_thread(), start, trace::now());
+    let mut event = Event::span("host", name, Track::this_thread(), call.start, trace::now());
     CURRENT.set(outer);
     if result == UR_RESULT_SUCCESS {
         let outputs = arguments.iter().filter_map(|argument| argument.downcast_ref::<*mut ur_mem_handle_t>());

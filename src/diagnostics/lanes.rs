@@ -131,15 +131,17 @@ impl Lanes {
         waits: &[&Event],
         signal: Option<&Event>,
     ) {
-        let (output, origin) = (self.output, (Track::this_thread(), trace::now()));
+        // An arrow leaves a call as it begins. By now the command may have started, and a viewer drops an
+        // arrow that points back.
+        let (output, call) = (self.output, Call::of_last_command());
+        let origin = (Track::this_thread(), call.map_or_else(trace::now, |call| call.start + 1));
         let lane = self.lane(timeline);
         lane.follow(waits.iter().copied());
         // A reusable event may be signalled again before it is read.
         match signal.filter(|event| event.is_timed() && event.is_on(timeline) && lane.pending.len() < DEPTH) {
             Some(event) => {
                 let ((name, detail), after) = (describe(command), std::mem::take(&mut lane.after));
-                let (event, call) = (event.clone(), Call::of_last_command());
-                lane.pending.push_back(Pending { event, name, detail, call, origin, after });
+                lane.pending.push_back(Pending { event: event.clone(), name, detail, call, origin, after });
             }
             None if command.is_barrier() => {}
             None => output.record(untimed(&describe(command).0, origin, "too many commands are in flight")),
@@ -193,8 +195,9 @@ impl Lane {
         else {
             return Some((Dependencies::new(), origin));
         };
-        // The two clocks are paired only to some microseconds, and the spans of a row must not overlap.
-        let shift = self.finished.back().map_or(0, |last| last.end).saturating_sub(start);
+        // The two clocks are paired only to some microseconds, and a span must follow its call and its row.
+        let earliest = self.finished.back().map_or(0, |last| last.end).max(call.map_or(0, |_| origin.1));
+        let shift = earliest.saturating_sub(start);
         let span = Span { point: event.point(), start: start + shift, end: end + shift };
         if self.finished.len() == DEPTH {
             self.finished.pop_front();
@@ -205,7 +208,9 @@ impl Lane {
         let record = detail.into_iter().fold(record, |record, (name, value)| record.with(name, value));
         output.record(call.iter().fold(record, |record, call| call.tag(record.with("call", call.name))));
         let to = (self.track, span.start + span.inset());
-        output.arrow("submit", origin, to);
+        if call.is_some() {
+            output.arrow("submit", origin, to);
+        }
         Some((after, to))
     }
 

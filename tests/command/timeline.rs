@@ -33,7 +33,7 @@ fn each_accessor_has_its_target_mode_line_and_buffer() {
             .collect();
         assert_eq!(found, expected, "{release:?}");
 
-        let life = events.iter().filter(|event| event["name"] == "buffer 1");
+        let life = events.iter().filter(|event| event["name"] == "buffer");
         assert_eq!(life.map(|event| &event["ph"]).collect::<Vec<_>>(), ["b", "e"]);
         assert_eq!(details("buffer").find(ours).unwrap()["range"], json!([1024]));
         assert_eq!(details("accessor").rfind(ours).unwrap()["function"], "accessors");

@@ -55,7 +55,11 @@ impl Trace {
             let around = |span: &&Value| span["ph"] == "X" && holds(span, point);
             name(self.0.iter().find(around).expect("an arrow ends in a span"))
         };
-        let pair = |from: &Value| [from, ends("f").find(|to| to["id"] == from["id"]).unwrap()].map(span_at);
+        let pair = |from: &Value| {
+            let to = ends("f").find(|to| to["id"] == from["id"]).unwrap();
+            assert!(start(from) <= start(to), "Perfetto drops an arrow that points back: {from} {to}");
+            [from, to].map(span_at)
+        };
         let mut arrows: Vec<_> = ends("s").map(pair).collect();
         arrows.sort();
         arrows
@@ -147,6 +151,10 @@ fn each_elision_is_marked_with_its_reason_and_keeps_its_arrow() {
         assert!(mark["args"]["reason"].as_str().unwrap().contains(reason), "{mark}");
     }
     assert!(holds(trace.named("urEnqueueEventsWaitWithBarrier"), marks[2]));
+    // Perfetto would hang an arrow on a mark that came before it in the same call.
+    let last_submission =
+        trace.all("dependency").into_iter().rfind(|end| end["name"] == "submit" && end["ph"] == "s");
+    assert!(last_submission.is_none_or(|from| start(from) < start(marks[4])));
     assert_eq!(
         trace.arrows("wait"),
         [["affine", "empty"], ["fill", "affine"], ["fill", "set"], ["set", "add"]]
@@ -179,8 +187,7 @@ fn an_event_that_was_not_to_be_profiled_has_no_times() {
 fn a_program_that_hangs_shows_what_ran_and_which_thread_waits() {
     Trace::of(test(), |t| {
         let (queue, data) = (t.queue(IN_ORDER), t.device_memory(8));
-        queue.submit(&t.set(&data, 1));
-        queue.finish();
+        queue.event(&t.set(&data, 1), &[]).wait();
         let held = t.hold();
         queue.submit(&t.add(&data, 1));
         thread::scope(|scope| {
@@ -189,7 +196,7 @@ fn a_program_that_hangs_shows_what_ran_and_which_thread_waits() {
             let waits = trace.all("wait");
             assert_eq!(trace.names("device"), ["set"]);
             assert_eq!(waits.last().unwrap()["ph"], "B");
-            assert_ne!(waits.last().unwrap()["tid"], trace.named("urQueueFinish")["tid"]);
+            assert_ne!(waits.last().unwrap()["tid"], trace.named("urEventWait")["tid"]);
             drop(held);
         });
     });

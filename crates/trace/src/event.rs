@@ -55,7 +55,7 @@ impl Event {
         Self::new("i", category, name, track, time).field("s", "t")
     }
 
-    /// The start of an object's life, which gets a row of its own. `id` is unique in its category.
+    /// The start of an object's life, on a row that those of one name share. `id` is unique in its category.
     pub fn birth(category: &str, name: &str, id: u64, time: u64) -> Self {
         Self::life("b", category, name, id, time)
     }
@@ -78,6 +78,10 @@ impl Event {
 
     pub(crate) fn track_name(track: Track, name: &str) -> Self {
         Self::new("M", "", "thread_name", track, 0).with("name", name)
+    }
+
+    pub(crate) fn process_name(name: &str) -> Self {
+        Self::new("M", "", "process_name", Track::this_thread(), 0).with("name", name)
     }
 
     pub(crate) fn arrow(name: &str, id: u64, from: (Track, u64), to: (Track, u64)) -> [Self; 2] {

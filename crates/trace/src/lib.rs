@@ -14,7 +14,7 @@ use std::path::{self, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
-use std::{env, io, process, thread};
+use std::{env, fs, io, process, thread};
 
 pub use event::{Event, Track, now};
 pub use file::{check, create};
@@ -58,6 +58,9 @@ impl Timeline {
     fn start(name: &path::Path) -> io::Result<Self> {
         // The program may change its folder.
         let timeline = Self::new(path::absolute(name)?)?;
+        if let Ok(program) = fs::read_to_string("/proc/self/comm") {
+            timeline.record(Event::process_name(program.trim_end()));
+        }
         thread::Builder::new().name("zeal-trace".into()).spawn(|| {
             while let Some(timeline) = TIMELINE.wait() {
                 thread::sleep(FLUSH_INTERVAL);
@@ -128,8 +131,6 @@ fn warn(path: &path::Path, error: &io::Error) {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use serde_json::{Value, json};
 
     use super::*;

@@ -19,6 +19,9 @@ const TARGETS: (u32, &[&str]) = (
 const MODES: (u32, &[&str]) =
     (1024, &["read", "write", "read_write", "discard_write", "discard_read_write", "atomic"]);
 
+/// The name of every buffer's life. A viewer gives each name a row, and a program may have thousands.
+const LIFE: &str = "buffer";
+
 /// The buffers alive, by address. Addresses are used again, and numbers are not.
 static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers { alive: BTreeMap::new(), made: 0 });
 
@@ -59,14 +62,14 @@ impl Buffers {
                 let buffer = known.clone().unwrap_or_else(|| self.add(address));
                 let event = match known {
                     Some(_) => mark("buffer", &format!("view of {}", buffer.name())),
-                    None => Event::birth("buffer", &buffer.name(), buffer.number, now),
+                    None => Event::birth("buffer", LIFE, buffer.number, now),
                 };
                 let event = event.with("element_type", element_type).with("element_size", element_size);
                 locate(buffer.tag(event).with("range", range), source)
             }
             Notification::Destroyed { buffer } => {
                 let buffer = self.alive.remove(&buffer)?;
-                Event::death("buffer", &buffer.name(), buffer.number, now)
+                Event::death("buffer", LIFE, buffer.number, now)
             }
             Notification::Allocated { buffer, memory } => {
                 let buffer = self.alive.get_mut(&buffer)?;
