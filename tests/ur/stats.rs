@@ -2,10 +2,13 @@
 
 use test_support::*;
 
+use crate::adapter::direct;
+
 const HEADING: &str = "zeal: statistics of process";
 
+/// With no other adapter, whose calls the driver would count too.
 fn counted() -> Test {
-    test().zeal_only().env("ZEAL_STATS", "1").without_env("ZEAL_SUBMIT")
+    direct().env("ZEAL_STATS", "1").without_env("ZEAL_SUBMIT")
 }
 
 /// What follows `name` in the summary.
@@ -71,11 +74,7 @@ fn a_barrier_counts_once_however_many_lanes_follow_it() {
 #[test]
 fn waiting_counts_whether_it_spins_or_sleeps() {
     for flags in [IN_ORDER, ur_sys::UR_QUEUE_FLAG_LOW_POWER_EVENTS_SUPPORT_EXP] {
-        let output = counted().output(|t| {
-            let queue = t.queue(flags);
-            queue.submit(&t.empty());
-            queue.finish();
-        });
+        let output = counted().output(|t| t.queue(flags).event(&t.empty(), &[]).wait());
         output.inspect(|output| assert!(row(output, "time waiting").ends_with("(1 waits)"), "{output}"));
     }
 }
