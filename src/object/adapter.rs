@@ -82,6 +82,9 @@ fn start(config: &Config) -> Result<Vec<&'static Driver>, &'static str> {
     settings(config).apply();
     diagnostics::start();
     loader::refusal().inspect(|cause| warn(cause));
+    if let Some(cause) = loader::named_but_unusable() {
+        warn(&format!("cannot open the Level Zero loader in {}: {cause}", loader::FOLDER_VARIABLE));
+    }
     let drivers: Vec<_> =
         Driver::all()?.iter().copied().filter(|driver| !driver.devices().is_empty()).collect();
     let mut devices = drivers.iter().flat_map(|driver| driver.devices());

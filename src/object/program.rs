@@ -109,6 +109,11 @@ impl Target {
         } else {
             ZE_MODULE_FORMAT_NATIVE
         };
+        let mut modules = inputs.iter().filter(|_| format == ZE_MODULE_FORMAT_IL_SPIRV);
+        if let Some(flaw) = modules.find_map(|input| spirv::flaw(&input.code)) {
+            (self.stage, self.log) = (Stage::Failed, format!("the SPIR-V is damaged: {flaw}"));
+            return Err(Error::new(refusal, format_args!("{}", self.log)));
+        }
         let sources: Vec<_> = inputs
             .iter()
             .map(|Input { code, options, constants }| Source { code, options, constants })

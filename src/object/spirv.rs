@@ -1,4 +1,4 @@
-//! The little that the adapter reads of SPIR-V: its magic number, and its specialization constants.
+//! The little that the adapter reads of SPIR-V: its outline, and its specialization constants.
 //!
 //! The driver takes constants without their sizes, so a wrong size can only be caught here. This file depends
 //! on nothing else in the adapter, so that it can be fuzzed.
@@ -22,10 +22,31 @@ pub fn is_spirv(code: &[u8]) -> bool {
     code.starts_with(&MAGIC.to_le_bytes())
 }
 
+fn words(code: &[u8]) -> Vec<u32> {
+    code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
+/// What is plainly wrong with a module. Intel's compiler ends the process when it cannot parse one.
+pub fn flaw(code: &[u8]) -> Option<&'static str> {
+    let words = words(code);
+    let Some(([_, version, ..], mut rest)) = words.split_first_chunk::<HEADER_WORDS>() else {
+        return Some("it ends within its header");
+    };
+    if version & 0xffff_00ff != 0x0001_0000 {
+        return Some("its version is not 1.x");
+    }
+    // Zeros may pad the end.
+    while let Some(length @ 1..) = rest.first().map(|head| *head as usize >> 16) {
+        let Some(after) = rest.get(length..) else { return Some("it ends within an instruction") };
+        rest = after;
+    }
+    rest.iter().any(|&word| word != 0).then_some("it has an instruction of no length")
+}
+
 /// The size in bytes of each specialization constant, by its id. Reading stops at anything malformed,
 /// which is the compiler's to report.
 pub fn constant_sizes(code: &[u8]) -> HashMap<u32, usize> {
-    let words: Vec<u32> = code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let words = words(code);
     let (mut ids, mut type_sizes, mut sizes) = (HashMap::new(), HashMap::new(), HashMap::new());
     let mut rest = words.get(HEADER_WORDS..).unwrap_or_default();
     while let Some(([head, operands @ ..], after)) =

@@ -124,7 +124,7 @@ fn a_forced_adapter_never_stands_down() {
 }
 
 #[test]
-fn with_no_loader_or_no_driver_there_is_no_platform_and_only_the_log_says_why() {
+fn with_no_loader_or_no_driver_there_is_no_platform_and_the_log_says_why() {
     let nowhere = artifacts::scratch("nowhere");
     for (name, value, cause) in [
         ("ZEL_LIBRARY_PATH", nowhere.clone(), "no Level Zero loader"),
@@ -134,6 +134,8 @@ fn with_no_loader_or_no_driver_there_is_no_platform_and_only_the_log_says_why() 
             let test = direct().noop().env(name, &value).env("UR_LOG_LEVEL_ZERO", level);
             if let Some(output) = test.run_bare(|| assert!(level_zero_platforms().is_empty())) {
                 assert_eq!(output.stderr.contains(cause), level == "info", "{output}");
+                // A loader that the user named is missed aloud.
+                assert_eq!(output.stderr.contains("cannot open the Level"), name == "ZEL_LIBRARY_PATH");
             }
         }
     }

@@ -360,6 +360,9 @@ fn a_reusable_event_stands_for_its_latest_barrier() {
 #[test]
 fn an_event_opened_through_its_ipc_handle_follows_the_original() {
     test().zeal_only().since(Release::V2026_2).run(|t| {
+        if !t.device_info::<bool>(UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP) {
+            not_applicable("it needs IPC of events");
+        }
         let (plain, event) = (reusable(t, 0), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP));
         let (mut data, mut size) = (null_mut(), 0);
         let both = try_reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP | UR_EXP_EVENT_FLAG_ENABLE_PROFILING);

@@ -84,10 +84,16 @@ fn answers(adapter: Adapter, product: Product) -> Option<BTreeMap<String, String
     Some(lines.map(|(question, answer)| (question.into(), answer.into())).collect())
 }
 
+/// The queries in the first column of the tables in `text`.
+fn queries_in(text: &str) -> BTreeSet<&str> {
+    let cells = text.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect()
+}
+
 #[test]
 fn answers_differ_from_intels_only_where_the_manual_says_why() {
-    let rows = DIFFERENCES.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
-    let listed: BTreeSet<_> = rows.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let (always, _) = DIFFERENCES.split_once("Intel's adapter of 2025.3").unwrap();
+    let listed = queries_in(if Release::current() == Release::V2026_2 { always } else { DIFFERENCES });
     let (mut seen, mut unexplained, mut compared) = (BTreeSet::new(), BTreeMap::new(), 0);
     for product in PRODUCTS {
         let [Some(ours), Some(theirs)] =

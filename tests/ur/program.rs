@@ -190,21 +190,26 @@ fn a_built_program_knows_its_kernels_and_options_and_its_binary_runs() {
 #[test]
 fn bad_spirv_gives_a_build_failure_with_a_log_that_can_be_read_twice() {
     test().zeal_only().run(|t| {
-        let mut spirv = compile::spirv(SEVEN);
+        let spirv = compile::spirv(SEVEN);
         // SAFETY: the text has the length given.
         let text = Program::try_create(|out| unsafe {
             Ur.urProgramCreateWithIL(t.raw(), SEVEN.as_ptr().cast(), SEVEN.len(), null(), out)
         });
         assert_eq!(text.unwrap_err(), UR_RESULT_ERROR_INVALID_BINARY);
 
-        // A version of SPIR-V that does not exist.
-        spirv[4..8].fill(0x7f);
-        let program = t.unbuilt_program(&spirv);
-        assert_eq!(build(t, &program), UR_RESULT_ERROR_PROGRAM_BUILD_FAILURE);
-        let log = build_text(t, &program, UR_PROGRAM_BUILD_INFO_LOG);
-        assert!(!log.is_empty() && t.last_error().contains(&log), "{log}");
-        assert_eq!(build_text(t, &program, UR_PROGRAM_BUILD_INFO_LOG), log);
-        assert_eq!(state(&program, t.device), [UR_PROGRAM_BUILD_STATUS_ERROR, UR_PROGRAM_BINARY_TYPE_NONE]);
+        let unknown_version = [&spirv[..4], &[0x7f; 4], &spirv[8..]].concat();
+        let no_length = [&spirv[..20], &[0; 4], &spirv[20..]].concat();
+        for damaged in [&unknown_version, &no_length, &spirv[..8], &spirv[..24]] {
+            let program = t.unbuilt_program(damaged);
+            assert_eq!(build(t, &program), UR_RESULT_ERROR_PROGRAM_BUILD_FAILURE);
+            let log = build_text(t, &program, UR_PROGRAM_BUILD_INFO_LOG);
+            assert!(!log.is_empty() && t.last_error().contains(&log), "{log}");
+            assert_eq!(build_text(t, &program, UR_PROGRAM_BUILD_INFO_LOG), log);
+            assert_eq!(
+                state(&program, t.device),
+                [UR_PROGRAM_BUILD_STATUS_ERROR, UR_PROGRAM_BINARY_TYPE_NONE]
+            );
+        }
     });
 }
 

@@ -90,6 +90,11 @@ impl Driver {
         self.api_version
     }
 
+    /// The last part of the driver's version.
+    pub(crate) fn build(&self) -> u32 {
+        self.packed_version & 0xffff
+    }
+
     pub fn devices(&self) -> &[&'static Device] {
         self.devices.get().map_or(&[], Vec::as_slice)
     }
@@ -114,6 +119,6 @@ impl Driver {
     pub fn version(&self) -> String {
         let packed = self.packed_version;
         self.version_string()
-            .unwrap_or_else(|| Version([packed >> 24, packed >> 16 & 0xff, packed & 0xffff]).to_string())
+            .unwrap_or_else(|| Version([packed >> 24, packed >> 16 & 0xff, self.build()]).to_string())
     }
 }

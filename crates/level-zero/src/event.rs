@@ -11,6 +11,8 @@ use crate::descriptor::Descriptor;
 use crate::error::ready;
 use crate::{Context, Device, Ownership, Raw, Result};
 
+const FIRST_BUILD_THAT_SHARES_EVENTS: u32 = 38646;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct EventOptions {
     /// Records when its command started and ended.
@@ -128,7 +130,10 @@ impl Event {
     /// Whether this driver can share counter-based events between processes.
     pub fn can_share(device: &Device) -> bool {
         let api = device.driver.api;
+        // Intel's adapter offers it from the same hardware and build on.
         device.capabilities.counter_events.is_ok()
+            && device.is_battlemage_or_later()
+            && device.driver.build() >= FIRST_BUILD_THAT_SHARES_EVENTS
             && device.driver.api_version() >= make_version(1, 15)
             && api.zeEventCounterBasedGetIpcHandle.is_some()
     }

@@ -77,6 +77,11 @@ pub fn check() -> Result<(), String> {
     Ok(refusal().map_or(Ok(()), Err)?)
 }
 
+/// Why the loader that the user named cannot be opened, if it cannot.
+pub fn named_but_unusable() -> Option<&'static str> {
+    env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).and(Api::load().err())
+}
+
 /// Whether Level Zero was started with the validation layer, which every [`Switch`] needs.
 pub fn is_validating() -> bool {
     // The loader, its two layers, and room to spare.

@@ -233,7 +233,7 @@ fn native_memory_of_any_kind_becomes_a_buffer() {
 
 #[test]
 fn a_buffer_frees_the_native_memory_that_it_owns() {
-    test().zeal_only().run(|t| {
+    without_driver_cache().run(|t| {
         let context = out(|out| ur!(urContextGetNativeHandle(t.raw(), out))) as ze_context_handle_t;
         let desc =
             ze_host_mem_alloc_desc_t { stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, ..Default::default() };

@@ -295,7 +295,7 @@ fn with_pages(use_them: impl FnOnce(*mut c_void, usize)) {
 
 #[test]
 fn registered_pages_are_host_memory_until_they_are_unregistered() {
-    test().zeal_only().since(Release::V2026_2).run(|t| {
+    without_driver_cache().since(Release::V2026_2).run(|t| {
         require(t, UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP, "registration of host memory");
         with_pages(|pages, size| {
             let register = |size| ur!(urUSMHostAllocRegisterExp(t.raw(), pages, size, null()));
@@ -313,6 +313,21 @@ fn registered_pages_are_host_memory_until_they_are_unregistered() {
                 UR_RESULT_ERROR_INVALID_VALUE,
                 "pHostMem",
             );
+        });
+    });
+}
+
+#[test]
+fn pages_can_be_registered_again_but_not_twice() {
+    test().zeal_only().since(Release::V2026_2).run(|t| {
+        require(t, UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP, "registration of host memory");
+        with_pages(|pages, size| {
+            let register = || ur!(urUSMHostAllocRegisterExp(t.raw(), pages, size, null()));
+            for _ in 0..2 {
+                check(register());
+                assert_refused(t, register(), UR_RESULT_ERROR_INVALID_VALUE, "already");
+                check(ur!(urUSMHostAllocUnregisterExp(t.raw(), pages)));
+            }
         });
     });
 }

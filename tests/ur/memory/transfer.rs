@@ -102,6 +102,8 @@ fn hints_keep_their_place_in_the_order_whatever_the_memory() {
         let (queue, shared, device) =
             (t.queue(OUT_OF_ORDER), t.shared(&[1u32; 64]), t.device_memory::<u32>(64));
         let (ordinary, add) = (bytes(256), t.add(&shared, 1));
+        // The first launch migrates the memory, for which Intel's driver waits on the GPU.
+        queue.event(&add, &[]).wait();
         for pointer in [shared.raw(), device.raw(), source(&ordinary)] {
             let held = t.hold();
             let added = queue.event(&add, &[]);
@@ -115,7 +117,7 @@ fn hints_keep_their_place_in_the_order_whatever_the_memory() {
             Event::create(|out| ur!(urEnqueueUSMAdvise(queue.raw(), pointer, 256, advice, out))).wait();
             fetched.wait();
         }
-        t.assert_data(&shared, &[4; 64]);
+        t.assert_data(&shared, &[5; 64]);
     });
 }
 
