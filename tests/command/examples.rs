@@ -12,12 +12,21 @@ fn example(name: &str) -> PathBuf {
     )
 }
 
-#[test]
-fn conjugate_gradients_reach_the_hosts_answer() {
+fn assert_agrees_with_the_host(name: &str) {
     for options in [&[][..], &["--shuffle", "1"]] {
-        let output = zeal_run(WITH_TOOLS, options, example("conjugate_gradient")).succeed();
+        let output = zeal_run(WITH_TOOLS, options, example(name)).succeed();
         assert_has(&output.stdout, &["(zeal ", "against the host: right"]);
     }
+}
+
+#[test]
+fn conjugate_gradients_reach_the_hosts_answer() {
+    assert_agrees_with_the_host("conjugate_gradient");
+}
+
+#[test]
+fn a_replayed_and_updated_graph_reaches_the_hosts_answer() {
+    assert_agrees_with_the_host("heat_graph");
 }
 
 #[test]

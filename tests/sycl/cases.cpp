@@ -1,6 +1,7 @@
 // Runs the cases that the arguments name. They are one program because each compilation is slow.
 #include "accessors.hpp"
 #include "events.hpp"
+#include "graphs.hpp"
 #include "interop.hpp"
 #include "kernels.hpp"
 #include "leaks.hpp"

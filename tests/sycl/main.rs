@@ -12,7 +12,8 @@ use std::time::Duration;
 use test_support::*;
 
 /// The cases that have a test to themselves.
-const APART: &[&str] = &["device_assert_fails", "device_printf", "device_stream", "static_objects"];
+const APART: &[&str] =
+    &["device_assert_fails", "device_printf", "device_stream", "natively_recorded_graph", "static_objects"];
 /// The cases that Intel's v2 adapter refuses, gets wrong or hangs on.
 const ZEAL_ONLY: &[&str] =
     &["batched_queues_need_no_flush", "native_commands", "rejected_launches", "submit_times"];
@@ -60,6 +61,16 @@ fn queues() {
 #[test]
 fn events() {
     run_header(include_str!("events.hpp"));
+}
+
+#[test]
+fn graphs() {
+    run_header(include_str!("graphs.hpp"));
+}
+
+#[test]
+fn a_graph_is_recorded_by_capturing_its_queues() {
+    run(test().zeal_only().since(Release::V2026_2), &["natively_recorded_graph"]);
 }
 
 #[test]

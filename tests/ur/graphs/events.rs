@@ -18,7 +18,7 @@ fn new_waits(node: &Node, waits: &[&Event]) -> ur_result_t {
 
 /// A buffer whose one command copies the first array to the second, and an array to spare.
 fn copier(t: &Context, links: &Links<'_>) -> ([Usm<u32>; 3], CommandBuffer, Node) {
-    let (arrays, graph) = ([0; 3].map(|value| t.shared(&[value])), t.command_buffer(false, true));
+    let (arrays, graph) = ([0; 3].map(|value| t.host(&[value])), t.command_buffer(false, true));
     let node = links.copy(&graph, &arrays[1], &arrays[0]).unwrap();
     graph.finalize();
     (arrays, graph, node)
@@ -48,7 +48,8 @@ fn a_command_waits_for_a_queue_and_a_queue_for_it() {
 
 #[test]
 fn a_command_is_held_up_by_its_wait_and_the_others_are_not() {
-    zeal().run(|t| {
+    // On a GPU the lanes may share an engine, which a wait holds up.
+    zeal().bed(Bed::Cpu).run(|t| {
         let (queue, graph, gate) = (t.queue(OUT_OF_ORDER), t.command_buffer(false, true), Gate::new(t));
         let [from, late, early] = [1, 0, 0].map(|value| t.host(&[value]));
         let gated = Links { waits: &[&gate.event], ..SIGNALS }.copy(&graph, &late, &from).unwrap();

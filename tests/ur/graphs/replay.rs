@@ -9,6 +9,7 @@ const SUBMIT: &str = "zeCommandListImmediateAppendCommandListsExp";
 /// Two branches between a first and a last launch. A replay makes `x` into `5 * (x + 1)`.
 struct Diamond {
     graph: CommandBuffer,
+    /// Host memory: Intel's driver migrates shared memory with a copy, and waits for that.
     arrays: [Usm<u32>; 3],
 }
 
@@ -18,7 +19,7 @@ impl Diamond {
     fn new(t: &Context, in_order: bool) -> Self {
         const SUM: &str =
             "kernel void sum(global uint *to, global uint *a, global uint *b) { *to = *a + *b; }";
-        let (graph, arrays) = (t.command_buffer(in_order, false), [0; 3].map(|value| t.shared(&[value])));
+        let (graph, arrays) = (t.command_buffer(in_order, false), [0; 3].map(|value| t.host(&[value])));
         let [x, left, right] = &arrays;
         let top = graph.record(&t.add(x, 1), &[]);
         let sides =

@@ -66,7 +66,7 @@ fn buffers_and_local_memory_change() {
 #[test]
 fn an_update_neither_waits_for_a_replay_in_flight_nor_disturbs_it() {
     on_each_driver(|t| {
-        let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0; 4]));
         let (graph, handle) = updatable(t, &t.affine(&data, &data, 10, 9));
         // In the second round, each copy has missed some updates.
         for digits in [[1u32, 2, 3, 4], [5, 6, 7, 8]] {
