@@ -50,7 +50,7 @@ pub struct Change {
 
 /// How an [update](CommandBuffer::update) ended.
 #[must_use]
-pub enum Update {
+pub enum Outcome {
     Made,
     /// Nothing was changed, because the buffer is pinned and its list is in flight.
     Postponed(Replay),
@@ -263,7 +263,7 @@ impl CommandBuffer {
     }
 
     /// Makes all of `changes`, to distinct nodes, for later replays, or none of them. It never waits.
-    pub fn update(&self, changes: &mut [Change]) -> Result<Update> {
+    pub fn update(&self, changes: &mut [Change]) -> Result<Outcome> {
         let state = &mut *self.finalized()?;
         if let Some(instance) = state.ring.pinned() {
             if !changes.iter().all(|change| instance.can_become(change.point, &change.action, change.mutable))
@@ -271,7 +271,7 @@ impl CommandBuffer {
                 return Err(CANNOT_CHANGE);
             }
             if let Some(event) = instance.pending()? {
-                return Ok(Update::Postponed(Replay(event.clone())));
+                return Ok(Outcome::Postponed(Replay(event.clone())));
             }
         }
         state.exchange(changes);
@@ -286,7 +286,7 @@ impl CommandBuffer {
         for old in changes.iter_mut().filter(|old| !old.prologue.is_empty()) {
             self.engine.retire(mem::take(&mut old.prologue));
         }
-        Ok(Update::Made)
+        Ok(Outcome::Made)
     }
 
     /// Makes the command that begins at `point` wait for `waits` instead, in later replays.
@@ -339,17 +339,20 @@ impl State {
     /// Swaps each change with what its node has, so that a second call undoes the first.
     fn exchange(&mut self, changes: &mut [Change]) {
         let recording = &mut self.recording;
+        let mut prologues_changed = false;
         for Change { point, action, prologue, mutable } in changes {
             let node = &mut recording.nodes[*point as usize];
             mem::swap(&mut node.action, action);
             mem::swap(&mut node.mutable, mutable);
-            let new = mem::replace(prologue, recording.prologues.remove(point).unwrap_or_default());
-            if !new.is_empty() {
-                recording.prologues.insert(*point, new);
+            if !(prologue.is_empty() && recording.prologues.is_empty()) {
+                mem::swap(recording.prologues.entry(*point).or_default(), prologue);
+                prologues_changed = true;
             }
             self.ring.note_update(*point);
         }
-        self.prologue = recording.prologue();
+        if prologues_changed {
+            self.prologue = recording.prologue();
+        }
     }
 }
 

@@ -86,8 +86,11 @@ impl Instance {
         list.close()
     }
 
+    #[inline]
     pub fn note_update(&mut self, point: SyncPoint) {
-        if let Err(place) = self.stale.binary_search(&point) {
+        if self.stale.last().is_none_or(|&last| last < point) {
+            self.stale.push(point);
+        } else if let Err(place) = self.stale.binary_search(&point) {
             self.stale.insert(place, point);
         }
     }
@@ -104,19 +107,17 @@ impl Instance {
             && self.launches.contains_key(&point)
     }
 
-    /// Changes the stale launches of an idle list in place, if all [can be](Self::can_become). They are still
-    /// stale after a failure.
+    /// Changes the stale launches of an idle list in place, and says whether all [could be](Self::can_become).
+    /// If not, or after a failure, all are still stale.
     pub fn mutate(&mut self, nodes: &[Node]) -> Result<bool> {
-        let stale = self.stale.iter().map(|&point| (point, &nodes[point as usize]));
-        if !stale.clone().all(|(point, node)| self.can_become(point, &node.action, node.mutable)) {
-            return Ok(false);
-        }
         let list = exclusive(&mut self.list);
-        for (point, node) in stale {
-            if let Action::Command(OwnedCommand::Launch(launch)) = &node.action
-                && let Some(recorded) = self.launches.get_mut(&point)
-            {
-                list.mutate(recorded, &launch.borrow())?;
+        for point in &self.stale {
+            let Node { action, mutable, .. } = &nodes[*point as usize];
+            match (action, self.launches.get_mut(point)) {
+                (Action::Command(OwnedCommand::Launch(launch)), Some(recorded)) if *mutable => {
+                    list.mutate(recorded, &launch.borrow())?
+                }
+                _ => return Ok(false),
             }
         }
         list.close()?;

@@ -16,7 +16,7 @@ mod recording;
 mod ring;
 mod walk;
 
-pub use buffer::{Change, CommandBuffer, Options, Replay, Update};
+pub use buffer::{Change, CommandBuffer, Options, Outcome, Replay};
 pub use capture::{Capture, Frontier, Marker, Stream};
 pub use error::{Error, Result};
 pub use recording::{Action, Entry, Recording, Span, SyncPoint};

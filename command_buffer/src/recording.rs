@@ -52,7 +52,7 @@ impl Action {
 /// What one call adds to a recording.
 pub struct Entry {
     /// Run one after another, before the action.
-    pub steps: SmallVec<[Operation; 1]>,
+    pub steps: Vec<Operation>,
     pub action: Action,
     /// Run before each replay begins.
     pub prologue: Vec<Operation>,
@@ -68,6 +68,7 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub fn new(action: Action) -> Self {
         let (steps, prologue, keep, waits, signal, kernels) = Default::default();
         Self { steps, action, prologue, keep, waits, signal, kernels, mutable: false }
@@ -135,10 +136,8 @@ impl Recording {
     pub(crate) fn push(&mut self, entry: Entry, mut after: Edges) -> Span {
         self.unrecordable |= !entry.is_recordable();
         let first = self.end();
-        for step in entry.steps {
-            let after = std::mem::replace(&mut after, smallvec![self.end()]);
-            let action = Action::Command(OwnedCommand::Operation(step));
-            self.nodes.push(Node { action, after, kernels: Vec::new(), mutable: false });
+        if !entry.steps.is_empty() {
+            after = self.push_steps(entry.steps, after);
         }
         let last = self.end();
         self.nodes.push(Node { action: entry.action, after, kernels: entry.kernels, mutable: entry.mutable });
@@ -155,6 +154,16 @@ impl Recording {
             self.kept.push(keep.into());
         }
         Span { first, last }
+    }
+
+    /// Gives the edge to the last of them.
+    #[cold]
+    fn push_steps(&mut self, steps: Vec<Operation>, after: Edges) -> Edges {
+        steps.into_iter().fold(after, |after, step| {
+            let action = Action::Command(OwnedCommand::Operation(step));
+            self.nodes.push(Node { action, after, kernels: Vec::new(), mutable: false });
+            smallvec![self.end() - 1]
+        })
     }
 
     /// Takes back the last [`push`](Self::push).

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::{ptr, slice};
 
+use command_buffer::{Action, Entry};
 use level_zero::{Command, Launch};
 use ur_sys::v2025_3::*;
 use ur_sys::*;
@@ -84,9 +85,12 @@ impl Request<'_> {
     /// # Safety
     /// As for [`resolve`](Self::resolve).
     #[inline(never)]
-    pub unsafe fn record(self, target: Target<'_>) -> Result<command_buffer::Entry> {
+    pub unsafe fn record(self, target: Target<'_>) -> Result<Entry> {
+        let own = |steps: Steps, launch: Command<'_>| {
+            Ok(Entry { prologue: steps.into_prologue(), ..Entry::new(Action::Command(launch.to_owned())) })
+        };
         // SAFETY: the caller's promise.
-        unsafe { self.resolve(target, |steps, launch| Ok(steps.before_launch(launch.to_owned()))) }
+        unsafe { self.resolve(target, own) }
     }
 
     /// # Safety

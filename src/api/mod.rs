@@ -69,6 +69,7 @@ mod program;
 mod queue;
 mod reply;
 mod sampler;
+mod update;
 mod usm;
 mod usm_pool;
 pub mod v2025_2;
@@ -100,6 +101,7 @@ gather! {
     program
     queue
     sampler
+    update
     usm
     usm_pool
     virtual_memory

@@ -1,19 +1,17 @@
 //! A command buffer: the engine's, with the objects that it keeps alive and what an update starts from.
 
-use std::collections::BTreeMap;
-
 use command_buffer::{Options, Span, SyncPoint};
 use event_pool::Event;
 use parking_lot::Mutex;
 use ur_sys::*;
 
 use super::range::Range;
-use super::{Context, Device, Kernel, Mem, Queue, Sampler, StoredArguments, Target};
+use super::{Contents, Context, Device, Kernel, Mem, Queue, Sampler, StoredArguments, Target};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Result, ensure};
 
 /// The objects that recorded commands use.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Uses {
     pub kernels: Vec<Ref<Kernel>>,
     pub memories: Vec<Ref<Mem>>,
@@ -21,6 +19,7 @@ pub struct Uses {
 }
 
 /// Adds `object` to `held`, unless it was added just before: a graph uses few objects many times.
+#[inline]
 pub fn hold<T: Object>(held: &mut Vec<Ref<T>>, object: &Handle<T>) {
     const LOOK_BACK: usize = 8;
     if !held.iter().rev().take(LOOK_BACK).any(|other| **other == *object) {
@@ -54,14 +53,72 @@ impl OwnedRange {
     }
 }
 
-/// A launch that can be updated, as the caller last described it.
-#[derive(Clone)]
-pub struct RecordedLaunch {
-    pub kernel: Ref<Kernel>,
+/// What an update can change.
+pub struct LaunchSettings {
+    /// A place among the kernels that the launch may have.
+    pub kernel: usize,
     pub arguments: StoredArguments,
     pub range: OwnedRange,
-    /// The kernels that it may have, and the objects among its arguments.
-    pub uses: Uses,
+    /// The objects among the arguments, if there are any.
+    pub uses: Option<Box<Uses>>,
+}
+
+impl LaunchSettings {
+    /// Whether the driver can put these arguments into a recorded launch: it changes no image or sampler.
+    #[inline]
+    pub fn is_mutable(&self) -> bool {
+        let is_buffer = |memory: &Ref<Mem>| matches!(memory.contents, Contents::Buffer(_));
+        self.uses.as_ref().is_none_or(|uses| uses.samplers.is_empty() && uses.memories.iter().all(is_buffer))
+    }
+}
+
+/// A launch that can be updated.
+pub struct RecordedLaunch {
+    pub point: SyncPoint,
+    kernels: Vec<Ref<Kernel>>,
+    /// As the caller last described it.
+    settings: Box<LaunchSettings>,
+    /// What an update works on. Its memory is kept for the next.
+    draft: Option<Box<LaunchSettings>>,
+}
+
+impl RecordedLaunch {
+    pub fn new(point: SyncPoint, kernels: Vec<Ref<Kernel>>, settings: LaunchSettings) -> Self {
+        Self { point, kernels, settings: Box::new(settings), draft: None }
+    }
+
+    /// Makes the draft a copy of the settings that holds nothing.
+    #[inline]
+    pub fn begin_draft(&mut self) {
+        let LaunchSettings { kernel, ref arguments, range, .. } = *self.settings;
+        match &mut self.draft {
+            Some(draft) => {
+                (draft.kernel, draft.range) = (kernel, range);
+                draft.arguments.native.clone_from(&arguments.native);
+                draft.arguments.bound.clone_from(&arguments.bound);
+            }
+            none => {
+                *none =
+                    Some(Box::new(LaunchSettings { kernel, arguments: arguments.clone(), range, uses: None }))
+            }
+        }
+    }
+
+    /// The draft that was [begun](Self::begin_draft), and the kernels that it may have.
+    #[inline]
+    pub fn draft(&mut self) -> (&mut LaunchSettings, &[Ref<Kernel>]) {
+        (self.draft.as_mut().expect("a draft was begun"), &self.kernels)
+    }
+
+    /// Gives the objects that are no longer needed.
+    #[inline]
+    pub fn end_draft(&mut self, accepted: bool) -> Option<Box<Uses>> {
+        let draft = self.draft.as_mut()?;
+        if accepted {
+            std::mem::swap(&mut self.settings, draft);
+        }
+        draft.uses.take()
+    }
 }
 
 /// A command of an updatable buffer. It lives as long as the buffer, and holds no reference to it.
@@ -83,8 +140,8 @@ pub struct CommandBuffer {
     // Before the context, whose last reference must also be the engine's.
     pub commands: command_buffer::CommandBuffer,
     pub uses: Mutex<Uses>,
-    /// Held while an update is made, and taken before the engine's lock.
-    pub launches: Mutex<BTreeMap<SyncPoint, RecordedLaunch>>,
+    /// In the order of their points. Held while an update is made, and taken before the engine's lock.
+    pub launches: Mutex<Vec<RecordedLaunch>>,
     handles: Mutex<Vec<Ref<RecordedCommand>>>,
     pub options: Options,
     pub profiling: bool,
@@ -122,6 +179,12 @@ impl CommandBuffer {
     /// An event for a command to signal in each replay.
     pub fn promise(&self) -> Result<Event> {
         Ok(self.context.engine.events().promised(self.device.native, self.profiling)?)
+    }
+
+    pub fn add_launch(&self, launch: RecordedLaunch) {
+        let mut launches = self.launches.lock();
+        let place = launches.partition_point(|other| other.point < launch.point);
+        launches.insert(place, launch);
     }
 
     pub fn add_handle(&self, command: RecordedCommand) -> ur_exp_command_buffer_command_handle_t {

@@ -29,7 +29,9 @@ pub mod usm;
 pub use adapter::Adapter;
 pub use arguments::{Argument, Bound, StoredArguments};
 pub use buffer::{Buffer, HostData};
-pub use command_buffer::{CommandBuffer, RecordedCommand, RecordedLaunch, Uses, hold};
+pub use command_buffer::{
+    CommandBuffer, LaunchSettings, OwnedRange, RecordedCommand, RecordedLaunch, Uses, hold,
+};
 pub use context::{Context, Target};
 pub use device::Device;
 pub use external::{ExternalMemory, ExternalSemaphore};

@@ -45,13 +45,17 @@ impl Steps {
     pub fn into_entry(mut self) -> Entry {
         let last = self.operations.pop().unwrap_or(Operation::Barrier);
         let action = Action::Command(OwnedCommand::Operation(last));
-        Entry { steps: self.operations, prologue: self.before_replay, keep: self.keep, ..Entry::new(action) }
+        let steps = self.operations.into_vec();
+        Entry { steps, prologue: self.before_replay, keep: self.keep, ..Entry::new(action) }
     }
 
-    /// The entry of a launch that these steps prepare. They only bring buffers to the device, which for a
-    /// whole replay can be done before it.
-    pub fn before_launch(mut self, launch: OwnedCommand) -> Entry {
-        self.before_replay.extend(self.operations);
-        Entry { prologue: self.before_replay, ..Entry::new(Action::Command(launch)) }
+    /// For the steps of a launch. They only bring buffers to the device, which for a whole replay can be done
+    /// before it.
+    #[inline(always)]
+    pub fn into_prologue(mut self) -> Vec<Operation> {
+        if !self.operations.is_empty() {
+            self.before_replay.extend(self.operations.drain(..));
+        }
+        self.before_replay
     }
 }

@@ -129,7 +129,11 @@ CASE(dynamic_parameters) {
   int *data = first.get();
   const int value = 1;
 #if __LIBSYCL_MAJOR_VERSION < 9
+// The only constructor of that release is deprecated.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
   experimental::dynamic_parameter<int *> target(one, data);
+#pragma clang diagnostic pop
 #else
   experimental::dynamic_parameter<int *> target(data);
 #endif

@@ -149,10 +149,21 @@ impl Arguments {
 
 impl Clone for Arguments {
     fn clone(&self) -> Self {
-        let (places, mut storage) = (self.places.clone(), self.storage.clone());
-        let base = storage.as_mut_ptr();
-        let values = places.iter().map(|place| base.wrapping_add(place.start).cast_const().cast()).collect();
-        Self { values, sizes: self.sizes.clone(), places, storage, ..*self }
+        let mut copy = Self::new(0);
+        copy.clone_from(self);
+        copy
+    }
+
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        self.sizes.clone_from(&source.sizes);
+        self.places.clone_from(&source.places);
+        self.storage.clone_from(&source.storage);
+        let base = self.storage.as_mut_ptr();
+        self.values.clear();
+        self.values
+            .extend(self.places.iter().map(|place| base.wrapping_add(place.start).cast_const().cast()));
+        (self.unset, self.local) = (source.unset, source.local);
     }
 }
 

@@ -111,7 +111,8 @@ impl List {
             groupSizeZ: z,
             ..Descriptor::new()
         };
-        let mut arguments = describe_arguments(id, launch);
+        let mut arguments = SmallVec::<[_; 16]>::new();
+        describe_arguments(id, launch).for_each(|argument| arguments.push(argument));
         let mut next = ptr::from_ref(&size).cast();
         for argument in arguments.iter_mut().rev() {
             argument.pNext = next;
@@ -124,9 +125,12 @@ impl List {
     }
 }
 
-fn describe_arguments(id: u64, launch: &Launch<'_>) -> SmallVec<[ze_mutable_kernel_argument_exp_desc_t; 16]> {
+fn describe_arguments(
+    id: u64,
+    launch: &Launch<'_>,
+) -> impl Iterator<Item = ze_mutable_kernel_argument_exp_desc_t> {
     let given = (0..).zip(launch.arguments.iter()).filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
-    let describe = |(index, (size, value)): (u32, (ArgumentSize, &[u8]))| {
+    let describe = move |(index, (size, value)): (u32, (ArgumentSize, &[u8]))| {
         let local = size == ArgumentSize::LOCAL;
         ze_mutable_kernel_argument_exp_desc_t {
             commandId: id,
@@ -136,5 +140,5 @@ fn describe_arguments(id: u64, launch: &Launch<'_>) -> SmallVec<[ze_mutable_kern
             ..Descriptor::new()
         }
     };
-    given.map(describe).collect()
+    given.map(describe)
 }
