@@ -58,6 +58,8 @@ pub const ALL: &[Scenario] = &[
     scenario("finalize_10", |m| finalize(m, 10)),
     scenario("finalize_1000", |m| finalize(m, 1000)),
     scenario("finalize_10000", |m| finalize(m, 10_000)),
+    scenario("branched_1000", |m| branched(m, 1000)),
+    scenario("branched_10000", |m| branched(m, 10_000)),
     scenario("replay_10", |m| replay(m, 10)),
     scenario("replay_10000", |m| replay(m, 10_000)),
     scenario("update_10", |m| update(m, 10)),
@@ -234,6 +236,23 @@ fn record(meter: &Meter, nodes: usize) {
 fn finalize(meter: &Meter, nodes: usize) {
     let bench = Bench::new();
     meter.batches(1, || bench.recorded(nodes, false).0, |graph| graph.finalize());
+}
+
+/// For each node of an out-of-order buffer with two branches: its recording, and its share of finalizing.
+fn branched(meter: &Meter, nodes: usize) {
+    let bench = Bench::new();
+    let launches = bench.launches();
+    meter.batches(
+        nodes,
+        || bench.t.command_buffer(false, false),
+        |graph| {
+            let mut ends = [None; 2];
+            for branch in (0..nodes).map(|node| node % 2) {
+                ends[branch] = Some(graph.record(&launches[branch], ends[branch].as_slice()));
+            }
+            graph.finalize();
+        },
+    );
 }
 
 fn replay(meter: &Meter, nodes: usize) {

@@ -44,7 +44,7 @@ pub struct Change {
     pub point: SyncPoint,
     pub action: Action,
     pub prologue: Vec<Operation>,
-    /// As [`Entry::mutable`].
+    /// As [`Extras::mutable`](crate::Extras::mutable).
     pub mutable: bool,
 }
 
@@ -128,7 +128,7 @@ impl CommandBuffer {
             self.pin(state)?;
         }
         let pinned = state.ring.is_pinned();
-        if pinned && (!entry.is_recordable() || !entry.waits.is_empty() || entry.signal.is_some()) {
+        if pinned && (!entry.is_recordable() || entry.has_events()) {
             return Err(NEEDS_A_QUEUE);
         }
         let span = state.recording.push(entry, edges);

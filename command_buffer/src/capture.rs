@@ -77,11 +77,14 @@ impl Capture {
         (frontier, outside)
     }
 
-    pub fn command(&mut self, stream: Stream, entry: Entry, waits: &[Event]) -> Frontier {
+    pub fn command(&mut self, stream: Stream, mut entry: Entry, waits: &[Event]) -> Frontier {
         let (mut after, waits) = self.sort(waits);
         let progress = self.streams.entry(stream.id).or_default();
         after.merge(&progress.gate);
-        let point = self.recording.push(Entry { waits, ..entry }, after.0).last;
+        if !waits.is_empty() {
+            entry.extras().waits = waits;
+        }
+        let point = self.recording.push(entry, after.0).last;
         let frontier = Frontier([point][..].into());
         if stream.in_order {
             progress.gate = frontier.clone();

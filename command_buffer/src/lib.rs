@@ -19,4 +19,4 @@ mod walk;
 pub use buffer::{Change, CommandBuffer, Options, Outcome, Replay};
 pub use capture::{Capture, Frontier, Marker, Stream};
 pub use error::{Error, Result};
-pub use recording::{Action, Entry, Recording, Span, SyncPoint};
+pub use recording::{Action, Entry, Extras, Recording, Span, SyncPoint};

@@ -51,9 +51,15 @@ impl Action {
 
 /// What one call adds to a recording.
 pub struct Entry {
+    pub action: Action,
+    extras: Option<Box<Extras>>,
+}
+
+/// What few entries have.
+#[derive(Default)]
+pub struct Extras {
     /// Run one after another, before the action.
     pub steps: Vec<Operation>,
-    pub action: Action,
     /// Run before each replay begins.
     pub prologue: Vec<Operation>,
     /// Lives until the last replay has run. It must not keep the engine alive.
@@ -70,14 +76,33 @@ pub struct Entry {
 impl Entry {
     #[inline]
     pub fn new(action: Action) -> Self {
-        let (steps, prologue, keep, waits, signal, kernels) = Default::default();
-        Self { steps, action, prologue, keep, waits, signal, kernels, mutable: false }
+        Self { action, extras: None }
+    }
+
+    /// One that runs `prologue` before each replay.
+    #[inline(always)]
+    pub fn with_prologue(action: Action, prologue: Vec<Operation>) -> Self {
+        let mut entry = Self::new(action);
+        if !prologue.is_empty() {
+            entry.extras().prologue = prologue;
+        }
+        entry
+    }
+
+    pub fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     /// Whether a regular list can hold all of it.
     #[inline]
     pub(crate) fn is_recordable(&self) -> bool {
-        self.action.is_recordable() && self.steps.iter().all(|step| Command::Operation(step).is_recordable())
+        let is_recordable = |step| Command::Operation(step).is_recordable();
+        self.action.is_recordable()
+            && self.extras.as_ref().is_none_or(|extras| extras.steps.iter().all(is_recordable))
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| !extras.waits.is_empty() || extras.signal.is_some())
     }
 }
 
@@ -94,6 +119,13 @@ pub(crate) struct Node {
     pub after: Edges,
     pub kernels: Vec<Arc<Kernel>>,
     pub mutable: bool,
+}
+
+impl Node {
+    #[inline]
+    fn new(action: Action, after: Edges) -> Self {
+        Self { action, after, kernels: Vec::new(), mutable: false }
+    }
 }
 
 /// The event of a command.
@@ -133,37 +165,34 @@ impl Recording {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, entry: Entry, mut after: Edges) -> Span {
+    pub(crate) fn push(&mut self, entry: Entry, after: Edges) -> Span {
         self.unrecordable |= !entry.is_recordable();
         let first = self.end();
-        if !entry.steps.is_empty() {
-            after = self.push_steps(entry.steps, after);
+        match entry.extras {
+            None => self.nodes.push(Node::new(entry.action, after)),
+            Some(extras) => self.push_with(entry.action, *extras, after),
         }
-        let last = self.end();
-        self.nodes.push(Node { action: entry.action, after, kernels: entry.kernels, mutable: entry.mutable });
-        if !entry.prologue.is_empty() {
-            self.prologues.insert(last, entry.prologue);
-        }
-        if !entry.waits.is_empty() {
-            self.waits.insert(first, entry.waits);
-        }
-        if let Some(event) = entry.signal {
-            self.signals.insert(last, Promise::new(event));
-        }
-        if let Some(keep) = entry.keep {
-            self.kept.push(keep.into());
-        }
-        Span { first, last }
+        Span { first, last: self.end() - 1 }
     }
 
-    /// Gives the edge to the last of them.
-    #[cold]
-    fn push_steps(&mut self, steps: Vec<Operation>, after: Edges) -> Edges {
-        steps.into_iter().fold(after, |after, step| {
-            let action = Action::Command(OwnedCommand::Operation(step));
-            self.nodes.push(Node { action, after, kernels: Vec::new(), mutable: false });
-            smallvec![self.end() - 1]
-        })
+    #[inline(never)]
+    fn push_with(&mut self, action: Action, extras: Extras, mut after: Edges) {
+        let Extras { steps, prologue, keep, waits, signal, kernels, mutable } = extras;
+        if !waits.is_empty() {
+            self.waits.insert(self.end(), waits);
+        }
+        for step in steps {
+            let after = std::mem::replace(&mut after, smallvec![self.end()]);
+            self.nodes.push(Node::new(Action::Command(OwnedCommand::Operation(step)), after));
+        }
+        if !prologue.is_empty() {
+            self.prologues.insert(self.end(), prologue);
+        }
+        if let Some(event) = signal {
+            self.signals.insert(self.end(), Promise::new(event));
+        }
+        self.kept.extend(keep.map(Arc::from));
+        self.nodes.push(Node { action, after, kernels, mutable });
     }
 
     /// Takes back the last [`push`](Self::push).

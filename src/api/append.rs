@@ -82,7 +82,7 @@ pub(super) use appends;
 impl<'a> Append<'a> {
     /// # Safety
     /// The arguments are an entry point's own.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(
         hCommandBuffer: ur_exp_command_buffer_handle_t,
         after: (u32, *const SyncPoint),
@@ -121,9 +121,9 @@ impl<'a> Append<'a> {
     pub fn record(self, kind: ur_command_t, mut entry: Entry) -> Result<Span> {
         let buffer = self.buffer;
         let signal = self.event.is_some().then(|| buffer.promise()).transpose()?;
-        entry.signal = signal.clone();
-        if !self.waits.is_empty() {
-            entry.waits = self.waits.to_vec();
+        if signal.is_some() || !self.waits.is_empty() {
+            let extras = entry.extras();
+            (extras.waits, extras.signal) = (self.waits.to_vec(), signal.clone());
         }
         let span = buffer.commands.append(entry, self.after)?;
         if let Some(out) = self.point {

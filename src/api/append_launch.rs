@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use command_buffer::{Action, Entry};
+use command_buffer::{Action, Entry, Extras};
 use level_zero::{Operation, OwnedCommand, OwnedLaunch};
 use ur_sys::*;
 
@@ -20,6 +20,7 @@ use crate::object::{
 
 /// # Safety
 /// The objects that `bound` names are alive.
+#[inline(never)]
 unsafe fn hold_arguments(uses: &mut Uses, bound: impl Iterator<Item = Bound>) {
     for bound in bound {
         // SAFETY: the caller's promise. A null buffer is a valid argument, with nothing to hold.
@@ -49,7 +50,7 @@ pub unsafe fn hold_launch(
     unsafe {
         if arguments.len() < kernel.argument_count() {
             hold_arguments(uses, kernel.arguments.lock().bound.iter().map(|&(_, bound)| bound));
-        } else {
+        } else if arguments.iter().any(kernel_argument::names_object) {
             hold_arguments(uses, arguments.iter().filter_map(|item| kernel_argument::bound(item)));
         }
     }
@@ -133,6 +134,7 @@ unsafe fn append_launch(
 
 /// # Safety
 /// As for [`append_launch`].
+#[inline(always)]
 unsafe fn append_fixed(
     call: Append<'_>,
     kernel: &Handle<Kernel>,
@@ -170,7 +172,9 @@ unsafe fn append_updatable(
     let mut settings = LaunchSettings { kernel: 0, arguments, range: range.into(), uses: None };
     // SAFETY: the caller's promise.
     let (action, prologue) = unsafe { settings.resolve(&kernels, target) }?;
-    let entry = Entry { prologue, kernels: natives, mutable: settings.is_mutable(), ..Entry::new(action) };
+    let mut entry = Entry::new(action);
+    *entry.extras() =
+        Extras { prologue, kernels: natives, mutable: settings.is_mutable(), ..Extras::default() };
     let point = call.record(UR_COMMAND_KERNEL_LAUNCH, entry)?.last;
     buffer.add_launch(RecordedLaunch::new(point, kernels, settings));
     Ok(())

@@ -112,15 +112,17 @@ pub unsafe fn read(item: &ur_exp_kernel_arg_properties_t) -> Result<Argument<'_>
     }
 }
 
+#[inline]
+pub fn names_object(item: &ur_exp_kernel_arg_properties_t) -> bool {
+    matches!(item.type_, UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ | UR_EXP_KERNEL_ARG_TYPE_SAMPLER)
+}
+
 /// The object that `item` names, if it names one.
 ///
 /// # Safety
 /// `item` is as the specification describes it.
 #[inline]
 pub unsafe fn bound(item: &ur_exp_kernel_arg_properties_t) -> Option<Bound> {
-    if !matches!(item.type_, UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ | UR_EXP_KERNEL_ARG_TYPE_SAMPLER) {
-        return None;
-    }
     // SAFETY: the caller's promise.
     if let Ok(Argument::Bound(bound)) = unsafe { read(item) } { Some(bound) } else { None }
 }

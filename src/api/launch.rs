@@ -87,7 +87,7 @@ impl Request<'_> {
     #[inline(never)]
     pub unsafe fn record(self, target: Target<'_>) -> Result<Entry> {
         let own = |steps: Steps, launch: Command<'_>| {
-            Ok(Entry { prologue: steps.into_prologue(), ..Entry::new(Action::Command(launch.to_owned())) })
+            Ok(Entry::with_prologue(Action::Command(launch.to_owned()), steps.into_prologue()))
         };
         // SAFETY: the caller's promise.
         unsafe { self.resolve(target, own) }

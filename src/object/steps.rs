@@ -45,8 +45,12 @@ impl Steps {
     pub fn into_entry(mut self) -> Entry {
         let last = self.operations.pop().unwrap_or(Operation::Barrier);
         let action = Action::Command(OwnedCommand::Operation(last));
-        let steps = self.operations.into_vec();
-        Entry { steps, prologue: self.before_replay, keep: self.keep, ..Entry::new(action) }
+        let mut entry = Entry::with_prologue(action, self.before_replay);
+        if !self.operations.is_empty() || self.keep.is_some() {
+            let extras = entry.extras();
+            (extras.steps, extras.keep) = (self.operations.into_vec(), self.keep);
+        }
+        entry
     }
 
     /// For the steps of a launch. They only bring buffers to the device, which for a whole replay can be done

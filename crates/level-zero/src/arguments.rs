@@ -22,6 +22,12 @@ impl ArgumentSize {
         (1..=Self::MAX_VALUE).contains(&bytes).then_some(Self(bytes as u32))
     }
 
+    /// Enough for the value, and at least one. Wrapping turns local memory's mark into that one.
+    #[inline]
+    fn words(self) -> usize {
+        (self.0.wrapping_add(7) / 8).max(1) as usize
+    }
+
     #[inline]
     pub fn bytes(self) -> usize {
         if self == Self::LOCAL { size_of::<usize>() } else { self.0 as usize }
@@ -180,21 +186,21 @@ impl PackedArguments {
     /// Becomes a copy of `source`, in the memory that it has if that is enough.
     #[inline]
     pub fn assign(&mut self, source: ArgumentsRef<'_>) {
-        let (count, words) = (source.sizes.len(), |bytes: usize| bytes.div_ceil(size_of::<usize>()));
-        let head = count + words(size_of_val(source.sizes));
-        let total = source.sizes.iter().fold(head, |total, size| total + words(size.bytes()));
+        let count = source.sizes.len();
+        let head = count + size_of_val(source.sizes).div_ceil(size_of::<usize>());
+        let total = source.sizes.iter().fold(head, |total, size| total + size.words());
         if self.words.capacity() < total {
             self.words = Vec::with_capacity(total);
         }
         let base = self.words.as_mut_ptr();
-        // SAFETY: there is room for `total` words, which is what the three parts take.
+        // SAFETY: there is room for `total` words, which is what the three parts take. Each value can be read.
         unsafe {
             let (sizes, mut next) = (base.add(count).cast::<ArgumentSize>(), base.add(head));
-            for (index, (size, value)) in source.iter().enumerate() {
+            for (index, (&size, &value)) in source.sizes.iter().zip(source.values).enumerate() {
                 base.add(index).cast::<*const c_void>().write(next.cast());
                 sizes.add(index).write(size);
-                copy_value(value, next.cast());
-                next = next.add(words(value.len()));
+                copy_value(slice::from_raw_parts(value.cast(), size.bytes()), next.cast());
+                next = next.add(size.words());
             }
         }
         (self.count, self.complete) = (count as u32, source.complete);

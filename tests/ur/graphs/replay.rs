@@ -216,3 +216,31 @@ fn threads_replay_and_update_one_buffer() {
         t.assert_data(&data, &[3 * replays as u32; 4]);
     });
 }
+
+/// The mock's device memory is the process's own, so the resident set counts both kinds.
+#[test]
+fn a_copy_takes_little_memory_for_each_launch() {
+    const LAUNCHES: usize = 4000;
+    let resident = || -> usize {
+        let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
+        4096 * pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let output = zeal().bed(Bed::Intel).output(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0; 4]));
+        let launch = t.affine(&data, &data, 1, 1);
+        run(&queue, &chain(t, true, &[&launch]));
+        let (empty, held) = (resident(), t.hold());
+        let graph = chain(t, true, &vec![&launch as &dyn Record; LAUNCHES]);
+        queue.submit(&graph);
+        let one = resident();
+        (1..RING).for_each(|_| queue.submit(&graph));
+        let copy = (resident() - one) / LAUNCHES / (RING as usize - 1);
+        drop(held);
+        println!(
+            "bytes for each launch: {} with one copy, {copy} for each further copy",
+            (one - empty) / LAUNCHES
+        );
+        assert!(copy < 2048);
+    });
+    output.inspect(|output| println!("{}", output.stdout));
+}
