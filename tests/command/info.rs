@@ -83,8 +83,11 @@ fn it_says_what_is_missing() {
 
 #[test]
 fn it_blames_a_setting_exactly_when_sycl_ls_loses_the_device() {
-    let configuration = empty_folder("configuration").join("sycl.conf");
-    fs::write(&configuration, "# CPUs only\nSYCL_DEVICE_ALLOWLIST=DeviceType:cpu\n").unwrap();
+    let folder = empty_folder("configuration");
+    let [cpus, gpus] = ["cpus.conf", "gpus.conf"].map(|name| folder.join(name));
+    let list = |kind| format!("SYCL_DEVICE_ALLOWLIST=DeviceType:{kind}");
+    fs::write(&cpus, [b"# Latin-1: caf\xe9\n", list("cpu\n").as_bytes()].concat()).unwrap();
+    fs::write(&gpus, list("cpu\r\n") + &list("gpu # after all")).unwrap();
     for (name, value, blamed) in [
         ("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu", None),
         ("ONEAPI_DEVICE_SELECTOR", "!opencl:*", None),
@@ -92,7 +95,8 @@ fn it_blames_a_setting_exactly_when_sycl_ls_loses_the_device() {
         ("ONEAPI_DEVICE_SELECTOR", "*:*;!*:gpu", Some("ONEAPI_DEVICE_SELECTOR")),
         ("SYCL_DEVICE_ALLOWLIST", "PlatformName:{{.*zeal.*}}", None),
         ("SYCL_DEVICE_ALLOWLIST", "DeviceVendorId:0x10de", Some("SYCL_DEVICE_ALLOWLIST")),
-        ("SYCL_CONFIG_FILE_NAME", configuration.to_str().unwrap(), Some("sycl.conf")),
+        ("SYCL_CONFIG_FILE_NAME", cpus.to_str().unwrap(), Some("cpus.conf")),
+        ("SYCL_CONFIG_FILE_NAME", gpus.to_str().unwrap(), None),
     ] {
         let settings = [(name, value), ("ZEAL_CPU_NOOP", "1")];
         let listed =

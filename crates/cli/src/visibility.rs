@@ -47,9 +47,10 @@ fn setting(name: &str, library: Option<&Path>) -> Option<(String, String)> {
     }
     let file = inherited("SYCL_CONFIG_FILE_NAME").map(PathBuf::from);
     let file = file.or_else(|| Some(library?.with_file_name("sycl.conf")))?;
-    let text = fs::read_to_string(&file).ok()?;
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?;
-    Some((value.trim().into(), format!("{name} in {file:?}")))
+    let text = String::from_utf8_lossy(&fs::read(&file).ok()?).into_owned();
+    // The last line for a name counts, and a comment may follow its value.
+    let value = text.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?;
+    Some((value.split('#').next()?.trim().into(), format!("{name} in {file:?}")))
 }
 
 /// Reads `[!]BACKEND:DEVICE,…;…`. With only negative terms, everything else is selected.
