@@ -251,10 +251,7 @@ unsafe extern "C" fn urUSMHostAllocRegisterExp(
             UNSUPPORTED_FEATURE,
             "the driver cannot do this"
         );
-        // The driver is not asked, as it may still know pages that were unregistered.
-        let usm = &context.usm;
-        let known = usm.find(start).is_some() || usm.foreign.with(Role::Registered, start, |_| ()).is_ok();
-        ensure!(!known, INVALID_VALUE, "pHostMem is USM already");
+        ensure!(context.usm.place_of(start)?.is_none(), INVALID_VALUE, "pHostMem is USM already");
         let read_only = flags & UR_EXP_USM_HOST_ALLOC_REGISTER_FLAG_READ_ONLY != 0;
         let memory = Allocation::register(&context.native, start, size, read_only)?;
         context.usm.foreign.add(Role::Registered, start, memory);

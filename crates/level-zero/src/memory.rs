@@ -52,6 +52,7 @@ pub(crate) enum Release {
     Free,
     CloseIpc,
     Unimport,
+    Unregister,
 }
 
 /// A range that the driver knows.
@@ -149,11 +150,22 @@ impl Allocation {
         let mut mapped = ptr::null_mut();
         // SAFETY: the descriptors and the output are locals, and whoever made `start` vouched for it.
         unsafe { call!(context.api(), zeMemAllocHost(context.raw(), &desc, size, 0, &mut mapped)) }?;
-        let allocation = Self::wrap(context, mapped, size, Release::Free);
+        let allocation = Self::wrap(context, mapped, size, Release::Unregister);
         if allocation.start != start {
             return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"mapping system memory in place"));
         }
         Ok(allocation)
+    }
+
+    /// Intel's driver 26.27 puts unregistered pages in its cache of host memory. It then hands them out as
+    /// new memory, and crashes at exit if they were registered again. It empties that cache whenever a host
+    /// allocation fails, as one with an alignment beyond any address space does.
+    fn purge(&self) -> Result<()> {
+        if self.context.place_of(self.start)?.is_none() {
+            return Ok(());
+        }
+        let options = AllocationOptions { alignment: 1 << 60, ..Default::default() };
+        Self::new(&self.context, Place::HOST, 1, options).map(drop)
     }
 
     /// Pins the program's own memory, so that copies to and from it need no staging.
@@ -214,6 +226,9 @@ impl Drop for Allocation {
         let _ = unsafe {
             match self.release {
                 Release::Free => call!(context.api(), zeMemFree(context.raw(), start)),
+                Release::Unregister => {
+                    call!(context.api(), zeMemFree(context.raw(), start)).and_then(|()| self.purge())
+                }
                 Release::CloseIpc => call!(context.api(), zeMemCloseIpcHandle(context.raw(), start)),
                 Release::Unimport => {
                     call!(driver.functions, zexDriverReleaseImportedPointer(driver.raw(), start))
