@@ -34,7 +34,10 @@ fn fail() {
 
 /// For tests that pass null handles, which the loader itself reads when it has several adapters.
 pub fn direct() -> Test {
-    test().zeal_only().env("UR_ADAPTERS_FORCE_LOAD", artifacts::adapter())
+    test()
+        .zeal_only()
+        .env("UR_ADAPTERS_FORCE_LOAD", artifacts::adapter())
+        .without_env("UR_ENABLE_LOADER_INTERCEPT")
 }
 
 #[test]

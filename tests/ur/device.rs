@@ -220,12 +220,18 @@ fn code_compiled_ahead_of_time_is_preferred_to_spirv() {
 #[test]
 fn free_memory_falls_by_what_is_allocated() {
     const SIZE: usize = 64 << 20;
-    for way in ["0", "1"] {
-        let test = test()
-            .zeal_only()
-            .profile(Profile::Max)
-            .env("ZEAL_CPU_HIDE", "ZE_extension_device_usablemem_size_properties");
-        test.env("ZES_ENABLE_SYSMAN", way).run(|t| {
+    let test = test()
+        .zeal_only()
+        .profile(Profile::Max)
+        .env("ZEAL_CPU_HIDE", "ZE_extension_device_usablemem_size_properties");
+    test.clone().env("UR_L0_ENABLE_ZESINIT_DEFAULT", "0").run(|t| {
+        assert_eq!(
+            answer(t.device, UR_DEVICE_INFO_GLOBAL_MEM_FREE),
+            Err(UR_RESULT_ERROR_UNSUPPORTED_ENUMERATION)
+        );
+    });
+    for way in ["UR_L0_ENABLE_ZESINIT_DEFAULT", "ZES_ENABLE_SYSMAN", "UR_L0_ENABLE_SYSMAN_ENV_DEFAULT"] {
+        test.clone().env("UR_L0_ENABLE_ZESINIT_DEFAULT", "0").env(way, "1").run(|t| {
             let free = || t.device_info::<u64>(UR_DEVICE_INFO_GLOBAL_MEM_FREE);
             let before = free();
             let _memory = t.device_memory::<u8>(SIZE);

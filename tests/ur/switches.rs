@@ -24,7 +24,14 @@ fn assert_warns_once(output: Option<Output>, words: &str) {
 
 #[test]
 fn a_value_that_cannot_be_read_gives_one_warning_and_the_default() {
-    for name in ["UR_L0_LEAKS_DEBUG", "ZE_DEBUG", "UR_LOG_LEVEL_ZERO", "ZEAL_SUBMIT", "UR_L0_SERIALIZE"] {
+    for name in [
+        "UR_L0_LEAKS_DEBUG",
+        "ZE_DEBUG",
+        "UR_LOG_LEVEL_ZERO",
+        "ZEAL_SUBMIT",
+        "UR_L0_SERIALIZE",
+        "ZE_SERIALIZE",
+    ] {
         let output = direct().noop().env(name, "per\nhaps").output(|_| assert!(env::var_os(LAYER).is_none()));
         assert_warns_once(output, &format!("ignoring {name}=\"per\\nhaps\": expected "));
     }
@@ -117,6 +124,32 @@ fn variables_turn_fast_paths_off() {
             let off: Vec<_> = output.stderr.lines().filter(|line| line.contains(": off")).collect();
             assert_eq!(off, [format!("<LEVEL_ZERO>[INFO]: {path}: off, because {name} is set")]);
         }
+    }
+}
+
+#[test]
+fn a_variable_makes_every_queue_batched() {
+    for value in ["off", "on"] {
+        let test = direct().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT");
+        test.env("UR_L0_V2_FORCE_BATCHED", value).run(|t| {
+            let (queue, launch) = (t.queue(IN_ORDER), t.empty());
+            let appended = t.calls_to("zeCommandListImmediateAppendCommandListsExp", || {
+                (0..20).for_each(|_| queue.submit(&launch));
+                queue.finish();
+            });
+            assert_eq!(appended > 0, value == "on");
+        });
+    }
+}
+
+#[test]
+fn a_variable_starts_npu_drivers_too() {
+    use level_zero::sys::{ZE_INIT_FLAG_GPU_ONLY, ZE_INIT_FLAG_VPU_ONLY};
+    for (value, flags) in [("0", ZE_INIT_FLAG_GPU_ONLY), ("1", ZE_INIT_FLAG_GPU_ONLY | ZE_INIT_FLAG_VPU_ONLY)]
+    {
+        direct().noop().env("UR_L0_INIT_ALL_DRIVERS", value).run(|t| {
+            assert_eq!(t.control.counter("init_flags"), u64::from(flags));
+        });
     }
 }
 

@@ -57,6 +57,7 @@ fn counter(name: &str) -> Option<u64> {
             "wait_events" => counters::WAIT_EVENTS.get(),
             "pending" => schedule::pending(),
             "violations" => referee::total(),
+            "init_flags" => counters::INIT_FLAGS.load(Relaxed).into(),
             "last_launch_indirect_flags" => counters::LAST_INDIRECT_FLAGS.load(Relaxed).into(),
             "live_bytes" => memory::live_bytes(),
             "stalled" => faults::is_stalled().into(),

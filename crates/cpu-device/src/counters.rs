@@ -63,4 +63,5 @@ static EXECUTED: [Counter; 3] = [const { Counter::new() }; 3];
 pub static CALLS: [Counter; Function::ALL.len()] = [const { Counter::new() }; Function::ALL.len()];
 pub static WAIT_EVENTS: Counter = Counter::new();
 pub static LIVE: [AtomicU64; Kind::ALL.len()] = [const { AtomicU64::new(0) }; Kind::ALL.len()];
+pub static INIT_FLAGS: AtomicU32 = AtomicU32::new(0);
 pub static LAST_INDIRECT_FLAGS: AtomicU32 = AtomicU32::new(0);

@@ -13,7 +13,7 @@ use crate::command::Comparison;
 use crate::engine::{Engine, Fence, Job};
 use crate::memory::Binding;
 use crate::uapi::*;
-use crate::{Errno, hardware, trace};
+use crate::{Errno, hardware, semaphore, trace};
 
 // The numbers of DRM's own requests, which its header gives only inside function-like macros.
 const VERSION: u32 = 0x00;
@@ -34,6 +34,10 @@ pub unsafe fn serve(number: u32, argument: *mut c_void) -> Result<(), Errno> {
             (GEM_CLOSE, _) => Card::lock().objects.close((*argument.cast::<drm_gem_close>()).handle),
             (PRIME_HANDLE_TO_FD, _) => export(&mut *argument.cast()),
             (PRIME_FD_TO_HANDLE, _) => import(&mut *argument.cast()),
+            (semaphore::FD_TO_HANDLE, _) => semaphore::import(&mut *argument.cast()),
+            (semaphore::DESTROY, _) => semaphore::destroy(*argument.cast()),
+            (semaphore::TIMELINE_WAIT, _) => (*argument.cast::<semaphore::Point>()).wait(),
+            (semaphore::TIMELINE_SIGNAL, _) => (*argument.cast::<semaphore::Point>()).signal(),
             (_, DRM_XE_DEVICE_QUERY) => query(&mut *argument.cast()),
             (_, DRM_XE_GEM_CREATE) => create_object(&mut *argument.cast()),
             (_, DRM_XE_GEM_MMAP_OFFSET) => locate_object(&mut *argument.cast()),

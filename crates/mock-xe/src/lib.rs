@@ -13,6 +13,7 @@ mod engine;
 mod hardware;
 mod ioctl;
 mod memory;
+mod semaphore;
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod uapi;
 

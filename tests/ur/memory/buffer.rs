@@ -233,7 +233,9 @@ fn native_memory_of_any_kind_becomes_a_buffer() {
 
 #[test]
 fn a_buffer_frees_the_native_memory_that_it_owns() {
-    without_driver_cache().run(|t| {
+    // Intel's driver keeps freed host memory for reuse, and meanwhile describes it as if it were allocated.
+    let uncached = test().env("NEOReadDebugKeys", "1").env("ExperimentalEnableHostAllocationCache", "0");
+    uncached.zeal_only().run(|t| {
         let context = out(|out| ur!(urContextGetNativeHandle(t.raw(), out))) as ze_context_handle_t;
         let desc =
             ze_host_mem_alloc_desc_t { stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, ..Default::default() };

@@ -49,11 +49,6 @@ fn assert_refused(t: &Fixture, result: ur_result_t, expected: ur_result_t, cause
     assert!(message.contains(cause), "{message:?} does not mention {cause}");
 }
 
-/// Intel's driver keeps freed host memory for reuse, and meanwhile describes it as if it were allocated.
-fn without_driver_cache() -> Test {
-    test().zeal_only().env("NEOReadDebugKeys", "1").env("ExperimentalEnableHostAllocationCache", "0")
-}
-
 fn require(t: &Fixture, feature: ur_device_info_t, name: &str) {
     if t.device_info::<ur_bool_t>(feature) == 0 {
         not_applicable(&format!("it needs {name}"));

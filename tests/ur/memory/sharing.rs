@@ -1,7 +1,10 @@
 //! Virtual memory, and memory and events that are shared with other processes, other APIs and the program's heap.
 
 use std::alloc::{self, Layout};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::os::fd::{FromRawFd, IntoRawFd};
+use std::os::unix::fs::FileExt;
 use std::{env, process};
 
 use super::*;
@@ -259,6 +262,46 @@ fn exported_memory_can_be_imported_and_mapped_at_an_offset() {
     });
 }
 
+/// Includes field fault 18. The mock takes a file for a timeline semaphore, so the test can play the other API.
+#[test]
+fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush() {
+    test().zeal_only().bed(Bed::Intel).run(|t| {
+        // SAFETY: the name is a C string, and the new descriptor is nobody else's.
+        let timeline = unsafe { File::from_raw_fd(libc::memfd_create(c"timeline".as_ptr(), 0)) };
+        let value = || {
+            let mut bytes = [0; 8];
+            timeline.read_at(&mut bytes, 0).map(|_| u64::from_ne_bytes(bytes)).unwrap()
+        };
+        for (flags, go) in QUEUE_KINDS.into_iter().zip([1, 3, 5, 7]) {
+            // Intel's driver lets every wait after the first pass at once, so each gets an import of its own.
+            let file = file(timeline.try_clone().unwrap().into_raw_fd());
+            let stype = UR_STRUCTURE_TYPE_EXP_EXTERNAL_SEMAPHORE_DESC;
+            let mut desc = ur_exp_external_semaphore_desc_t { stype, pNext: (&raw const file).cast() };
+            let kind = UR_EXP_EXTERNAL_SEMAPHORE_TYPE_TIMELINE_FD;
+            let semaphore = out(|out| {
+                ur!(urBindlessImagesImportExternalSemaphoreExp(t.raw(), t.device, kind, &mut desc, out))
+            });
+            let (queue, launch, before) = (t.queue(flags), t.empty(), t.control.counter("kernels"));
+            let waited =
+                queue.event(&command!(urBindlessImagesWaitExternalSemaphoreExp(semaphore, true, go)), &[]);
+            let ran = queue.event(&launch, &[&waited]);
+            queue.after(
+                &command!(urBindlessImagesSignalExternalSemaphoreExp(semaphore, true, go + 1)),
+                &[&ran],
+            );
+            t.settle();
+            assert_eq!([t.control.counter("kernels"), value()], [before, go - 1]);
+            timeline.write_all_at(&go.to_ne_bytes(), 0).unwrap();
+            while value() == go {
+                std::thread::yield_now();
+            }
+            assert_eq!([t.control.counter("kernels"), value()], [before + 1, go + 1]);
+            queue.finish();
+            check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
+        }
+    });
+}
+
 #[test]
 fn a_semaphore_that_cannot_be_imported_is_refused() {
     test().zeal_only().run(|t| {
@@ -282,9 +325,9 @@ fn a_semaphore_that_cannot_be_imported_is_refused() {
     });
 }
 
-/// Lends two zeroed pages of the program's heap.
+/// Lends zeroed pages of the program's heap, too many for a pool.
 fn with_pages(use_them: impl FnOnce(*mut c_void, usize)) {
-    let layout = Layout::from_size_align(8192, 4096).unwrap();
+    let layout = Layout::from_size_align(4 * MIB, 2 * MIB).unwrap();
     // SAFETY: the layout is not empty, and the pages are freed once, with the same layout.
     unsafe {
         let pages = alloc::alloc_zeroed(layout);
@@ -295,7 +338,7 @@ fn with_pages(use_them: impl FnOnce(*mut c_void, usize)) {
 
 #[test]
 fn registered_pages_are_host_memory_until_they_are_unregistered() {
-    without_driver_cache().since(Release::V2026_2).run(|t| {
+    test().zeal_only().since(Release::V2026_2).run(|t| {
         require(t, UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP, "registration of host memory");
         with_pages(|pages, size| {
             let register = |size| ur!(urUSMHostAllocRegisterExp(t.raw(), pages, size, null()));
@@ -328,6 +371,9 @@ fn pages_can_be_registered_again_but_not_twice() {
                 assert_refused(t, register(), UR_RESULT_ERROR_INVALID_VALUE, "already");
                 check(ur!(urUSMHostAllocUnregisterExp(t.raw(), pages)));
             }
+            let other = out(|out| ur!(urUSMHostAlloc(t.raw(), null(), null_mut(), size, out)));
+            assert_ne!(other, pages, "the program's own pages were handed out");
+            free(t, other);
         });
     });
 }

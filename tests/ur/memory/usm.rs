@@ -227,6 +227,7 @@ fn bad_allocations_and_frees_are_refused() {
 fn variables_turn_pooling_off_or_limit_it() {
     let cases = [
         ("UR_L0_DISABLE_USM_ALLOCATOR", "on", [3, 3]),
+        ("SYCL_PI_LEVEL_ZERO_DISABLE_USM_ALLOCATOR", " True", [3, 3]),
         ("UR_L0_USM_ALLOCATOR", "0", [3, 3]),
         ("UR_L0_USM_ALLOCATOR", "1;;device:1K", [1, 3]),
         ("UR_L0_USM_ALLOCATOR", "1;0", [3, 3]),

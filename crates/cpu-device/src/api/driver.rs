@@ -43,6 +43,7 @@ fn start() -> Result {
 }
 
 pub fn zeInit(flags: ze_init_flags_t) -> Result {
+    crate::counters::INIT_FLAGS.store(flags, std::sync::atomic::Ordering::Relaxed);
     require(flags == 0 || flags & ZE_INIT_FLAG_GPU_ONLY != 0, ZE_RESULT_ERROR_UNINITIALIZED)?;
     start()
 }
