@@ -243,17 +243,21 @@ impl CommandBuffer {
         Ok(behind(earlier.as_ref(), waits, |waits| walk(recording, queue, (waits, prologue), signal, last))?)
     }
 
-    /// Resets the events that the last replay signals, once it and all that waits for them have run.
+    /// Resets the events of commands, once the last replay and all that waits for them have run.
     fn renew_promises(&self, state: &mut MutexGuard<'_, State>) -> Result<()> {
         loop {
             let spent = state.recording.signals.values().filter(|promise| promise.spent);
             let spent: Vec<_> = spent.map(|promise| promise.event.clone()).collect();
-            let Some(last) = state.last.clone().filter(|_| !spent.is_empty()) else { return Ok(()) };
+            if spent.is_empty() {
+                return Ok(());
+            }
+            let last = state.last.clone();
             MutexGuard::unlocked(state, || {
-                wait_for(&last).and_then(|()| self.engine.wait_for_users(&spent))
+                last.iter().try_for_each(wait_for)?;
+                self.engine.wait_for_users(&spent)
             })?;
             // Another thread may have replayed meanwhile.
-            if state.last.as_ref().map(Event::as_raw) == Some(last.as_raw()) {
+            if state.last.as_ref().map(Event::as_raw) == last.as_ref().map(Event::as_raw) {
                 for promise in state.recording.signals.values_mut().filter(|promise| promise.spent) {
                     promise.event.native().reset()?;
                     promise.spent = false;
@@ -294,13 +298,13 @@ impl CommandBuffer {
         self.with_events(|recording| _ = recording.waits.insert(point, waits))
     }
 
-    /// Gives the event that later replays signal at `point`. That is `event`, unless there is one that no
-    /// replay has signalled yet: whoever holds that one still counts on it.
+    /// Gives the event that later replays signal at `point`. That is `event`, unless there is one that is
+    /// pending for the next replay: whoever holds that one still counts on it.
     pub fn next_signal(&self, point: SyncPoint, event: Event) -> Result<Event> {
         self.with_events(|recording| match recording.signals.get(&point) {
             Some(promise) if !promise.spent => promise.event.clone(),
             _ => {
-                recording.signals.insert(point, Promise::new(event.clone()));
+                recording.signals.insert(point, Promise { event: event.clone(), spent: false });
                 event
             }
         })

@@ -65,7 +65,7 @@ pub struct Extras {
     /// Lives until the last replay has run. It must not keep the engine alive.
     pub keep: Option<Box<dyn Send + Sync>>,
     pub waits: Vec<Event>,
-    /// An unsignalled foreign event, for each replay to signal.
+    /// A signalled foreign event, for each replay to reset and signal.
     pub signal: Option<Event>,
     /// For a launch that may be updated, every kernel that it may have.
     pub kernels: Vec<Arc<Kernel>>,
@@ -132,14 +132,8 @@ impl Node {
 #[derive(Clone)]
 pub(crate) struct Promise {
     pub event: Event,
-    /// Whether a replay was told to signal it, so that it has to be reset before the next.
+    /// Whether it is signalled or on its way to be, and so has to be reset before the next replay.
     pub spent: bool,
-}
-
-impl Promise {
-    pub fn new(event: Event) -> Self {
-        Self { event, spent: false }
-    }
 }
 
 /// What few nodes have is kept beside them, so that a replay need not look at every node.
@@ -189,7 +183,7 @@ impl Recording {
             self.prologues.insert(self.end(), prologue);
         }
         if let Some(event) = signal {
-            self.signals.insert(self.end(), Promise::new(event));
+            self.signals.insert(self.end(), Promise { event, spent: true });
         }
         self.kept.extend(keep.map(Arc::from));
         self.nodes.push(Node { action, after, kernels, mutable });

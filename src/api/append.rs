@@ -120,7 +120,7 @@ impl<'a> Append<'a> {
     #[inline(always)]
     pub fn record(self, kind: ur_command_t, mut entry: Entry) -> Result<Span> {
         let buffer = self.buffer;
-        let signal = self.event.is_some().then(|| buffer.promise()).transpose()?;
+        let signal = self.event.is_some().then(|| buffer.first_event()).transpose()?;
         if signal.is_some() || !self.waits.is_empty() {
             let extras = entry.extras();
             (extras.waits, extras.signal) = (self.waits.to_vec(), signal.clone());

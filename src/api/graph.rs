@@ -101,7 +101,7 @@ unsafe extern "C" fn urGraphCreateExp(
 unsafe extern "C" fn urGraphDestroyExp(hGraph: ur_exp_graph_handle_t) -> ur_result_t {
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
-        Graph::borrow(hGraph)?.check_not_capturing()?;
+        Graph::borrow(hGraph)?.disown()?;
         Graph::take(hGraph).map(drop)
     })
 }

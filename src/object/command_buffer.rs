@@ -181,6 +181,14 @@ impl CommandBuffer {
         Ok(self.context.engine.events().promised(self.device.native, self.profiling)?)
     }
 
+    /// The same for a new command. It reads as complete, with no times, until the first replay.
+    pub fn first_event(&self) -> Result<Event> {
+        let event = self.promise()?;
+        event.conceal_times();
+        event.native().signal()?;
+        Ok(event)
+    }
+
     pub fn add_launch(&self, launch: RecordedLaunch) {
         let mut launches = self.launches.lock();
         let place = launches.partition_point(|other| other.point < launch.point);

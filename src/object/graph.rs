@@ -21,7 +21,7 @@ struct Session {
     graph: Ref<Graph>,
     /// The id of the queue that began it, then those of the queues that it forked to.
     queues: Vec<u64>,
-    /// Whether the graph was made for it, so that the caller has no reference yet.
+    /// Whether the caller has no reference: the graph was made for the capture, or destroyed during it.
     implicit: bool,
 }
 
@@ -63,7 +63,16 @@ impl Graph {
         self.deleters.lock().push(deleter);
     }
 
-    pub fn check_not_capturing(&self) -> Result<()> {
+    /// The caller gives up its reference. A capture that is under way goes on, and its end gives a new one.
+    pub fn disown(&self) -> Result<()> {
+        if let Some(session) = SESSIONS.lock().iter_mut().find(|session| session.graph.id == self.id) {
+            ensure!(!session.implicit, INVALID_GRAPH, "hGraph belongs to a capture until that ends");
+            session.implicit = true;
+        }
+        Ok(())
+    }
+
+    fn check_not_capturing(&self) -> Result<()> {
         let capturing = SESSIONS.lock().iter().any(|session| session.graph.id == self.id);
         ensure!(!capturing, GRAPH_CAPTURE_UNSUPPORTED, "a queue is still capturing into hGraph");
         Ok(())
@@ -181,7 +190,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Ends the capture that this queue began. Gives the graph, and whether the capture made it.
+    /// Ends the capture that this queue began. Gives the graph, and whether the caller has no reference to it yet.
     pub fn end_capture(&self) -> Result<(Ref<Graph>, bool)> {
         let mut sessions = SESSIONS.lock();
         let index = sessions.iter().position(|session| session.queues[0] == self.id());

@@ -210,6 +210,18 @@ fn captures_neither_merge_nor_leave_a_fork_behind() {
 }
 
 #[test]
+fn a_graph_that_is_destroyed_during_its_capture_lives_to_the_end_of_it() {
+    capturing().run(|t| {
+        let (queue, graph) = (t.queue(IN_ORDER), out(|graph| ur!(urGraphCreateExp(t.raw(), graph))));
+        check(ur!(urQueueBeginCaptureIntoGraphExp(queue.raw(), graph)));
+        check(ur!(urGraphDestroyExp(graph)));
+        assert_eq!(ur!(urGraphDestroyExp(graph)), UR_RESULT_ERROR_INVALID_GRAPH);
+        queue.submit(&t.empty());
+        assert_eq!(t.count("kernels", || run(&queue, &end(&queue).unwrap().instantiate())), 1);
+    });
+}
+
+#[test]
 fn a_graph_answers_its_queries_and_tells_of_its_end() {
     static DESTROYED: AtomicU32 = AtomicU32::new(0);
     unsafe extern "C" fn count(_: *mut c_void) {

@@ -30,7 +30,8 @@ fn a_command_waits_for_a_queue_and_a_queue_for_it() {
         for flags in QUEUE_KINDS {
             let (queue, other, gate) = (t.queue(flags), t.queue(BATCHED), Gate::new(t));
             let ([from, to, result], graph, node) = copier(t, &Links { waits: &[&gate.event], ..SIGNALS });
-            let mut signal = node.event.clone().unwrap();
+            node.event.as_ref().unwrap().wait();
+            let mut signal = new_signal(&node).unwrap();
             gate.open();
             for value in 1..=3 {
                 assert!(!signal.is_complete());
@@ -171,8 +172,8 @@ fn events_are_updated_only_as_they_were_recorded() {
         assert_eq!(new_signal(&silent).unwrap_err(), UR_RESULT_ERROR_INVALID_OPERATION);
         assert_eq!(new_waits(&silent, &[]), UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST);
         assert_eq!(new_waits(&loud, &[&done]), UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST);
-        let newer = new_signal(&loud).unwrap();
+        let pending = [(); 2].map(|()| new_signal(&loud).unwrap());
         run(&queue, &graph);
-        assert!(newer.is_complete() && loud.event.unwrap().is_complete());
+        assert!(pending.iter().all(Event::is_complete));
     });
 }
