@@ -9,7 +9,7 @@ use crate::ffi::Function;
 use crate::{Result, schedule};
 
 pub struct Fault {
-    /// Only calls of this function count; every call does if there is none.
+    /// Only calls of this function count; if there is none, all do but those that release something.
     pub function: Option<Function>,
     /// 1 for the next call.
     pub nth: u64,
@@ -71,7 +71,7 @@ fn count_down(function: Function) -> Result {
     }
     let mut slot = FAULT.lock();
     let due = slot.take_if(|fault| {
-        fault.nth -= u64::from(fault.function.is_none_or(|only| only == function));
+        fault.nth -= u64::from(fault.function.map_or(!releases(function), |only| only == function));
         fault.nth == 0
     });
     let Some(Fault { error, .. }) = due else { return Ok(()) };

@@ -27,6 +27,7 @@ rules! {
     EventNeverSignalled = "event-never-signalled",
     EventNotReset = "event-not-reset",
     EventInUse = "event-in-use",
+    CounterInUse = "counter-in-use",
     EventMisused = "event-misused",
     MemoryInUse = "memory-in-use",
     KernelInUse = "kernel-in-use",

@@ -122,7 +122,7 @@ pub fn zeKernelGetProperties(kernel: Handle<Kernel>, out: &mut ze_kernel_propert
         signature.required_group_size.unwrap_or_default();
     out.requiredSubgroupSize = signature.required_sub_group_size.unwrap_or(0);
     (out.maxSubgroupSize, out.maxNumSubgroups) = (sub_group_size, MAX_GROUP_SIZE / sub_group_size.max(1));
-    out.localMemSize = kernel.static_local_memory() as u32;
+    out.localMemSize = kernel.local_memory(&kernel.settings()).try_into().unwrap_or(u32::MAX);
     let chain = Chain::of(out);
     chain.answer(|group: &mut ze_kernel_preferred_group_size_properties_t| {
         group.preferredMultiple = sub_group_size

@@ -74,12 +74,28 @@ pub struct Flag {
     usage: Arc<Usage>,
 }
 
+/// The memory of a list's counter. The list and the events that refer to it keep it; a wait does not.
+pub struct Lease(Arc<Usage>);
+
+impl Lease {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self(Usage::new(Rule::CounterInUse, "a list's counter")))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
+}
+
 pub struct Counter {
     pub flags: ze_event_counter_based_flags_t,
     state: AtomicU8,
     /// The card of the list that signals it.
     card: AtomicU32,
     point: Mutex<Option<Point>>,
+    lease: Mutex<Option<Arc<Lease>>>,
     /// If other processes may open it, this says what it refers to, in place of `state` and `point`.
     pub shared: Option<SharedCells>,
 }
@@ -99,13 +115,15 @@ impl Kind {
         let lists = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
         let flags = if flags & lists == 0 { flags | ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE } else { flags };
         let state = if shared.is_some() { BOUND } else { NEW };
-        Self::Counter(Counter { flags, state: state.into(), card: 0.into(), point: Mutex::new(None), shared })
+        let (point, lease) = Default::default();
+        Self::Counter(Counter { flags, state: state.into(), card: 0.into(), point, lease, shared })
     }
 }
 
 impl Counter {
     /// Makes it refer to `point`, on a list of `card`.
-    pub fn bind(&self, point: Point, card: u32) {
+    pub fn bind(&self, point: Point, lease: &Arc<Lease>, card: u32) {
+        *self.lease.lock() = Some(lease.clone());
         let mut bound = self.point.lock();
         *bound = Some(point);
         self.card.store(card, Relaxed);
@@ -266,6 +284,7 @@ impl Event {
                 }
                 if state == BOUND || !immediate {
                     command.waits.extend(point);
+                    command.uses.extend(counter.lease.lock().as_ref().map(|lease| lease.0.clone()));
                 }
             }
         }

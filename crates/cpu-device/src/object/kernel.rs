@@ -85,8 +85,12 @@ impl Kernel {
         Rule::KernelShared.alone(&self.settings)
     }
 
-    pub fn static_local_memory(&self) -> usize {
-        self.code.as_ref().map_or(0, |code| code.local_memory)
+    /// Like Intel's driver, it gives the arguments whole kibibytes.
+    pub fn local_memory(&self, settings: &Settings) -> usize {
+        let size = |argument: &Argument| if let Argument::Local(size) = argument { *size } else { 0 };
+        let arguments = settings.arguments.iter().map(size).fold(0, usize::saturating_add);
+        let own = self.code.as_ref().map_or(0, |code| code.local_memory);
+        arguments.div_ceil(1024).saturating_mul(1024).saturating_add(own)
     }
 
     pub fn sub_group_size(&self) -> u32 {
@@ -185,10 +189,9 @@ impl Launch {
     /// Checks it for a list of `card`.
     pub fn check(&self, card: u32) -> Result {
         let name = &self.kernel.name;
-        let mut local = self.kernel.static_local_memory();
+        let local = self.kernel.local_memory(&self.settings);
         for (index, argument) in self.settings.arguments.iter().enumerate() {
             match argument {
-                Argument::Local(size) => local = local.saturating_add(*size),
                 Argument::Pointer(_, Some(allocation)) => allocation.check_reachable(card)?,
                 Argument::Bytes(bytes) => self.check_pointers_in(bytes, card),
                 Argument::Unset => {

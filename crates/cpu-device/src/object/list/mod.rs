@@ -9,7 +9,7 @@ use level_zero_sys::*;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::device::{COPY_ORDINAL, Context, Device};
-use super::event::{Event, Kind};
+use super::event::{Event, Kind, Lease};
 use super::object;
 use super::usage::Usage;
 use crate::Result;
@@ -168,6 +168,7 @@ pub struct List {
     /// Stays empty in an immediate list, where it only shows two threads that append at once.
     recording: Mutex<Recording>,
     usage: Arc<Usage>,
+    lease: Arc<Lease>,
 }
 object!(List, _ze_command_list_handle_t, CommandList);
 
@@ -182,6 +183,7 @@ impl List {
             in_order,
             recording: Mutex::default(),
             usage: Usage::new(Rule::ListInUse, "a regular list"),
+            lease: Lease::new(),
         }
     }
 
@@ -378,7 +380,7 @@ impl List {
     /// Points the signal event at `point` if it is counter-based, and says whether it is.
     fn bind(&self, events: &Events, point: &Point) -> bool {
         let Some(Event { kind: Kind::Counter(counter), .. }) = events.signal.as_deref() else { return false };
-        counter.bind(point.clone(), self.engine().card);
+        counter.bind(point.clone(), &self.lease, self.engine().card);
         true
     }
 }
