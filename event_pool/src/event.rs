@@ -4,13 +4,14 @@ use std::ffi::c_void;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use level_zero::{self as ze, Device, Result};
 
 use crate::recycle::Shared;
 use crate::reusable::Listing;
 use crate::timing::Timing;
+use crate::watchdog::Watchdog;
 use crate::{Timeline, WaitMode};
 
 /// What the client notes on an event. The engine never reads it, and recycling does not clear it.
@@ -174,9 +175,28 @@ impl Event {
         self.timeline().is_some_and(|timeline| timeline.is_known_complete(self.point()))
     }
 
+    /// Asks the driver and remembers nothing. A failure that is kept for the next wait stays kept.
+    #[inline]
+    pub(crate) fn is_signalled(&self) -> Result<bool> {
+        static OF_FOREIGN_EVENTS: LazyLock<Watchdog> = LazyLock::new(Watchdog::default);
+        match (self.native().is_signalled()?, self.timeline(), self.device()) {
+            (false, Some(timeline), _) => timeline.note_pending().map(|()| false),
+            (false, None, Some(device)) => OF_FOREIGN_EVENTS.note_pending(device, 0).map(|()| false),
+            (signalled, ..) => Ok(signalled),
+        }
+    }
+
     /// Also flushes, so that polling makes progress.
     pub fn is_complete(&self) -> Result<bool> {
-        self.observe(ze::Event::is_signalled)
+        let Some(timeline) = self.timeline() else { return self.is_signalled() };
+        if !timeline.is_known_complete(self.point()) {
+            self.flush()?;
+            if !timeline.watch(self.is_signalled())? {
+                return timeline.check().map(|()| false);
+            }
+            timeline.note_complete(self.point());
+        }
+        timeline.check().map(|()| true)
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -184,19 +204,12 @@ impl Event {
     }
 
     pub fn wait_in(&self, mode: WaitMode) -> Result<()> {
-        self.observe(|native| mode.wait(native).map(|()| true)).map(drop)
-    }
-
-    #[inline]
-    fn observe(&self, ask: impl FnOnce(&ze::Event) -> Result<bool>) -> Result<bool> {
-        let Some(timeline) = self.timeline() else { return ask(self.native()) };
-        if !timeline.is_known_complete(self.point()) {
+        let Some(timeline) = self.timeline() else { return mode.wait(self) };
+        if !timeline.is_synchronized(self.point()) {
             self.flush()?;
-            if !timeline.watch(ask(self.native()))? {
-                return timeline.check().map(|()| false);
-            }
-            timeline.note_complete(self.point());
+            timeline.watch(mode.wait(self))?;
+            timeline.note_synchronized(self.point());
         }
-        timeline.check().map(|()| true)
+        timeline.check()
     }
 }

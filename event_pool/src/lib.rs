@@ -15,6 +15,7 @@ mod reusable;
 mod sleep;
 mod timeline;
 mod timing;
+mod watchdog;
 
 pub use clock::{Clock, Sample, host_nanoseconds};
 pub use event::{Event, Label};

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Instant;
 
+use level_zero::exit::background;
 use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 use level_zero::{Error, Result};
 use parking_lot::{Condvar, Mutex};
@@ -57,8 +58,9 @@ fn run() {
         drop(inbox);
 
         let mut pending = Vec::new();
-        for watch in watches.extract_if(.., |watch| is_over(&watch.event, &mut pending)) {
+        for watch in watches.extract_if(.., |watch| background(|| is_over(&watch.event, &mut pending))) {
             (watch.callback)(&watch.event);
+            background(|| drop(watch.event));
             quiet_since = Instant::now();
         }
         if !watches.is_empty() {
@@ -78,8 +80,7 @@ fn is_over(event: &Event, pending: &mut Vec<(u64, u64)>) -> bool {
         return false;
     }
     // The native event is asked, so that a failure kept for the program's next wait is left for it.
-    let over =
-        event.is_known_complete() || event.native().is_signalled().unwrap_or_else(Error::is_device_lost);
+    let over = event.is_known_complete() || event.is_signalled().unwrap_or_else(Error::is_device_lost);
     pending.extend(place.filter(|_| !over));
     over
 }

@@ -4,7 +4,10 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use level_zero::{self as ze, Result};
+use level_zero::Result;
+use level_zero::exit::background;
+
+use crate::Event;
 
 /// Sleeping takes longer than this to come back, so a wait that has lasted less only yields.
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
@@ -34,29 +37,37 @@ impl WaitMode {
         if low_power { Self::Sleep } else { Self::Spin }
     }
 
+    /// Waits for the native event, which has been sent. A failure that is kept for the next wait stays kept.
     #[inline]
-    pub fn wait(self, native: &ze::Event) -> Result<()> {
-        let Some(watcher) = WATCHER.get() else { return self.wait_unwatched(native) };
+    pub fn wait(self, event: &Event) -> Result<()> {
+        let Some(watcher) = WATCHER.get() else { return self.wait_unwatched(event) };
         let mut result = Ok(());
-        watcher(&mut || result = self.wait_unwatched(native));
+        watcher(&mut || result = self.wait_unwatched(event));
         result
     }
 
-    /// For the engine's own threads, whose waits hold up no caller.
     #[inline]
-    pub fn wait_unwatched(self, native: &ze::Event) -> Result<()> {
+    fn wait_unwatched(self, event: &Event) -> Result<()> {
         if self == Self::Sleep {
-            sleep_until_signalled(native)?;
+            sleep_until(|| event.is_signalled())?;
         }
         // Even on a signalled event, this is the call that prints its kernel's output.
-        native.wait()
+        event.native().wait()
+    }
+}
+
+impl Event {
+    /// Sleeps between queries, for the engine's own threads. It never waits in the driver, which may flush
+    /// the device's cache behind all later work, the work that waits for this thread included.
+    pub fn wait_in_background(&self) -> Result<()> {
+        sleep_until(|| background(|| self.is_signalled()))
     }
 }
 
 #[inline(never)]
-fn sleep_until_signalled(native: &ze::Event) -> Result<()> {
+fn sleep_until(is_over: impl Fn() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
-    while !native.is_signalled()? {
+    while !is_over()? {
         nap(start, thread::sleep);
     }
     Ok(())

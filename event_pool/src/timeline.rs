@@ -7,6 +7,8 @@ use std::sync::{OnceLock, Weak};
 use level_zero::{Device, Error, Result};
 use parking_lot::Mutex;
 
+use crate::watchdog::Watchdog;
+
 /// Whoever holds a timeline's commands back.
 pub trait Sender: Send + Sync {
     /// Hands the driver all that is held back.
@@ -22,6 +24,8 @@ pub struct Timeline {
     submitted: AtomicU64,
     sent: AtomicU64,
     completed: AtomicU64,
+    synchronized: AtomicU64,
+    watchdog: Watchdog,
     failed: AtomicBool,
     failure: Mutex<Option<Error>>,
     sender: OnceLock<Weak<dyn Sender>>,
@@ -41,6 +45,8 @@ impl Timeline {
             submitted: AtomicU64::new(0),
             sent: AtomicU64::new(0),
             completed: AtomicU64::new(0),
+            synchronized: AtomicU64::new(0),
+            watchdog: Watchdog::default(),
             failed: AtomicBool::new(false),
             failure: Mutex::new(None),
             sender: OnceLock::new(),
@@ -85,6 +91,25 @@ impl Timeline {
     #[inline]
     pub fn note_complete(&self, point: u64) {
         self.completed.fetch_max(point, Release);
+    }
+
+    /// Whether a wait in the driver has covered `point`. Where the device's caches are not coherent with the
+    /// host's, that is what flushes them. A query does not.
+    #[inline]
+    pub(crate) fn is_synchronized(&self, point: u64) -> bool {
+        point <= self.synchronized.load(Acquire)
+    }
+
+    #[inline]
+    pub fn note_synchronized(&self, point: u64) {
+        self.note_complete(point);
+        self.synchronized.fetch_max(point, Release);
+    }
+
+    /// Notes that a query found work pending, and fails if that is because the device has hung.
+    #[inline]
+    pub fn note_pending(&self) -> Result<()> {
+        self.watch(self.watchdog.note_pending(self.device, self.completed.load(Relaxed)))
     }
 
     pub(crate) fn send(&self) -> Result<()> {

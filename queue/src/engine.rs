@@ -18,6 +18,8 @@ use crate::{Fence, Mode, Observer};
 /// Each retirement destroys up to this many earlier ones, so that a backlog shrinks and no call pays for
 /// all of it.
 const REAPED_PER_RETIREMENT: usize = 8;
+/// A batch that nobody waits for is sent once this many retirements are held up behind it.
+const BACKLOG_THAT_SENDS: usize = 1024;
 /// A wait that cannot be reported is tried this often before its work is given up for lost.
 const WAIT_ATTEMPTS: usize = 3;
 
@@ -151,7 +153,13 @@ impl Shared {
 
     fn remove_lane(&self, lane: &Arc<Lane>) {
         self.lanes.write().retain(|other| !Arc::ptr_eq(other, lane));
-        lane.timeline.note_complete(Timeline::END);
+        lane.timeline.note_synchronized(Timeline::END);
+        // Intel's driver gives the counter of a destroyed list to the next one, which starts it from 0. A wait
+        // for it that another lane has yet to reach would never end.
+        let fence = Fence::of(&*self.lanes.read());
+        if fence.poll() != Ok(true) {
+            self.retire_behind(fence, Box::new(lane.clone()));
+        }
     }
 
     /// Calls `use_them` with `waits` in a form that `lane` [can reach](Lane::can_reach).
@@ -191,6 +199,12 @@ impl Shared {
         let mut retired = self.retired.lock();
         retired.push_back((fence, value));
         self.any_retired.store(true, Relaxed);
+        if retired.len().is_multiple_of(BACKLOG_THAT_SENDS) {
+            let oldest = retired[0].0.clone();
+            drop(retired);
+            // A failure leaves the batch for its queue's next wait, which reports it.
+            let _ = oldest.send();
+        }
     }
 
     #[inline]
@@ -217,7 +231,7 @@ impl Drop for Shared {
     fn drop(&mut self) {
         for lane in self.lanes.get_mut() {
             drain(lane);
-            lane.timeline.note_complete(Timeline::END);
+            lane.timeline.note_synchronized(Timeline::END);
         }
     }
 }

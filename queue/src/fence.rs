@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use event_pool::WaitMode;
+use event_pool::{Sender, WaitMode};
 use level_zero::Result;
 use smallvec::SmallVec;
 
@@ -50,13 +50,20 @@ impl Fence {
         self.pending().try_fold(true, |passed, (lane, point)| Ok(lane.poll(*point)? && passed))
     }
 
+    /// Has the lanes send what they hold back, without which the fence cannot pass.
+    pub(crate) fn send(&self) -> Result<()> {
+        self.pending()
+            .filter(|(lane, point)| !lane.timeline.is_sent(*point))
+            .try_for_each(|(lane, _)| lane.send())
+    }
+
     /// May also wait for work that was submitted to the same lanes since.
     pub fn wait(&self) -> Result<()> {
         for (lane, point) in self.pending() {
             if !lane.poll(*point)? {
                 // The native event is asked, so that a failure kept for the queue's next wait is left for it.
                 let marker = lane.mark()?;
-                lane.timeline.watch(WaitMode::Spin.wait(marker.native()))?;
+                lane.timeline.watch(WaitMode::Spin.wait(&marker))?;
                 lane.timeline.note_complete(marker.point());
             }
         }

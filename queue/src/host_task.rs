@@ -4,14 +4,15 @@
 //! and the task has returned. The driver's own host functions are not used: not every driver has them, and
 //! they may not call back into the driver, as our callers' tasks do.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use event_pool::{Event, WaitMode};
+use event_pool::Event;
 use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
-use level_zero::{Error, Result};
+use level_zero::{Error, Result, exit};
 use parking_lot::{Condvar, Mutex};
 
 /// Long enough that a loop of host tasks keeps its thread.
@@ -29,7 +30,9 @@ pub(crate) struct HostTask {
 #[derive(Default)]
 struct Inbox {
     tasks: VecDeque<HostTask>,
-    running: bool,
+    /// The thread, until it decides to end.
+    thread: Option<JoinHandle<()>>,
+    closed: bool,
 }
 
 #[derive(Default)]
@@ -38,42 +41,68 @@ pub(crate) struct HostWorker {
     arrived: Condvar,
 }
 
+thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the caller is a host task, which is itself among the work in flight and so cannot wait for that.
+pub fn is_in_host_task() -> bool {
+    IS_WORKER.get()
+}
+
 impl HostWorker {
     pub fn post(self: &Arc<Self>, task: HostTask) -> Result<()> {
         let mut inbox = self.inbox.lock();
-        if !inbox.running {
+        if inbox.thread.is_none() {
             let worker = self.clone();
             let started = thread::Builder::new().name("zeal-host-tasks".into()).spawn(move || worker.work());
-            started.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?;
-            inbox.running = true;
+            inbox.thread = Some(
+                started.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?,
+            );
         }
         inbox.tasks.push_back(task);
         self.arrived.notify_one();
         Ok(())
     }
 
+    /// Waits until the thread has let go of its last events, whose context the program may destroy next.
+    pub fn close(&self) {
+        let thread = {
+            let mut inbox = self.inbox.lock();
+            inbox.closed = true;
+            inbox.thread.take()
+        };
+        self.arrived.notify_one();
+        if let Some(thread) = thread.filter(|_| !is_in_host_task()) {
+            exit::resume();
+            let _ = thread.join();
+        }
+    }
+
     fn next(&self) -> Option<HostTask> {
         let mut inbox = self.inbox.lock();
-        self.arrived.wait_while_for(&mut inbox, |inbox| inbox.tasks.is_empty(), IDLE_LIFE);
-        inbox.running = !inbox.tasks.is_empty();
+        self.arrived.wait_while_for(&mut inbox, |inbox| inbox.tasks.is_empty() && !inbox.closed, IDLE_LIFE);
+        if inbox.tasks.is_empty() {
+            inbox.thread = None;
+        }
         inbox.tasks.pop_front()
     }
 
     fn work(&self) {
+        IS_WORKER.set(true);
         while let Some(HostTask { ready, run, done }) = self.next() {
             // A task must neither run early nor be lost to a passing failure, and the lane must go on.
             let persist = |attempt: &dyn Fn() -> Result<()>| loop {
                 let Err(error) = attempt() else { break true };
                 ready.timeline().inspect(|timeline| timeline.fail(error));
-                if error.is_device_lost() {
+                if error.is_device_lost() || exit::is_closed() {
                     break false;
                 }
                 thread::sleep(RETRY_PAUSE);
             };
-            if persist(&|| WaitMode::Sleep.wait_unwatched(ready.native())) {
+            if persist(&|| ready.wait_in_background()) {
                 run();
             }
-            persist(&|| done.native().signal());
+            persist(&|| exit::background(|| done.native().signal()));
+            exit::background(|| drop((ready, done)));
         }
     }
 }

@@ -23,6 +23,8 @@ use crate::track::{CHECK_INTERVAL, Sharing, Track};
 use crate::waits::{Awaited, WaitList, merge};
 use crate::{Elision, Mode, Signal, Submission};
 
+pub(crate) type Submit<'a> = dyn FnMut(&Submission<'_>) -> Result<Option<Event>> + 'a;
+
 pub(crate) struct Lane {
     pub timeline: Arc<Timeline>,
     /// Whether others append to the list, for those who do not lock the lane.
@@ -119,6 +121,12 @@ impl Lane {
         self.state.lock().barrier(waits, Signal::Nothing, false).map(drop)
     }
 
+    /// Lends a way to submit, and lets no other thread's command come between.
+    pub fn together<R>(&self, work: impl FnOnce(&mut Submit<'_>) -> R) -> R {
+        let mut state = self.state.lock();
+        work(&mut |submission| state.submit(submission))
+    }
+
     /// An event behind all that was submitted. Folded waits stay folded.
     pub fn mark(&self) -> Result<Event> {
         self.state.lock().track.mark()
@@ -153,6 +161,9 @@ impl Lane {
 
     pub fn is_idle(&self) -> Result<bool> {
         let idle = self.state.lock().is_idle()?;
+        if !idle {
+            self.timeline.note_pending()?;
+        }
         self.timeline.check().map(|()| idle)
     }
 
@@ -175,8 +186,9 @@ impl Lane {
 
     #[cold]
     fn point_for_unseen_work(&self) -> u64 {
-        let _state = self.state.lock();
-        self.timeline.advance()
+        // Whoever has the lock may be blocked in the driver, behind the very host task that asks. The next
+        // point does as well: polling or waiting for it brings it about.
+        self.state.try_lock().map_or_else(|| self.timeline.submitted() + 1, |_state| self.timeline.advance())
     }
 
     #[inline]
@@ -195,6 +207,12 @@ impl Lane {
         self.timeline.note_sent(Timeline::END);
         self.shared.store(true, Relaxed);
         Ok(list)
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.host_worker.close();
     }
 }
 

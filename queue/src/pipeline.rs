@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use event_pool::{Event, Timeline};
 use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
-use level_zero::{Command, Error, Operation, OwnedCommand, OwnedLaunch, PackedArguments, Result};
+use level_zero::{Command, Error, Operation, OwnedCommand, OwnedLaunch, PackedArguments, Result, exit};
 use smallvec::SmallVec;
 
 use crate::batch::Batcher;
@@ -142,7 +142,9 @@ impl Pipeline {
 
 fn work(ring: &Ring<Entry, Port>) {
     while ring.wait_for_work() {
-        let sent = ring.drain(Port::consume).and_then(|mut front| front.consumer.batcher.send().map(drop));
+        let sent = exit::background(|| {
+            ring.drain(Port::consume).and_then(|mut front| front.consumer.batcher.send().map(drop))
+        });
         if let Err(error) = sent {
             // What was not sent is still in line, and the next wait tries it again. Until then, or until
             // the device is back, trying here would only spin.
@@ -159,6 +161,7 @@ fn work(ring: &Ring<Entry, Port>) {
 impl Drop for Pipeline {
     fn drop(&mut self) {
         self.ring.close();
+        exit::resume();
         // Joined, so that the lists are destroyed here and now, and not after the process has begun to exit.
         if let Some(worker) = self.worker.take() {
             let _ = worker.join();

@@ -9,7 +9,7 @@ use level_zero::{Device, ImmediateOptions, List, Operation, Priority, Result};
 use crate::cache::LaneKind;
 use crate::engine::Shared;
 use crate::host_task::HostTask;
-use crate::lane::Lane;
+use crate::lane::{Lane, Submit};
 use crate::spread::Spread;
 use crate::track::Sharing;
 use crate::{Engine, Fence, Mode, Signal, Submission};
@@ -112,16 +112,36 @@ impl Queue {
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
         let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
-        let ready = self.begin(waits, &[], signal)?;
-        let event = self.schedule(&Submission::barrier(&[ready.clone(), done.clone()], signal))?;
-        let lane = self.lanes().find(|lane| ready.is_on(&lane.timeline)).unwrap_or(&self.first);
-        event.as_ref().inspect(|event| event.begin_with(ready.clone()));
-        let posted = lane.host_worker.post(HostTask { ready, run: task, done: done.clone() });
-        if posted.is_err() {
-            // Nobody else will, and the queue must not wait for ever.
-            done.native().signal()?;
-        }
-        posted.map(|()| event)
+        // Where the host does not see the device's cache, signalling a pool event flushes it.
+        let flush = self.engine.provider.native(false)?;
+        let flush = [Operation::Late(Arc::new(move |list| list.append_signal(&flush)))];
+        // With another thread's task or command in between, the two would overlap, or each wait for the other.
+        let place = |submit: &mut Submit<'_>, waits: &[Event]| {
+            let ready =
+                submit(&Submission { steps: &flush, ..Submission::barrier(waits, starting(signal)) })?
+                    .expect("an event was asked for");
+            // A wait for a foreign event sends all that was held back.
+            let event = submit(&Submission::barrier(&[ready.clone(), done.clone()], signal))?;
+            let lane = self.lanes().find(|lane| ready.is_on(&lane.timeline)).unwrap_or(&self.first);
+            event.as_ref().inspect(|event| event.begin_with(ready.clone()));
+            let posted = lane.host_worker.post(HostTask { ready, run: task, done: done.clone() });
+            if posted.is_err() {
+                // Nobody else will, and the queue must not wait for ever.
+                done.native().signal()?;
+            }
+            posted.map(|()| event)
+        };
+        let event = match &self.spread {
+            Some(spread) => {
+                let mut scheduler = spread.lock(&self.engine);
+                place(&mut |submission| scheduler.submit(submission), waits)
+            }
+            None => self
+                .engine
+                .reaching(&self.first, waits, |waits| self.first.together(|submit| place(submit, waits))),
+        };
+        self.keep(Box::new(flush));
+        event
     }
 
     /// Lets `append` put commands on the [native list](Self::export), after `waits` and `steps`.
@@ -140,7 +160,7 @@ impl Queue {
 
     /// The event, sent, at which a command that the driver does not run for us may begin.
     fn begin(&self, waits: &[Event], steps: &[Operation], signal: Signal<'_>) -> Result<Event> {
-        let signal = if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event };
+        let signal = starting(signal);
         let event = self
             .schedule(&Submission { steps, ..Submission::barrier(waits, signal) })?
             .expect("an event was asked for");
@@ -175,6 +195,11 @@ impl Queue {
         }
         self.first.export()
     }
+}
+
+/// What marks the start of a command that ends with `signal`.
+fn starting(signal: Signal<'_>) -> Signal<'_> {
+    if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event }
 }
 
 impl Drop for Queue {

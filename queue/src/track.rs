@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use event_pool::{Event, EventPool, Provider, Timeline};
-use level_zero::{Command, List, Result};
+use level_zero::{Command, List, Operation, Result};
 
 use crate::route::{Route, append};
 use crate::{Mode, Observer, Signal};
@@ -44,6 +44,11 @@ pub(crate) struct Track {
     /// The last point when the list was last found idle.
     synchronized: u64,
     next_synchronize: u64,
+}
+
+#[inline]
+fn is_late(command: Command<'_>) -> bool {
+    matches!(command, Command::Operation(Operation::Late(_)))
 }
 
 impl Track {
@@ -111,7 +116,7 @@ impl Track {
         self.take_event(true).inspect(Event::conceal_times)
     }
 
-    /// Makes `command` the next point. Nothing changes if it fails.
+    /// Makes `command` the next point. One that fails may have appended its waits, or some of its parts.
     #[inline]
     pub fn append(&mut self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) -> Result<()> {
         match self.observer {
@@ -145,18 +150,21 @@ impl Track {
         let point = self.timeline.submitted() + 1;
         let foreign = || waits.iter().copied().chain(signal).any(|event| event.timeline().is_none());
         let may_be_held_back = self.sharing == Sharing::Private
-            && (matches!(self.route, Route::Direct(_)) || command.is_recordable() && !foreign());
+            && match self.route {
+                Route::Direct(_) => !is_late(command),
+                _ => command.is_recordable() && !foreign(),
+            };
         let appended = if may_be_held_back {
             self.route.append(point, command, waits, signal)
         } else {
             self.append_now(point, command, waits, signal)
         };
-        self.timeline.watch(appended)?;
-        self.timeline.advance();
-        signal.inspect(|event| event.assign(point));
         for event in waits.iter().copied().chain(signal).filter(|event| event.must_be_held()) {
             self.held.push_back((point, event.clone()));
         }
+        self.timeline.watch(appended)?;
+        self.timeline.advance();
+        signal.inspect(|event| event.assign(point));
         Ok(())
     }
 
@@ -169,14 +177,19 @@ impl Track {
         signal: Option<&Event>,
     ) -> Result<()> {
         let unordered = self.sharing == Sharing::Adopted;
-        self.route.with_list(|list| {
+        let appended = self.route.with_list(|list| {
             if unordered {
                 list.append_full_barrier()?;
             }
-            append(list, command, waits, signal)
+            Ok(append(list, command, waits, signal))
         })?;
-        self.timeline.note_sent(point);
-        Ok(())
+        if appended.is_ok() {
+            self.timeline.note_sent(point);
+        } else if is_late(command) {
+            // A fence has to cover the parts that were appended.
+            self.timeline.note_sent(self.timeline.advance());
+        }
+        appended
     }
 
     /// Appends a marker behind everything, and sends it.
@@ -216,7 +229,7 @@ impl Track {
         if !self.timeline.watch(self.route.with_list(List::is_idle))? {
             return Ok(false);
         }
-        self.timeline.note_complete(point);
+        self.timeline.note_synchronized(point);
         self.synchronized = point;
         self.marker = None;
         if !self.held.is_empty() {

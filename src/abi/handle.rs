@@ -1,7 +1,7 @@
 //! What a UR handle points to: the dispatch table, a reference count, and the object.
 
 use std::ffi::c_void;
-use std::mem::{MaybeUninit, offset_of};
+use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,11 +11,13 @@ use super::{census, dispatch_table};
 use crate::error::{Result, null_handle};
 
 /// A type that callers know through handles.
-pub trait Object: Send + Sync + Sized {
+pub trait Object: Send + Sync + Sized + 'static {
     /// What the C handle type points to, such as `ur_queue_handle_t_`.
     type Opaque;
     /// What the specification calls an argument of this type, such as `hQueue`.
     const ARGUMENT: &'static str;
+    /// Whether dropping it may wait for the work in flight.
+    const WAITS_WHEN_DROPPED: bool = false;
 
     /// Borrows the object for one call, touching no reference count.
     ///
@@ -24,7 +26,17 @@ pub trait Object: Send + Sync + Sized {
     #[inline(always)]
     unsafe fn borrow<'a>(raw: *mut Self::Opaque) -> Result<&'a Handle<Self>> {
         // SAFETY: the caller's promise.
-        unsafe { Self::optional(raw) }.ok_or_else(|| null_handle(Self::ARGUMENT))
+        unsafe { Self::borrow_as(raw, Self::ARGUMENT) }
+    }
+
+    /// The same for an argument of another name.
+    ///
+    /// # Safety
+    /// As for [`borrow`](Self::borrow).
+    #[inline(always)]
+    unsafe fn borrow_as<'a>(raw: *mut Self::Opaque, name: &str) -> Result<&'a Handle<Self>> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::optional(raw) }.ok_or_else(|| null_handle(name))
     }
 
     /// The same for an argument that may be null.
@@ -128,14 +140,14 @@ impl<T: Object> Ref<T> {
 
     /// Passes the reference to the C caller.
     pub fn into_raw(self) -> *mut T::Opaque {
-        std::mem::ManuallyDrop::new(self).0.as_ptr().cast()
+        ManuallyDrop::new(self).0.as_ptr().cast()
     }
 
     /// Keeps the object until the process ends.
     pub fn leak(self) -> &'static Handle<T> {
         census::remove(self.0.addr().get());
         // SAFETY: this reference is never given up.
-        unsafe { std::mem::ManuallyDrop::new(self).0.as_ref() }
+        unsafe { ManuallyDrop::new(self).0.as_ref() }
     }
 }
 
@@ -161,13 +173,25 @@ impl<T: Object> Clone for Ref<T> {
     }
 }
 
+/// A host task would wait for itself. If no thread can be started, leaking is better than that.
+#[cold]
+fn drop_elsewhere(value: impl Send + 'static) {
+    let value = ManuallyDrop::new(value);
+    let _ = std::thread::Builder::new()
+        .name("zeal-release".into())
+        .spawn(|| drop(ManuallyDrop::into_inner(value)));
+}
+
 impl<T: Object> Drop for Ref<T> {
     fn drop(&mut self) {
         if self.references.fetch_sub(1, Release) == 1 {
             fence(Acquire);
             census::remove(self.0.addr().get());
             // SAFETY: `new` boxed the handle, and this was the last reference.
-            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+            let handle = unsafe { Box::from_raw(self.0.as_ptr()) };
+            if T::WAITS_WHEN_DROPPED && queue::is_in_host_task() {
+                drop_elsewhere(handle);
+            }
         }
     }
 }

@@ -163,21 +163,21 @@ appends! {
     urCommandBufferAppendUSMFillExp(
         call, pMemory: *mut c_void, pPattern: *const c_void, patternSize: usize, size: usize,
     ) {
-        let steps = plan::usm_fill(call.target(), pMemory, pPattern, patternSize, size)?;
+        let steps = plan::usm_fill(call.target(), (pMemory, "pMemory"), pPattern, patternSize, size)?;
         call.steps(UR_COMMAND_USM_FILL, steps, &[])
     }
 
     urCommandBufferAppendUSMPrefetchExp(
         call, pMemory: *const c_void, size: usize, flags: ur_usm_migration_flags_t,
     ) {
-        let steps = plan::usm_prefetch(call.target(), pMemory, size, flags)?;
+        let steps = plan::usm_prefetch(call.target(), (pMemory, "pMemory"), size, flags)?;
         call.steps(UR_COMMAND_USM_PREFETCH, steps, &[])
     }
 
     urCommandBufferAppendUSMAdviseExp(
         call, pMemory: *const c_void, size: usize, advice: ur_usm_advice_flags_t,
     ) {
-        let steps = plan::usm_advise(call.target(), pMemory, size, advice)?;
+        let steps = plan::usm_advise(call.target(), (pMemory, "pMemory"), size, advice)?;
         call.steps(UR_COMMAND_USM_ADVISE, steps, &[])
     }
 
@@ -185,7 +185,7 @@ appends! {
         call, hSrcMem: ur_mem_handle_t, hDstMem: ur_mem_handle_t, srcOffset: usize, dstOffset: usize,
         size: usize,
     ) {
-        let (to, from) = ((Buffer(hDstMem), dstOffset), (Buffer(hSrcMem), srcOffset));
+        let (to, from) = ((Buffer(hDstMem, "hDstMem"), dstOffset), (Buffer(hSrcMem, "hSrcMem"), srcOffset));
         let steps = plan::buffer_copy(call.target(), to, from, size)?;
         call.steps(UR_COMMAND_MEM_BUFFER_COPY, steps, &[hSrcMem, hDstMem])
     }
@@ -193,14 +193,14 @@ appends! {
     urCommandBufferAppendMemBufferWriteExp(
         call, hBuffer: ur_mem_handle_t, offset: usize, size: usize, pSrc: *const c_void,
     ) {
-        let steps = plan::buffer_copy(call.target(), (Buffer(hBuffer), offset), (Host(pSrc, "pSrc"), 0), size)?;
+        let steps = plan::buffer_copy(call.target(), (Buffer(hBuffer, "hBuffer"), offset), (Host(pSrc, "pSrc"), 0), size)?;
         call.steps(UR_COMMAND_MEM_BUFFER_WRITE, steps, &[hBuffer])
     }
 
     urCommandBufferAppendMemBufferReadExp(
         call, hBuffer: ur_mem_handle_t, offset: usize, size: usize, pDst: *mut c_void,
     ) {
-        let steps = plan::buffer_copy(call.target(), (Host(pDst, "pDst"), 0), (Buffer(hBuffer), offset), size)?;
+        let steps = plan::buffer_copy(call.target(), (Host(pDst, "pDst"), 0), (Buffer(hBuffer, "hBuffer"), offset), size)?;
         call.steps(UR_COMMAND_MEM_BUFFER_READ, steps, &[hBuffer])
     }
 
@@ -209,8 +209,8 @@ appends! {
         dstOrigin: ur_rect_offset_t, region: ur_rect_region_t, srcRowPitch: usize, srcSlicePitch: usize,
         dstRowPitch: usize, dstSlicePitch: usize,
     ) {
-        let to = RectSide::new(Buffer(hDstMem), dstOrigin, dstRowPitch, dstSlicePitch);
-        let from = RectSide::new(Buffer(hSrcMem), srcOrigin, srcRowPitch, srcSlicePitch);
+        let to = RectSide::new(Buffer(hDstMem, "hDstMem"), dstOrigin, dstRowPitch, dstSlicePitch);
+        let from = RectSide::new(Buffer(hSrcMem, "hSrcMem"), srcOrigin, srcRowPitch, srcSlicePitch);
         let steps = plan::buffer_copy_rect(call.target(), to, from, region)?;
         call.steps(UR_COMMAND_MEM_BUFFER_COPY_RECT, steps, &[hSrcMem, hDstMem])
     }
@@ -220,7 +220,7 @@ appends! {
         region: ur_rect_region_t, bufferRowPitch: usize, bufferSlicePitch: usize, hostRowPitch: usize,
         hostSlicePitch: usize, pSrc: *mut c_void,
     ) {
-        let to = RectSide::new(Buffer(hBuffer), bufferOffset, bufferRowPitch, bufferSlicePitch);
+        let to = RectSide::new(Buffer(hBuffer, "hBuffer"), bufferOffset, bufferRowPitch, bufferSlicePitch);
         let from = RectSide::new(Host(pSrc, "pSrc"), hostOffset, hostRowPitch, hostSlicePitch);
         let steps = plan::buffer_copy_rect(call.target(), to, from, region)?;
         call.steps(UR_COMMAND_MEM_BUFFER_WRITE_RECT, steps, &[hBuffer])
@@ -232,7 +232,7 @@ appends! {
         hostSlicePitch: usize, pDst: *mut c_void,
     ) {
         let to = RectSide::new(Host(pDst, "pDst"), hostOffset, hostRowPitch, hostSlicePitch);
-        let from = RectSide::new(Buffer(hBuffer), bufferOffset, bufferRowPitch, bufferSlicePitch);
+        let from = RectSide::new(Buffer(hBuffer, "hBuffer"), bufferOffset, bufferRowPitch, bufferSlicePitch);
         let steps = plan::buffer_copy_rect(call.target(), to, from, region)?;
         call.steps(UR_COMMAND_MEM_BUFFER_READ_RECT, steps, &[hBuffer])
     }

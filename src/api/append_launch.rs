@@ -81,7 +81,7 @@ impl LaunchSettings {
         let Some(geometry) = self.range.borrow().geometry(kernel)? else {
             return Ok((Action::BARRIER, Vec::new()));
         };
-        range::check_resources(kernel, &geometry, local_bytes, false)?;
+        range::check_resources(kernel, &geometry, (arguments, local_bytes), false)?;
         let launch =
             OwnedLaunch { kernel: kernel.clone(), arguments: arguments.into(), geometry, cooperative: false };
         Ok((Action::Command(OwnedCommand::Launch(launch)), steps.into_prologue()))

@@ -26,8 +26,12 @@ unsafe extern "C" fn urEnqueueMemBufferRead(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps =
-            plan::buffer_copy(call.queue.target(), (Host(pDst, "pDst"), 0), (Buffer(hBuffer), offset), size)?;
+        let steps = plan::buffer_copy(
+            call.queue.target(),
+            (Host(pDst, "pDst"), 0),
+            (Buffer(hBuffer, "hBuffer"), offset),
+            size,
+        )?;
         call.submit_using(UR_COMMAND_MEM_BUFFER_READ, steps, blockingRead, &[hBuffer])
     })
 }
@@ -46,8 +50,12 @@ unsafe extern "C" fn urEnqueueMemBufferWrite(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps =
-            plan::buffer_copy(call.queue.target(), (Buffer(hBuffer), offset), (Host(pSrc, "pSrc"), 0), size)?;
+        let steps = plan::buffer_copy(
+            call.queue.target(),
+            (Buffer(hBuffer, "hBuffer"), offset),
+            (Host(pSrc, "pSrc"), 0),
+            size,
+        )?;
         call.submit_using(UR_COMMAND_MEM_BUFFER_WRITE, steps, blockingWrite, &[hBuffer])
     })
 }
@@ -66,7 +74,8 @@ unsafe extern "C" fn urEnqueueMemBufferCopy(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let (to, from) = ((Buffer(hBufferDst), dstOffset), (Buffer(hBufferSrc), srcOffset));
+        let (to, from) =
+            ((Buffer(hBufferDst, "hBufferDst"), dstOffset), (Buffer(hBufferSrc, "hBufferSrc"), srcOffset));
         let steps = plan::buffer_copy(call.queue.target(), to, from, size)?;
         call.submit_using(UR_COMMAND_MEM_BUFFER_COPY, steps, false, &[hBufferSrc, hBufferDst])
     })
@@ -91,7 +100,7 @@ macro_rules! rect_transfers {
             phEventWaitList: *const ur_event_handle_t,
             phEvent: *mut ur_event_handle_t,
         ) -> ur_result_t {
-            let $buffer = RectSide::new(Buffer(hBuffer), bufferOrigin, bufferRowPitch, bufferSlicePitch);
+            let $buffer = RectSide::new(Buffer(hBuffer, "hBuffer"), bufferOrigin, bufferRowPitch, bufferSlicePitch);
             let host = Host($pointer, stringify!($pointer));
             let $host = RectSide::new(host, hostOrigin, hostRowPitch, hostSlicePitch);
             let (to, from) = $to_and_from;
@@ -125,8 +134,8 @@ unsafe extern "C" fn urEnqueueMemBufferCopyRect(
     phEventWaitList: *const ur_event_handle_t,
     phEvent: *mut ur_event_handle_t,
 ) -> ur_result_t {
-    let to = RectSide::new(Buffer(hBufferDst), dstOrigin, dstRowPitch, dstSlicePitch);
-    let from = RectSide::new(Buffer(hBufferSrc), srcOrigin, srcRowPitch, srcSlicePitch);
+    let to = RectSide::new(Buffer(hBufferDst, "hBufferDst"), dstOrigin, dstRowPitch, dstSlicePitch);
+    let from = RectSide::new(Buffer(hBufferSrc, "hBufferSrc"), srcOrigin, srcRowPitch, srcSlicePitch);
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
@@ -176,7 +185,7 @@ unsafe extern "C" fn urEnqueueMemBufferMap(
         let (call, mem, out) = unsafe {
             (
                 Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?,
-                Mem::borrow(hBuffer)?,
+                Mem::borrow_as(hBuffer, "hBuffer")?,
                 output(ppRetMap, "ppRetMap")?,
             )
         };

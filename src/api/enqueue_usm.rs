@@ -45,7 +45,7 @@ unsafe extern "C" fn urEnqueueUSMFill(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps = plan::usm_fill(call.queue.target(), pMem, pPattern, patternSize, size)?;
+        let steps = plan::usm_fill(call.queue.target(), (pMem, "pMem"), pPattern, patternSize, size)?;
         call.submit(UR_COMMAND_USM_FILL, steps, false)
     })
 }
@@ -62,7 +62,7 @@ unsafe extern "C" fn urEnqueueUSMPrefetch(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps = plan::usm_prefetch(call.queue.target(), pMem, size, flags)?;
+        let steps = plan::usm_prefetch(call.queue.target(), (pMem, "pMem"), size, flags)?;
         call.submit(UR_COMMAND_USM_PREFETCH, steps, false)
     })
 }
@@ -77,7 +77,7 @@ unsafe extern "C" fn urEnqueueUSMAdvise(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, 0, std::ptr::null(), phEvent)?;
-        let steps = plan::usm_advise(call.queue.target(), pMem, size, advice)?;
+        let steps = plan::usm_advise(call.queue.target(), (pMem, "pMem"), size, advice)?;
         call.submit(UR_COMMAND_USM_ADVISE, steps, false)
     })
 }

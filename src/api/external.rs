@@ -264,7 +264,7 @@ macro_rules! semaphore_commands {
             // SAFETY: the entry point's contract.
             entry(|| unsafe {
                 let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-                let (semaphore, mut steps) = (ExternalSemaphore::borrow(hSemaphore)?.to_ref(), Steps::default());
+                let (semaphore, mut steps) = (ExternalSemaphore::borrow_as(hSemaphore, "hSemaphore")?.to_ref(), Steps::default());
                 steps.push_late(move |list: &mut List| list.$append(&semaphore.0, if hasValue { value } else { 0 }));
                 call.submit($kind, steps, false)
             })

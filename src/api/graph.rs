@@ -235,7 +235,7 @@ unsafe extern "C" fn urEnqueueGraphExp(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let graph = ExecutableGraph::borrow(hGraph)?;
+        let graph = ExecutableGraph::borrow_as(hGraph, "hGraph")?;
         call.replay(UR_COMMAND_ENQUEUE_GRAPH_EXP, &graph.commands, graph.target())
     })
 }
@@ -247,7 +247,7 @@ unsafe extern "C" fn no_native_handle<T: Object>(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract.
-        unsafe { T::borrow(handle).and(output(phNative, "the output for the native handle")) }?;
+        unsafe { T::borrow(handle).and(output(phNative, &format!("phNative{}", &T::ARGUMENT[1..]))) }?;
         Err(error!(UNSUPPORTED_FEATURE, "{} has no native handle", T::ARGUMENT))
     })
 }

@@ -110,14 +110,15 @@ unsafe extern "C" fn urMemImageGetInfo(
     entry(|| {
         // SAFETY: the entry point's contract.
         let (mem, reply) =
-            unsafe { (Mem::borrow(hMemory)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
+            unsafe { (Mem::borrow_as(hMemory, "hMemory")?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         describe(&mem.image(&mem.context)?.shape, propName, reply)
     })
 }
 
 /// One side of a copy.
 struct Window {
-    image: ur_mem_handle_t,
+    /// The handle, and the name of its argument.
+    image: (ur_mem_handle_t, &'static str),
     origin: ur_rect_offset_t,
     region: ur_rect_region_t,
 }
@@ -129,7 +130,7 @@ impl Window {
     /// The handle is an entry point's own.
     unsafe fn locate(&self, on: Target<'_>, writes: bool, steps: &mut Steps) -> Result<(ImagePart, Shape)> {
         // SAFETY: the caller's promise.
-        let image = unsafe { Mem::borrow(self.image) }?.image(on.context)?;
+        let image = unsafe { Mem::borrow_as(self.image.0, self.image.1) }?.image(on.context)?;
         let region = image.shape.region(point(self.origin), extent(self.region))?;
         let native = image.on(on.context, on.device.native, writes, steps)?.clone();
         Ok((ImagePart { image: native, region }, image.shape))
@@ -152,7 +153,7 @@ macro_rules! image_transfers {
             phEventWaitList: *const ur_event_handle_t,
             phEvent: *mut ur_event_handle_t,
         ) -> ur_result_t {
-            let (window, mut steps) = (Window { image: hImage, origin, region }, Steps::default());
+            let (window, mut steps) = (Window { image: (hImage, "hImage"), origin, region }, Steps::default());
             let copy: fn(ImagePart, Region) -> ImageCopy = $copy;
             // SAFETY: the entry point's contract.
             entry(|| unsafe {
@@ -187,10 +188,10 @@ unsafe extern "C" fn urEnqueueMemImageCopy(
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         let (on, mut steps) = (call.queue.target(), Steps::default());
-        let (from, source) =
-            Window { image: hImageSrc, origin: srcOrigin, region }.locate(on, false, &mut steps)?;
-        let (to, target) =
-            Window { image: hImageDst, origin: dstOrigin, region }.locate(on, true, &mut steps)?;
+        let (from, source) = Window { image: (hImageSrc, "hImageSrc"), origin: srcOrigin, region }
+            .locate(on, false, &mut steps)?;
+        let (to, target) = Window { image: (hImageDst, "hImageDst"), origin: dstOrigin, region }
+            .locate(on, true, &mut steps)?;
         ensure!(
             source.pixel == target.pixel,
             INVALID_MEM_OBJECT,

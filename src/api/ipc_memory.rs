@@ -139,7 +139,7 @@ unsafe extern "C" fn urIPCGetPhysMemHandleExp(
         let (context, memory, data, size) = unsafe {
             (
                 Context::borrow(hContext)?,
-                PhysicalMem::borrow(hPhysMem)?,
+                PhysicalMem::borrow_as(hPhysMem, "hPhysMem")?,
                 output(ppIPCPhysMemHandleData, "ppIPCPhysMemHandleData")?,
                 output(pIPCPhysMemHandleDataSizeRet, "pIPCPhysMemHandleDataSizeRet")?,
             )
@@ -198,7 +198,14 @@ unsafe extern "C" fn urIPCClosePhysMemHandleExp(
     hPhysMem: ur_physical_mem_handle_t,
 ) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| unsafe { Context::borrow(hContext).and_then(|_| PhysicalMem::take(hPhysMem)) }.map(drop))
+    entry(|| {
+        unsafe {
+            Context::borrow(hContext)
+                .and(PhysicalMem::borrow_as(hPhysMem, "hPhysMem"))
+                .and_then(|_| PhysicalMem::take(hPhysMem))
+        }
+        .map(drop)
+    })
 }
 
 entries! {

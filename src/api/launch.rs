@@ -76,7 +76,7 @@ impl Request<'_> {
                 }
             }
         };
-        range::check_resources(kernel, &geometry, local_bytes, self.cooperative)?;
+        range::check_resources(kernel, &geometry, (arguments, local_bytes), self.cooperative)?;
         submit(steps, Command::Launch(&Launch { kernel, arguments, geometry, cooperative: self.cooperative }))
     }
 

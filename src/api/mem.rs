@@ -55,8 +55,9 @@ unsafe extern "C" fn urMemBufferPartition(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract.
-        let (whole, region, out) =
-            unsafe { (Mem::borrow(hBuffer)?, input(pRegion, "pRegion")?, output(phMem, "phMem")?) };
+        let (whole, region, out) = unsafe {
+            (Mem::borrow_as(hBuffer, "hBuffer")?, input(pRegion, "pRegion")?, output(phMem, "phMem")?)
+        };
         check_flags(flags, UR_MEM_FLAGS_MASK, "flags")?;
         let known = bufferCreateType == UR_BUFFER_CREATE_TYPE_REGION;
         ensure!(known, INVALID_ENUMERATION, "bufferCreateType {bufferCreateType} is unknown");
@@ -124,7 +125,7 @@ unsafe extern "C" fn urMemGetInfo(
     entry(|| {
         // SAFETY: the entry point's contract.
         let (mem, reply) =
-            unsafe { (Mem::borrow(hMemory)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
+            unsafe { (Mem::borrow_as(hMemory, "hMemory")?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
             UR_MEM_INFO_SIZE => reply.value::<usize>(mem.size()),
             UR_MEM_INFO_CONTEXT => reply.value::<ur_context_handle_t>(mem.context.raw()),

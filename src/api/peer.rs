@@ -14,7 +14,9 @@ use crate::object::usm::peers::Link;
 /// The handles are an entry point's own.
 unsafe fn link(commandDevice: ur_device_handle_t, peerDevice: ur_device_handle_t) -> Result<Link> {
     // SAFETY: the caller's promise.
-    let (accessor, owner) = unsafe { (Device::borrow(commandDevice)?, Device::borrow(peerDevice)?) };
+    let (accessor, owner) = unsafe {
+        (Device::borrow_as(commandDevice, "commandDevice")?, Device::borrow_as(peerDevice, "peerDevice")?)
+    };
     ensure!(accessor.platform == owner.platform, INVALID_DEVICE, "peerDevice is of another platform");
     Ok(Link { accessor: accessor.native, owner: owner.native })
 }

@@ -56,24 +56,28 @@ pub unsafe fn pattern<'a>(pPattern: *const c_void, patternSize: usize, size: usi
 
 pub unsafe fn usm_fill(
     on: Target<'_>,
-    pMem: *mut c_void,
+    (pMem, name): (*mut c_void, &str),
     pPattern: *const c_void,
     patternSize: usize,
     size: usize,
 ) -> Result<Steps> {
     // SAFETY: the module's terms.
-    let (to, pattern) = unsafe { (address(pMem, "pMem")?, pattern(pPattern, patternSize, size)?) };
-    on.context.usm.check_range(to, size, "pMem")?;
+    let (to, pattern) = unsafe { (address(pMem, name)?, pattern(pPattern, patternSize, size)?) };
+    on.context.usm.check_range(to, size, name)?;
     let mut steps = Steps::default();
     on.planner().fill(to, pattern, size, &mut steps).map(|()| steps)
 }
 
 /// The start of a range that a hint is about, if the driver can migrate it.
-unsafe fn hinted(on: Target<'_>, pMem: *const c_void, size: usize) -> Result<Option<Address>> {
+unsafe fn hinted(
+    on: Target<'_>,
+    (pMem, name): (*const c_void, &str),
+    size: usize,
+) -> Result<Option<Address>> {
     // SAFETY: the module's terms.
-    let start = unsafe { address(pMem, "pMem") }?;
+    let start = unsafe { address(pMem, name) }?;
     ensure!(size > 0, INVALID_SIZE, "size is 0");
-    on.context.usm.check_range(start, size, "pMem")?;
+    on.context.usm.check_range(start, size, name)?;
     let migrates = match on.context.usm.place_of(start)? {
         Some(place) => place.kind == MemoryKind::Shared,
         None => on.device.native.memory_access()?.sharedSystemAllocCapabilities != 0,
@@ -83,13 +87,13 @@ unsafe fn hinted(on: Target<'_>, pMem: *const c_void, size: usize) -> Result<Opt
 
 pub unsafe fn usm_prefetch(
     on: Target<'_>,
-    pMem: *const c_void,
+    (pMem, name): (*const c_void, &str),
     size: usize,
     flags: ur_usm_migration_flags_t,
 ) -> Result<Steps> {
     check_flags(flags, UR_USM_MIGRATION_FLAGS_MASK, "flags")?;
     // SAFETY: the module's terms.
-    let start = unsafe { hinted(on, pMem, size) }?;
+    let start = unsafe { hinted(on, (pMem, name), size) }?;
     // Level Zero prefetches only to a device.
     let start = start.filter(|_| flags & UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST == 0);
     Ok(start.map(|start| Steps::one(Operation::Prefetch { start, size })).unwrap_or_default())
@@ -97,14 +101,14 @@ pub unsafe fn usm_prefetch(
 
 pub unsafe fn usm_advise(
     on: Target<'_>,
-    pMem: *const c_void,
+    (pMem, name): (*const c_void, &str),
     size: usize,
     advice: ur_usm_advice_flags_t,
 ) -> Result<Steps> {
     check_flags(advice, UR_USM_ADVICE_FLAGS_MASK, "advice")?;
     let mut steps = Steps::default();
     // SAFETY: the module's terms.
-    if let Some(start) = unsafe { hinted(on, pMem, size) }? {
+    if let Some(start) = unsafe { hinted(on, (pMem, name), size) }? {
         on.context.usm.forbid_reuse(start);
         let given = ADVICE.into_iter().filter(|(flag, _)| advice & flag != 0);
         given.for_each(|(_, advice)| steps.push(Operation::Advise { start, size, advice }));
@@ -112,11 +116,10 @@ pub unsafe fn usm_advise(
     Ok(steps)
 }
 
-/// One side of a copy that involves a buffer.
+/// One side of a copy that involves a buffer, and the name of its argument.
 #[derive(Clone, Copy)]
 pub enum Side {
-    Buffer(ur_mem_handle_t),
-    /// A pointer, and its name.
+    Buffer(ur_mem_handle_t, &'static str),
     Host(*const c_void, &'static str),
 }
 
@@ -134,8 +137,8 @@ impl Side {
         unsafe {
             match self {
                 Self::Host(pointer, name) => Ok(address(pointer, name)?.offset(offset)),
-                Self::Buffer(handle) => {
-                    let mem = Mem::borrow(handle)?;
+                Self::Buffer(handle, name) => {
+                    let mem = Mem::borrow_as(handle, name)?;
                     let buffer = mem.buffer(&mem.context)?;
                     if *mem.context != *on.context {
                         mem.context.check(on.device)?;
@@ -231,7 +234,7 @@ pub unsafe fn buffer_fill(
     let (pattern, to) = unsafe {
         (
             pattern(pPattern, patternSize, size)?,
-            Side::Buffer(hBuffer).locate(on, offset, size, true, &mut steps)?,
+            Side::Buffer(hBuffer, "hBuffer").locate(on, offset, size, true, &mut steps)?,
         )
     };
     on.planner().fill(to, pattern, size, &mut steps).map(|()| steps)

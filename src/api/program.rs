@@ -70,6 +70,17 @@ fn own_devices<'a>(context: &Handle<Context>, program: &'a Program) -> Result<&'
     Ok(&program.devices)
 }
 
+/// A module is copied, and a failure to allocate would end the process. The largest have about a gibibyte.
+fn check_size(length: usize, name: &str) -> Result<()> {
+    const MAX_MODULE: usize = 16 << 30;
+    ensure!(
+        length <= MAX_MODULE,
+        INVALID_SIZE,
+        "{name} is {length}, and a module has at most {MAX_MODULE} bytes"
+    );
+    Ok(())
+}
+
 unsafe extern "C" fn urProgramCreateWithIL(
     hContext: ur_context_handle_t,
     pIL: *const c_void,
@@ -90,6 +101,7 @@ unsafe extern "C" fn urProgramCreateWithIL(
         };
         check_metadata(properties)?;
         ensure!(length > 0, INVALID_SIZE, "length is 0");
+        check_size(length, "length")?;
         out.write(Program::from_il(context, il)?.into_raw());
         Ok(())
     })
@@ -119,6 +131,7 @@ unsafe extern "C" fn urProgramCreateWithBinary(
         let binaries = unsafe {
             let starts = array(ppBinaries, devices.len(), "ppBinaries")?;
             let lengths = array(pLengths, devices.len(), "pLengths")?;
+            lengths.iter().try_for_each(|&length| check_size(length, "an item of pLengths"))?;
             let binary = |(&start, &length): (&*const u8, _)| {
                 ensure!(length == 0 || !start.is_null(), INVALID_VALUE, "an item of ppBinaries is null");
                 array(start, length, "an item of ppBinaries")

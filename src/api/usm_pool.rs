@@ -72,13 +72,13 @@ unsafe extern "C" fn urUSMPoolCreateExp(
 
 unsafe extern "C" fn urUSMPoolRetain(pPool: ur_usm_pool_handle_t) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| unsafe { Pool::borrow(pPool) }.map(Handle::retain))
+    entry(|| unsafe { Pool::borrow_as(pPool, "pPool") }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urUSMPoolRelease(pPool: ur_usm_pool_handle_t) -> ur_result_t {
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
-        let pool = Pool::borrow(pPool)?;
+        let pool = Pool::borrow_as(pPool, "pPool")?;
         let contexts_own = pool.is_default() && pool.reference_count() == 1;
         ensure!(
             !contexts_own,

@@ -152,6 +152,7 @@ pub struct CommandBuffer {
 impl Object for CommandBuffer {
     type Opaque = ur_exp_command_buffer_handle_t_;
     const ARGUMENT: &'static str = "hCommandBuffer";
+    const WAITS_WHEN_DROPPED: bool = true;
 }
 
 impl CommandBuffer {

@@ -35,6 +35,7 @@ pub struct Context {
 impl Object for Context {
     type Opaque = ur_context_handle_t_;
     const ARGUMENT: &'static str = "hContext";
+    const WAITS_WHEN_DROPPED: bool = true;
 }
 
 impl Context {

@@ -95,6 +95,7 @@ pub struct ExecutableGraph {
 impl Object for ExecutableGraph {
     type Opaque = ur_exp_executable_graph_handle_t_;
     const ARGUMENT: &'static str = "hExecutableGraph";
+    const WAITS_WHEN_DROPPED: bool = true;
 }
 
 impl ExecutableGraph {

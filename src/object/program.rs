@@ -35,6 +35,7 @@ pub struct Program {
 impl Object for Program {
     type Opaque = ur_program_handle_t_;
     const ARGUMENT: &'static str = "hProgram";
+    const WAITS_WHEN_DROPPED: bool = true;
 }
 
 /// The program as it stands for one native device.
@@ -442,4 +443,20 @@ fn check_context(context: &Handle<Context>, programs: &[&Handle<Program>]) -> Re
         "phPrograms has a program of another context"
     );
     Ok(())
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let (modules, engine) = (self.modules(), &self.context.engine);
+        self.targets.get_mut().clear();
+        // The program may destroy a module that it lent as soon as this returns, and its kernels must go first.
+        if modules.iter().any(|(_, module)| module.is_borrowed() && Arc::strong_count(module) > 1) {
+            let _ = engine.fence().wait();
+            engine.reap();
+        }
+        // A copy in flight may use a global.
+        if !modules.is_empty() {
+            engine.retire(modules);
+        }
+    }
 }

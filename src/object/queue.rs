@@ -28,6 +28,7 @@ pub struct Queue {
 impl Object for Queue {
     type Opaque = ur_queue_handle_t_;
     const ARGUMENT: &'static str = "hQueue";
+    const WAITS_WHEN_DROPPED: bool = true;
 }
 
 fn options(flags: ur_queue_flags_t, engine: Option<u32>) -> Result<QueueOptions> {

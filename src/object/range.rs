@@ -1,6 +1,6 @@
 //! A launch's range, checked against the kernel and the device and turned into groups.
 
-use level_zero::{Geometry, Kernel};
+use level_zero::{ArgumentsRef, Geometry, Kernel};
 
 use crate::error::{Result, ensure, error};
 
@@ -118,17 +118,29 @@ pub fn suggest_group_size(kernel: &Kernel, global: &[usize]) -> Result<[usize; 3
 pub fn check_resources(
     kernel: &Kernel,
     geometry: &Geometry,
-    local_bytes: usize,
+    (arguments, local_bytes): (ArgumentsRef<'_>, usize),
     cooperative: bool,
 ) -> Result<()> {
-    ensure!(
-        local_bytes <= kernel.spare_local_bytes,
-        OUT_OF_RESOURCES,
-        "the arguments ask for {} bytes of local memory: the kernel has room for {}",
-        { local_bytes },
-        kernel.spare_local_bytes
-    );
+    if local_bytes > kernel.spare_local_bytes {
+        check_local_memory(kernel, arguments, local_bytes)?;
+    }
     if cooperative { check_residency(kernel, *geometry) } else { Ok(()) }
+}
+
+/// Near the limit, only the driver knows how much the arguments take.
+#[cold]
+fn check_local_memory(kernel: &Kernel, arguments: ArgumentsRef<'_>, asked: usize) -> Result<()> {
+    let most = kernel.device.compute.maxSharedLocalMemory as usize;
+    let mut needed = asked.saturating_add(kernel.properties.localMemSize as usize);
+    if asked <= most {
+        needed = kernel.local_bytes_with(arguments)?;
+    }
+    ensure!(
+        needed <= most,
+        OUT_OF_RESOURCES,
+        "the arguments ask for {asked} bytes of local memory: that makes {needed} in all, and the device has {most}"
+    );
+    Ok(())
 }
 
 #[cold]

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use level_zero_sys::{ZE_RESULT_SUCCESS, pfn, ze_result_t};
+use level_zero_sys::{ZE_RESULT_ERROR_UNINITIALIZED, ZE_RESULT_SUCCESS, pfn, ze_result_t};
 
 /// Declares a struct of optional functions, and `resolve`, which fills it by name.
 macro_rules! function_table {
@@ -71,6 +71,7 @@ function_table! {
         zeDeviceGetModuleProperties,
         zeDeviceGetProperties,
         zeDeviceGetRootDevice,
+        zeDeviceGetStatus,
         zeDeviceGetSubDevices,
         zeDeviceGetVectorWidthPropertiesExt,
         zeDevicePciGetPropertiesExt,
@@ -219,6 +220,11 @@ static INTERCEPTOR: OnceLock<Interceptor> = OnceLock::new();
 /// Sends every later driver call through `interceptor`. Only the first one installed counts.
 pub fn intercept(interceptor: Interceptor) {
     INTERCEPTOR.get_or_init(|| interceptor);
+    divert_calls();
+}
+
+/// Sends every later driver call the slow way.
+pub(crate) fn divert_calls() {
     INTERCEPTED.store(true, Relaxed);
 }
 
@@ -230,6 +236,10 @@ pub(crate) fn intercepted() -> bool {
 #[cold]
 #[inline(never)]
 pub(crate) fn call_intercepted(name: &'static str, call: &mut dyn FnMut() -> ze_result_t) -> ze_result_t {
+    if crate::exit::is_closed() {
+        return ZE_RESULT_ERROR_UNINITIALIZED;
+    }
+    crate::exit::resume();
     let Some(interceptor) = INTERCEPTOR.get() else { return call() };
     let mut code = ZE_RESULT_SUCCESS;
     interceptor(name, &mut || code = call());

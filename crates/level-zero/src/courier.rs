@@ -105,7 +105,8 @@ impl Courier {
         self.list.append_wait_and_reset(&self.go)?;
         let sync = Sync { waits: &[], signal: Some(self.done.borrow()) };
         self.list.append(Command::Operation(operation), sync)?;
-        client.append_wait_and_reset(&self.done)
+        // Without this wait, the client's progress says nothing of the errand, and its memory could be freed.
+        client.append_wait_and_reset(&self.done).inspect_err(|_| _ = self.list.wait_until_idle())
     }
 }
 

@@ -160,6 +160,12 @@ impl Device {
         Ok(answer != 0)
     }
 
+    /// Fails if the device has hung or been reset.
+    pub fn status(&self) -> Result<()> {
+        // SAFETY: the device lives for ever.
+        unsafe { call!(self.driver.api, zeDeviceGetStatus(self.raw())) }
+    }
+
     /// The device's timer, in ticks. Only `timestampValidBits` of it count.
     pub fn ticks(&self) -> Result<u64> {
         let (mut host, mut device) = (0, 0);

@@ -19,6 +19,10 @@ use crate::{Device, Module, Ownership, Raw, Result};
 /// More threads than this that launch one kernel at the same instant take turns.
 const SLOTS: usize = 8;
 
+/// Intel's driver aligns each local argument, at most as for sixteen doubles, and rounds their sum up.
+const MAX_LOCAL_ALIGNMENT: usize = 128;
+const LOCAL_GRANULE: usize = 1024;
+
 /// The settings word holds the indirect-access flags below this bit, and the cache flags from it on.
 const CACHE_SHIFT: u32 = 16;
 const INDIRECT_MASK: u32 = (1 << CACHE_SHIFT) - 1;
@@ -49,7 +53,7 @@ pub struct Kernel {
     pub properties: ze_kernel_properties_t,
     /// The most work-items that a group of this kernel may have.
     pub max_group_size: u32,
-    /// The local memory that is left for arguments.
+    /// The local memory that arguments can have whatever the driver adds to them.
     pub spare_local_bytes: usize,
     name: CString,
     ownership: Ownership,
@@ -136,8 +140,9 @@ impl Kernel {
         if limit.maxGroupSize > 0 {
             self.max_group_size = limit.maxGroupSize;
         }
-        self.spare_local_bytes =
-            self.device.compute.maxSharedLocalMemory.saturating_sub(properties.localMemSize) as usize;
+        let spare = self.device.compute.maxSharedLocalMemory.saturating_sub(properties.localMemSize);
+        let padding = LOCAL_GRANULE + MAX_LOCAL_ALIGNMENT * properties.numKernelArgs as usize;
+        self.spare_local_bytes = (spare as usize).saturating_sub(padding);
         Ok(())
     }
 

@@ -4,8 +4,9 @@ use std::ptr;
 
 use level_zero_sys::*;
 
+use crate::arguments::local_bytes;
 use crate::descriptor::{Descriptor, read_text, text};
-use crate::{Kernel, Result};
+use crate::{ArgumentSize, ArgumentsRef, Kernel, Result};
 
 impl Kernel {
     pub fn name(&self) -> Result<String> {
@@ -39,6 +40,28 @@ impl Kernel {
             call!(self.device.driver.api, zeKernelGetProperties(raw, &mut properties))
         })?;
         Ok(Some(file.registerFileSize).filter(|&count| count > 0))
+    }
+
+    /// The local memory of a launch with `arguments`, as the driver lays it out. No one of them may ask for
+    /// more than the device has.
+    pub fn local_bytes_with(&self, arguments: ArgumentsRef<'_>) -> Result<usize> {
+        let (api, mut properties) = (self.device.driver.api, ze_kernel_properties_t::new());
+        let locals = || (0..).zip(arguments.iter()).filter(|(_, (size, _))| *size == ArgumentSize::LOCAL);
+        self.with_raw(|raw| {
+            let set = |most: usize| {
+                locals().try_for_each(|(index, (_, value))| {
+                    let bytes = local_bytes(value).min(most);
+                    // SAFETY: the handle is locked, and every launch sets its own arguments.
+                    unsafe { call!(api, zeKernelSetArgumentValue(raw, index, bytes, ptr::null())) }
+                })
+            };
+            // SAFETY: the handle is locked, and the output is a local.
+            let asked = set(usize::MAX)
+                .and_then(|()| unsafe { call!(api, zeKernelGetProperties(raw, &mut properties)) });
+            // The driver suggests no group size for a handle that is left with too much.
+            asked.and(set(1))
+        })?;
+        Ok(properties.localMemSize as usize)
     }
 
     /// How many groups of this size can run at once, as those of a cooperative launch must.

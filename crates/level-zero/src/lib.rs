@@ -18,6 +18,7 @@ mod device;
 mod driver;
 mod error;
 mod event;
+pub mod exit;
 mod external;
 mod features;
 mod image;

@@ -144,6 +144,10 @@ impl Module {
         self.native.raw.0
     }
 
+    pub fn is_borrowed(&self) -> bool {
+        self.native.ownership == Ownership::Borrowed
+    }
+
     fn api(&self) -> &'static Api {
         self.native.context.api()
     }

@@ -88,6 +88,7 @@ impl Quarantine {
         let passed = match effort {
             Effort::Known => Ok(true),
             Effort::Poll => fence.poll(),
+            Effort::Wait if queue::is_in_host_task() => fence.poll(),
             Effort::Wait => fence.wait().map(|()| true),
         };
         // A lost device touches nothing any more.
