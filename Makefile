@@ -1,4 +1,4 @@
-.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu bench
+.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu soak bench
 
 # Exported, so that the shell needs no quoting of it.
 export PREFIX ?= $(HOME)/.local
@@ -42,6 +42,12 @@ test-intel:
 # On this machine's own driver and Intel GPU.
 test-gpu:
 	scripts/test-matrix gpu
+
+# Long runs with no queue wait, on optimised libraries.
+soak: run = cargo test --profile bench --test ur -- --nocapture soak::memory
+soak:
+	ZEAL_TEST_SOAK=50000000 $(run)
+	ZEAL_TEST_SOAK=1000000 ZEAL_TEST_BED=intel $(run)
 
 # Both pip routes and `make install`, outside the checkout.
 test-packages:

@@ -198,13 +198,9 @@ unsafe extern "C" fn urIPCClosePhysMemHandleExp(
     hPhysMem: ur_physical_mem_handle_t,
 ) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| {
-        unsafe {
-            Context::borrow(hContext)
-                .and(PhysicalMem::borrow_as(hPhysMem, "hPhysMem"))
-                .and_then(|_| PhysicalMem::take(hPhysMem))
-        }
-        .map(drop)
+    entry(|| unsafe {
+        Context::borrow(hContext).and(PhysicalMem::borrow_as(hPhysMem, "hPhysMem"))?;
+        PhysicalMem::take(hPhysMem).map(drop)
     })
 }
 

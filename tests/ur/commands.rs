@@ -163,3 +163,38 @@ impl Command for HostTask<'_> {
         unsafe { task.enqueue(queue, waits, event) }
     }
 }
+
+/// Gives a recorded launch of one dimension a new value for one argument.
+pub fn update_value(
+    buffer: &CommandBuffer,
+    command: ur_exp_command_buffer_command_handle_t,
+    index: u32,
+    value: u32,
+) -> ur_result_t {
+    let argument = ur_exp_command_buffer_update_value_arg_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_VALUE_ARG_DESC,
+        argIndex: index,
+        argSize: size_of::<u32>(),
+        pNewValueArg: (&raw const value).cast(),
+        ..Default::default()
+    };
+    let update = ur_exp_command_buffer_update_kernel_launch_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
+        hCommand: command,
+        newWorkDim: 1,
+        numNewValueArgs: 1,
+        pNewValueArgList: &argument,
+        ..Default::default()
+    };
+    ur!(urCommandBufferUpdateKernelLaunchExp(buffer.raw(), 1, &update))
+}
+
+/// Has `callback` called when `event` is complete.
+pub fn on_complete(event: &Event, callback: impl FnOnce() + Send + 'static) -> ur_result_t {
+    unsafe extern "C" fn call(_: ur_event_handle_t, _: ur_execution_info_t, callback: *mut c_void) {
+        // SAFETY: it is called once, with the box below.
+        unsafe { Box::from_raw(callback.cast::<Box<dyn FnOnce()>>())() }
+    }
+    let callback = Box::into_raw(Box::new(Box::new(callback) as Box<dyn FnOnce()>));
+    ur!(urEventSetCallback(event.raw(), UR_EXECUTION_INFO_COMPLETE, Some(call), callback.cast()))
+}

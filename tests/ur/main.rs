@@ -22,6 +22,7 @@ mod parity;
 mod program;
 mod queues;
 mod random_programs;
+mod reliability;
 mod stats;
 mod switches;
 mod trace;

@@ -80,6 +80,11 @@ impl<H: Handle> Owned<H> {
         }
     }
 
+    /// Takes over a reference that a successful call gave.
+    pub fn from_raw(handle: H) -> Self {
+        Self(handle)
+    }
+
     #[inline]
     pub fn raw(&self) -> H {
         self.0

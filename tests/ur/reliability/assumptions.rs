@@ -1,0 +1,160 @@
+//! Ways of Intel's driver that no specification states, and that only its source shows.
+
+use std::ptr::{null, null_mut};
+
+use level_zero_sys::*;
+use test_support::*;
+use ur_sys::*;
+
+use crate::commands::*;
+
+/// The driver gives a destroyed list's counter to the next list, which starts it from 0 again.
+#[test]
+fn a_wait_survives_the_queue_and_the_event_that_it_waits_for() {
+    test().zeal_only().run(|t| {
+        // Lists of one priority share an engine, where the gate would hold up both.
+        let (gate, launch, waiter) = (Gate::new(t), t.empty(), t.queue(UR_QUEUE_FLAG_PRIORITY_LOW));
+        let (producer, held) = (t.queue(IN_ORDER), t.hold());
+        waiter.after(&launch, &[&gate.event]);
+        waiter.after(&launch, &[&producer.event(&launch, &[])]);
+        waiter.flush();
+        drop(held);
+        // An exported list is not cached.
+        native_list(&producer);
+        drop(producer);
+        let _next = [(); 2].map(|()| t.queue(IN_ORDER));
+        gate.open();
+        assert!(eventually(|| is_empty(&waiter)));
+    });
+}
+
+/// The driver pads each argument and rounds the sum up, and a launch that it rejects breaks the list.
+#[test]
+fn local_memory_that_fits_only_before_the_driver_pads_it_is_refused() {
+    const PADDED: &str = "kernel void padded(global uint *out, local uchar *small, local uint4 *large) {
+      local volatile uint own[3];
+      own[get_local_id(0)] = small[0] + large[0].x;
+      barrier(CLK_LOCAL_MEM_FENCE);
+      out[0] = own[out[0] & 1];
+    }";
+    test().zeal_only().run(|t| {
+        let (queue, out, kernel) = (t.queue(IN_ORDER), t.host(&[0u32]), t.program(PADDED).kernel("padded"));
+        let own: usize = info(|size, value, size_out| {
+            let name = UR_KERNEL_GROUP_INFO_LOCAL_MEM_SIZE;
+            ur!(urKernelGetGroupInfo(kernel.raw(), t.device, name, size, value, size_out))
+        });
+        let spare = t.device_info::<u64>(UR_DEVICE_INFO_LOCAL_MEM_SIZE) as usize - own;
+        let launch = |large| kernel.launch(1, [(&out).into(), Arg::Local(1), Arg::Local(large)]);
+        let reached = t.count("kernels", || {
+            assert_eq!(queue.try_submit(&launch(spare - 1), &[], None), UR_RESULT_ERROR_OUT_OF_RESOURCES);
+            assert!(t.last_error().contains("local memory"));
+            queue.submit(&launch(spare - 1100).global(&[2]));
+            assert!(eventually(|| is_empty(&queue)));
+        });
+        assert_eq!(reached, 1);
+    });
+}
+
+#[test]
+fn a_queue_goes_on_after_intels_driver_has_rejected_a_fill() {
+    test().zeal_only().bed(Bed::Intel).without_env("ZEAL_SUBMIT").run(|t| {
+        let (queue, mut ordinary) = (t.queue(IN_ORDER), [0u8; 64]);
+        let fill = Fill { to: ordinary.as_mut_ptr().cast(), pattern: vec![1], size: ordinary.len() };
+        assert_ne!(queue.try_submit(&fill, &[], None), UR_RESULT_SUCCESS);
+        let next = queue.event(&t.empty(), &[]);
+        assert!(eventually(|| next.is_complete()));
+    });
+}
+
+/// A query only reads memory. The driver looks for a hung GPU in long waits, and when asked for its status.
+#[test]
+fn case_22_a_device_that_hangs_is_reported_to_those_who_poll_or_sleep() {
+    test().zeal_only().bed(Bed::Cpu).run(|t| {
+        let (context, held) = (Context::new(&t.devices), t.hold());
+        let hang = || t.control.fail(Some("zeDeviceGetStatus"), 1, ZE_RESULT_ERROR_DEVICE_LOST);
+        let (queue, launch) = (context.queue(UR_QUEUE_FLAG_LOW_POWER_EVENTS_SUPPORT_EXP), context.empty());
+        let event = queue.event(&launch, &[]);
+        hang();
+        assert_eq!(ur!(urEventWait(1, &event.raw())), UR_RESULT_ERROR_DEVICE_LOST);
+
+        hang();
+        let queue = context.queue(IN_ORDER);
+        let event = queue.event(&launch, &[]);
+        let status = |size, value, size_out| {
+            ur!(urEventGetInfo(event.raw(), UR_EVENT_INFO_COMMAND_EXECUTION_STATUS, size, value, size_out))
+        };
+        assert!(eventually(|| info_bytes(status) == Err(UR_RESULT_ERROR_DEVICE_LOST)));
+        drop(held);
+    });
+}
+
+/// Where the GPU's cache is not coherent with the host, only a wait makes the driver flush it.
+#[test]
+fn a_wait_reaches_the_driver_even_if_a_query_has_seen_the_event_complete() {
+    counted().run(|t| {
+        let (queue, launch) = (t.queue(IN_ORDER), t.empty());
+        let (early, late) = (queue.event(&launch, &[]), queue.event(&launch, &[]));
+        assert!(eventually(|| late.is_complete()));
+        assert_eq!(t.calls_to("zeEventHostSynchronize", || late.wait()), 1);
+        assert_eq!(t.calls(|| Event::wait_all(&[&early, &late])), 0);
+    });
+}
+
+#[test]
+fn a_borrowed_module_can_be_destroyed_as_soon_as_its_program_is_released() {
+    test().zeal_only().run(|t| {
+        let (queue, code) = (t.queue(IN_ORDER), compile::spirv("kernel void nothing(void) {}"));
+        let desc = ze_module_desc_t {
+            stype: ZE_STRUCTURE_TYPE_MODULE_DESC,
+            inputSize: code.len(),
+            pInputModule: code.as_ptr(),
+            ..Default::default()
+        };
+        let device = out(|native| ur!(urDeviceGetNativeHandle(t.device, native))) as _;
+        // SAFETY: the handles are alive, and the descriptor is complete.
+        let module =
+            out(|module| unsafe { Ze.zeModuleCreate(native_context(t), device, &desc, module, null_mut()) });
+        let program =
+            Program::create(|out| ur!(urProgramCreateWithNativeHandle(module as _, t.raw(), null(), out)));
+        let kernel = program.kernel("nothing");
+        queue.event(&kernel.launch(1, []), &[]).wait();
+        // Other work, which nobody has seen complete.
+        queue.submit(&t.empty());
+        drop((kernel, program));
+        // SAFETY: the module is this test's own.
+        check(unsafe { Ze.zeModuleDestroy(module) });
+    });
+}
+
+#[test]
+fn a_program_that_is_released_keeps_its_globals_for_a_copy_in_flight() {
+    test().zeal_only().bed(Bed::Cpu).run(|t| {
+        let (queue, read, modules) =
+            (t.queue(IN_ORDER), t.host(&[0u32]), || t.control.counter("live:module"));
+        let (program, held) =
+            (t.program("global uint value = 7; kernel void bump(void) { value++; }"), t.hold());
+        check(enqueue!(
+            queue,
+            urEnqueueDeviceGlobalVariableRead(program.raw(), c"value".as_ptr(), false, 4, 0, read.raw())
+        ));
+        drop(program);
+        assert_eq!(modules(), 1);
+        drop(held);
+        queue.finish();
+        assert_eq!((read.get(0), modules()), (7, 0));
+    });
+}
+
+/// As on Lunar Lake and Arc A, where a wait for an event flushes the cache behind all of the engine's work.
+#[test]
+fn a_host_task_runs_where_the_driver_has_to_flush_the_cache_for_the_host() {
+    let test = test().zeal_only().bed(Bed::Intel).since(Release::V2026_0);
+    test.env("NEOReadDebugKeys", "1").env("AllowDcFlush", "1").run(|t| {
+        let (queue, task, held) = (t.queue(IN_ORDER), HostTask(Box::new(|| {})), t.hold());
+        queue.submit(&t.empty());
+        queue.submit(&task);
+        let last = queue.event(&t.empty(), &[]);
+        drop(held);
+        assert!(eventually(|| last.is_complete()));
+    });
+}

@@ -1,0 +1,124 @@
+//! Long runs with no queue wait. `make soak` sets `ZEAL_TEST_SOAK` to the number of commands.
+
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+use std::{env, fs};
+
+use test_support::*;
+
+use super::native_objects;
+use crate::commands::*;
+
+const COMMANDS_PER_ROUND: usize = 100;
+const MAX_GROWTH: usize = 1 << 20;
+/// The C library maps a few blocks and thread stacks of its own, and lets them go again.
+const SPARE_MAPPINGS: usize = 8;
+
+/// What the process has, the driver included.
+#[derive(Debug)]
+struct Footprint {
+    resident: usize,
+    mappings: usize,
+    /// On the CPU device.
+    objects: u64,
+}
+
+fn footprint(t: &Fixture) -> Footprint {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let kibibytes = |name| {
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
+    };
+    Footprint {
+        // Without the pages of the libraries' code.
+        resident: (kibibytes("RssAnon:") + kibibytes("RssShmem:")) << 10,
+        mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
+        objects: if t.setup.bed == Bed::Cpu { native_objects(t).iter().map(|kind| kind.1).sum() } else { 0 },
+    }
+}
+
+fn soak(t: &Fixture, commands: usize) {
+    let queues = [IN_ORDER, OUT_OF_ORDER, BATCHED, PROFILING].map(|flags| t.queue(flags));
+    let (data, other, buffer) = (t.device_memory(6), t.device_memory(6), t.buffer(24));
+    let (launch, copy, fill) = (t.add(&data, 1), Memcpy::new(&other, &data), Fill::new(&other, 1));
+    let staged = Fill { pattern: vec![1, 2, 3], ..Fill::new(&other, 0) };
+    let on_buffer = t.kernel("add").launch(6, [(&buffer).into(), 1u32.into()]);
+    let (graph, task) = (t.command_buffer(true, false), HostTask(Box::new(|| {})));
+    graph.record(&launch, &[]);
+    graph.finalize();
+
+    let mut latest = queues[0].event(&launch, &[]);
+    let mut round = |number: usize| {
+        // Keeps the host from running ahead of the device for ever.
+        let earlier = latest.clone();
+        for queue in &queues {
+            queue.after(&Barrier, &[&latest]);
+            (0..9).for_each(|_| queue.submit(&launch));
+            for command in [&launch as &dyn Command, &copy, &fill, &on_buffer, &EventsWait] {
+                queue.submit(command);
+                latest = queue.event(command, &[&latest]);
+            }
+            queue.submit(&staged);
+            let fresh = t.device_memory::<u32>(1 + number % 1000);
+            queue.submit(&t.ready_program().kernel("set").launch(1, [(&fresh).into(), 0u32.into()]));
+            let block = out(|out| {
+                ur!(urEnqueueUSMDeviceAllocExp(
+                    queue.raw(),
+                    null_mut(),
+                    64,
+                    null(),
+                    0,
+                    null(),
+                    out,
+                    null_mut()
+                ))
+            });
+            check(enqueue!(queue, urEnqueueUSMFreeExp(null_mut(), block)));
+            latest = queue.event(&Barrier, &[]);
+        }
+        latest = t.queue(IN_ORDER).event(&graph, &[&latest]);
+        latest =
+            queues[number % 4].event(if number % 16 < 4 { &task as &dyn Command } else { &Tag }, &[&latest]);
+        latest = queues[0].event(&Barrier, &[&latest]);
+        latest = queues[1].event(&launch, &[&latest]);
+        earlier.wait();
+    };
+    let total = commands / COMMANDS_PER_ROUND;
+    let mut stretch = |range: std::ops::Range<usize>| {
+        range.for_each(&mut round);
+        footprint(t)
+    };
+    let (warm, end) = (stretch(0..total / 5), stretch(total / 5..total));
+    println!("after {} commands: {warm:?}\nafter {commands} commands: {end:?}", commands / 5);
+    latest.wait();
+    assert!(end.resident < warm.resident + MAX_GROWTH && end.mappings <= warm.mappings + SPARE_MAPPINGS);
+    // Events are made as they are needed, so their number depends a little on how far the device lags.
+    assert!(end.objects <= warm.objects + warm.objects / 2);
+}
+
+#[test]
+fn memory_mappings_and_native_objects_level_off() {
+    let asked =
+        env::var("ZEAL_TEST_SOAK").ok().map(|count| count.parse().expect("ZEAL_TEST_SOAK is a number"));
+    let mut test = test().zeal_only().since(Release::V2026_0);
+    if test.setup().bed == Bed::Cpu {
+        test = test.noop();
+    }
+    if asked.is_some() {
+        test = test.timeout(Duration::from_secs(3600));
+    }
+    let output = test.output(|t| soak(t, asked.unwrap_or(20_000)));
+    output.inspect(|output| {
+        output.stdout.lines().filter(|line| line.starts_with("after")).for_each(|line| println!("{line}"))
+    });
+}
+
+#[test]
+fn a_batch_that_nobody_waits_for_does_not_keep_released_kernels_for_ever() {
+    test().zeal_only().noop().run(|t| {
+        let (forgotten, queue) = (t.queue(BATCHED), t.queue(IN_ORDER));
+        forgotten.submit(&t.empty());
+        (0..3000).for_each(|_| queue.submit(&t.ready_program().kernel("empty").launch(1, [])));
+        assert!(t.control.counter("live:kernel") < 1500);
+    });
+}
