@@ -73,7 +73,7 @@ fn in_instruments(profile: &str) -> f64 {
                     true => callee.take().is_some_and(is_device) && !is_device(object),
                     false => this_program.as_os_str() == object,
                 };
-                if counts && let Some((_, cost)) = line.split_once(' ') {
+                if counts && let Some((_, cost)) = line.rsplit_once(' ') {
                     total += cost.parse::<f64>().expect("a cost is a number");
                 }
             }

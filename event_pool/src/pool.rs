@@ -40,6 +40,13 @@ impl EventPool {
         Ok(event)
     }
 
+    /// As [`take`](Self::take), from a pool whose events are counter-based and not timed.
+    #[inline(always)]
+    pub fn take_counter_based(&mut self) -> Result<Event> {
+        debug_assert!(self.counter_based && !self.timed);
+        self.recycler.take().map_or_else(|| self.make(), |body| Ok(Event(body)))
+    }
+
     /// How many events were taken when there was none to recycle.
     pub fn made(&self) -> u64 {
         self.made

@@ -129,11 +129,16 @@ impl Timeline {
     /// Passes a driver's answer on, remembering a lost device.
     #[inline]
     pub fn watch<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|&error| {
-            if error.is_device_lost() {
-                self.fail(error);
-            }
-        })
+        result.map_err(|error| self.remember_loss(error))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn remember_loss(&self, error: Error) -> Error {
+        if error.is_device_lost() {
+            self.fail(error);
+        }
+        error
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use crate::bridge::Bridges;
 use crate::cache::{LaneCache, LaneKind};
 use crate::lane::Lane;
 use crate::track::Sharing;
-use crate::{Fence, Mode, Observer};
+use crate::{Fence, Mode, Observer, Submission};
 
 /// Each retirement destroys up to this many earlier ones, so that a backlog shrinks and no call pays for
 /// all of it.
@@ -160,6 +160,21 @@ impl Shared {
         if fence.poll() != Ok(true) {
             self.retire_behind(fence, Box::new(lane.clone()));
         }
+    }
+
+    /// Submits to `lane`, whatever the waits are.
+    #[inline(always)]
+    pub fn submit(&self, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
+        if submission.waits.iter().all(|event| lane.can_reach(event)) {
+            lane.submit(submission)
+        } else {
+            self.reach_and_submit(lane, submission)
+        }
+    }
+
+    #[inline(never)]
+    fn reach_and_submit(&self, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
+        lane.submit(&Submission { waits: &self.make_reachable(lane, submission.waits)?, ..*submission })
     }
 
     /// Calls `use_them` with `waits` in a form that `lane` [can reach](Lane::can_reach).

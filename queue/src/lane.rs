@@ -12,7 +12,7 @@ use std::thread;
 
 use event_pool::{Event, Sender, Timeline, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{Command, Device, List, Result, Sync};
+use level_zero::{Command, Device, List, Operation, Result, Sync};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -82,23 +82,36 @@ impl Lane {
     pub fn submit(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
         let timeline = &*self.timeline;
         let mut state = self.state.lock();
-        let state = &mut *state;
         if timeline.submitted() < state.plain_until
             && submission.steps.is_empty()
-            && submission.waits.iter().all(|event| event.is_on(timeline))
-            && let Route::Direct(list) = &mut state.track.route
+            && self.owns(submission.waits)
+            && let Signal::Nothing | Signal::Event = submission.signal
         {
-            let event = match submission.signal {
-                Signal::Nothing => None,
-                Signal::Event => Some(state.track.events.take()?),
-                _ => return state.submit(submission),
-            };
-            let signal = event.as_ref().map(|event| event.native().borrow());
-            timeline.watch(list.append(submission.command, Sync { waits: &[], signal }))?;
-            let point = timeline.advance();
-            return Ok(event.inspect(|event| event.assign(point)));
+            return state.append_plain(
+                timeline,
+                submission.command,
+                matches!(submission.signal, Signal::Event),
+            );
         }
-        state.submit(submission)
+        state.submit(submission.waits, submission.steps, submission.command, submission.signal)
+    }
+
+    #[inline(always)]
+    fn owns(&self, waits: &[Event]) -> bool {
+        waits.iter().all(|event| event.is_on(&self.timeline))
+    }
+
+    /// The short path of a [`barrier`](Self::barrier), if it can be taken.
+    #[inline(always)]
+    pub fn plain_barrier(&self, waits: &[Event], signal: Signal<'_>) -> Option<Result<Option<Event>>> {
+        let timeline = &*self.timeline;
+        let mut state = self.owns(waits).then(|| self.state.lock())?;
+        match signal {
+            _ if timeline.submitted() >= state.plain_until => None,
+            Signal::Nothing => Some(Ok(None)),
+            Signal::Event => Some(state.append_plain(timeline, Command::BARRIER, true)),
+            _ => None,
+        }
     }
 
     /// Whether `event` can be put in this lane's wait lists as it is: the driver has the command that
@@ -124,7 +137,7 @@ impl Lane {
     /// Lends a way to submit, and lets no other thread's command come between.
     pub fn together<R>(&self, work: impl FnOnce(&mut Submit<'_>) -> R) -> R {
         let mut state = self.state.lock();
-        work(&mut |submission| state.submit(submission))
+        work(&mut |&Submission { waits, steps, command, signal }| state.submit(waits, steps, command, signal))
     }
 
     /// An event behind all that was submitted. Folded waits stay folded.
@@ -229,25 +242,53 @@ impl State {
         }
     }
 
+    #[inline(always)]
+    fn append_plain(
+        &mut self,
+        timeline: &Timeline,
+        command: Command<'_>,
+        with_event: bool,
+    ) -> Result<Option<Event>> {
+        let Route::Direct(list) = &mut self.track.route else { unreachable!("a plain lane is direct") };
+        let event = if with_event { Some(self.track.events.take_counter_based()?) } else { None };
+        let signal = event.as_ref().map(|event| event.native().borrow());
+        timeline.watch(list.append(command, Sync { waits: &[], signal }))?;
+        let point = timeline.advance();
+        Ok(event.inspect(|event| event.assign(point)))
+    }
+
+    /// To be called when nothing is folded or deferred.
+    fn allow_plain(&mut self) {
+        self.plain_until =
+            if self.elide && self.track.is_plain() { self.track.next_business(self.next_check) } else { 0 };
+    }
+
+    /// Takes a [`Submission`] in parts, so that the short path need not build one in memory.
     #[inline(never)]
-    fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
+    fn submit(
+        &mut self,
+        waits: &[Event],
+        steps: &[Operation],
+        command: Command<'_>,
+        signal: Signal<'_>,
+    ) -> Result<Option<Event>> {
         self.settle_deferred()?;
         self.check_if_due()?;
-        let event = self.track.event_for(submission.signal, submission.command)?;
-        match submission.steps.split_first() {
-            None => self.append(submission.command, submission.waits, event.as_ref())?,
+        let event = self.track.event_for(signal, command)?;
+        match steps.split_first() {
+            None => self.append(command, waits, event.as_ref())?,
             Some((first, rest)) => {
                 let timed = event.as_ref().filter(|event| event.is_timed());
                 let start = timed.map(|_| self.track.take_event(true)).transpose()?;
-                self.append(Command::Operation(first), submission.waits, start.as_ref())?;
+                self.append(Command::Operation(first), waits, start.as_ref())?;
                 rest.iter().try_for_each(|step| self.track.append(Command::Operation(step), &[], None))?;
-                self.track.append(submission.command, &[], event.as_ref())?;
+                self.track.append(command, &[], event.as_ref())?;
                 if let Some((event, start)) = timed.zip(start) {
                     event.begin_with(start);
                 }
             }
         }
-        if let Signal::Reusable(event) = submission.signal {
+        if let Signal::Reusable(event) = signal {
             event.note_reused();
         }
         Ok(event)
@@ -274,7 +315,7 @@ impl State {
         needed.iter().for_each(|event| self.awaited.remember(event));
         drop(needed);
         self.folded.clear();
-        self.plain_until = if self.elide && self.track.is_plain() { self.next_check } else { 0 };
+        self.allow_plain();
         Ok(())
     }
 
@@ -299,7 +340,7 @@ impl State {
             || matches!(signal, Signal::TimedEvent | Signal::Reusable(_))
             || !waits.iter().all(|event| foldable(event) || needless(event))
         {
-            return self.submit(&Submission::barrier(waits, signal));
+            return self.submit(waits, &[], Command::BARRIER, signal);
         }
         let wanted = matches!(signal, Signal::Event);
         if self.deferred.is_some() && (wanted || !waits.iter().all(needless)) {
@@ -319,6 +360,9 @@ impl State {
                 self.track.append(Command::BARRIER, &[], Some(event))?;
             }
             None => {}
+        }
+        if self.folded.is_empty() {
+            self.allow_plain();
         }
         if asked {
             self.note(Elision::Barrier, None);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use event_pool::{Event, Sender, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{Device, ImmediateOptions, List, Operation, Priority, Result};
+use level_zero::{Command, Device, ImmediateOptions, Launch, List, Operation, Priority, Result};
 
 use crate::cache::LaneKind;
 use crate::engine::Shared;
@@ -65,20 +65,59 @@ impl Queue {
     /// for any steps that went before the one that failed.
     #[inline(always)]
     pub fn submit(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
-        match &self.spread {
-            None if submission.waits.is_empty() => self.first.submit(submission),
-            _ => self.schedule(submission),
+        let Submission { waits, steps, command, signal } = *submission;
+        match command {
+            Command::Launch(launch) if waits.is_empty() && steps.is_empty() => match signal {
+                Signal::Nothing => self.launch(launch).map(|()| None),
+                Signal::Event => self.launch_with_event(launch),
+                _ => self.submit_parts(waits, steps, command, signal),
+            },
+            Command::Operation(_) if waits.is_empty() && self.spread.is_none() => {
+                self.first.submit(submission)
+            }
+            _ => self.submit_parts(waits, steps, command, signal),
         }
     }
 
+    /// The two commonest submissions each get a copy of the code, with all that they cannot need left out.
     #[inline(never)]
-    fn schedule(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
+    fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let event = self.route(&Submission::of(Command::Launch(launch), Signal::Nothing))?;
+        // There is none, which the compiler cannot tell.
+        std::mem::forget(event);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn launch_with_event(&self, launch: &Launch<'_>) -> Result<Option<Event>> {
+        self.route(&Submission::of(Command::Launch(launch), Signal::Event))
+    }
+
+    /// In parts, so that the shorter paths need not build a submission in memory.
+    #[inline(never)]
+    fn submit_parts(
+        &self,
+        waits: &[Event],
+        steps: &[Operation],
+        command: Command<'_>,
+        signal: Signal<'_>,
+    ) -> Result<Option<Event>> {
+        self.route(&Submission { waits, steps, command, signal })
+    }
+
+    #[inline(always)]
+    fn route(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
         match &self.spread {
-            Some(spread) => spread.lock(&self.engine).submit(submission),
-            None => self.engine.reaching(&self.first, submission.waits, |waits| {
-                self.first.submit(&Submission { waits, ..*submission })
-            }),
+            Some(spread) => spread.submit(&self.engine, submission),
+            None => self.engine.submit(&self.first, submission),
         }
+    }
+
+    fn schedule(
+        &self,
+        Submission { waits, steps, command, signal }: Submission<'_>,
+    ) -> Result<Option<Event>> {
+        self.submit_parts(waits, steps, command, signal)
     }
 
     /// Drops `value` once all that was submitted to this queue so far has run.
@@ -87,8 +126,14 @@ impl Queue {
     }
 
     /// Makes all later commands wait for `waits`, or for all earlier commands if there are none.
-    #[inline]
+    #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
+        let plain = if self.spread.is_none() { self.first.plain_barrier(waits, signal) } else { None };
+        plain.unwrap_or_else(|| self.schedule_barrier(waits, signal))
+    }
+
+    #[inline(never)]
+    fn schedule_barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
         match &self.spread {
             Some(spread) => spread.lock(&self.engine).barrier(waits, signal),
             None => self.engine.reaching(&self.first, waits, |waits| self.first.barrier(waits, signal)),
@@ -99,7 +144,7 @@ impl Queue {
     pub fn join(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
         match &self.spread {
             Some(spread) if waits.is_empty() => spread.lock(&self.engine).join(signal),
-            Some(_) => self.schedule(&Submission::barrier(waits, signal)),
+            Some(_) => self.schedule(Submission::barrier(waits, signal)),
             None => self.barrier(waits, signal),
         }
     }
@@ -155,14 +200,14 @@ impl Queue {
         self.export()?;
         let start = self.begin(waits, steps, signal)?;
         append();
-        Ok(self.schedule(&Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
+        Ok(self.schedule(Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
     }
 
     /// The event, sent, at which a command that the driver does not run for us may begin.
     fn begin(&self, waits: &[Event], steps: &[Operation], signal: Signal<'_>) -> Result<Event> {
         let signal = starting(signal);
         let event = self
-            .schedule(&Submission { steps, ..Submission::barrier(waits, signal) })?
+            .schedule(Submission { steps, ..Submission::barrier(waits, signal) })?
             .expect("an event was asked for");
         event.flush().map(|()| event)
     }

@@ -9,9 +9,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use event_pool::Event;
-use level_zero::Result;
-use parking_lot::Mutex;
+use event_pool::{Event, Timeline};
+use level_zero::{Command, Operation, Result};
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use crate::cache::LaneKind;
@@ -23,10 +23,12 @@ use crate::{Signal, Submission};
 /// Intel's GPUs have up to four compute engines to a tile.
 const MAX_LANES: usize = 4;
 
-#[derive(Default)]
 struct Slot {
-    /// The lane's last point, if it has had work since the last full barrier.
-    work: Option<u64>,
+    /// Until the slot's own lane is made, these are the first slot's. It is then gated, and has no work.
+    lane: Arc<Lane>,
+    timeline: Arc<Timeline>,
+    /// The lane's last point, or 0 if it has had no work since the last full barrier.
+    work: u64,
     /// That point's event, if it has one.
     tail: Option<Event>,
     /// Whether the lane has yet to wait for the gate.
@@ -35,13 +37,53 @@ struct Slot {
     blocked_at: u64,
 }
 
-#[derive(Default)]
 struct Schedule {
     slots: [Slot; MAX_LANES],
     gate: SmallVec<[Event; MAX_LANES]>,
     turn: usize,
     /// Whether the first lane's list was given out. Everything then goes there, in order.
     exported: bool,
+}
+
+impl Slot {
+    #[inline(always)]
+    fn submit(&mut self, engine: &Shared, submission: &Submission<'_>) -> Result<Option<Event>> {
+        let result = engine.submit(&self.lane, submission);
+        // Even a failed submission may have appended some of its steps.
+        self.work = self.timeline.submitted();
+        self.tail = match (&result, submission.signal) {
+            (Ok(event), Signal::Event | Signal::TimedEvent) => event.clone(),
+            _ => None,
+        };
+        if submission.waits.iter().any(|event| event.timeline().is_none()) {
+            self.blocked_at = self.work;
+        }
+        result
+    }
+}
+
+impl Schedule {
+    #[inline(always)]
+    fn idle(&self) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.timeline.is_known_complete(slot.work))
+    }
+
+    /// The slot that a command with no waits would [choose](Scheduler::choose), if it is ready for one.
+    #[inline(always)]
+    fn ready_slot(&mut self) -> Option<&mut Slot> {
+        if self.exported {
+            return None;
+        }
+        if let Some(index) = self.idle() {
+            return Some(&mut self.slots[index]).filter(|slot| !slot.gated);
+        }
+        let slot = &mut self.slots[self.turn % MAX_LANES];
+        if slot.gated || !slot.timeline.is_known_complete(slot.blocked_at) {
+            return None;
+        }
+        self.turn += 1;
+        Some(slot)
+    }
 }
 
 pub(crate) struct Spread {
@@ -54,12 +96,22 @@ pub(crate) struct Spread {
 pub(crate) struct Scheduler<'a> {
     spread: &'a Spread,
     engine: &'a Shared,
-    schedule: parking_lot::MutexGuard<'a, Schedule>,
+    schedule: MutexGuard<'a, Schedule>,
 }
 
 impl Spread {
     pub fn new(first: Arc<Lane>, kind: LaneKind) -> Self {
-        let spread = Self { lanes: Default::default(), kind, schedule: Mutex::default() };
+        let slot = |index| Slot {
+            lane: first.clone(),
+            timeline: first.timeline.clone(),
+            work: 0,
+            tail: None,
+            gated: index > 0,
+            blocked_at: 0,
+        };
+        let schedule =
+            Schedule { slots: std::array::from_fn(slot), gate: SmallVec::new(), turn: 0, exported: false };
+        let spread = Self { lanes: Default::default(), kind, schedule: Mutex::new(schedule) };
         spread.lanes[0].get_or_init(|| first);
         spread
     }
@@ -69,6 +121,29 @@ impl Spread {
         self.lanes.iter().map_while(OnceLock::get)
     }
 
+    #[inline(always)]
+    pub fn submit(&self, engine: &Shared, submission: &Submission<'_>) -> Result<Option<Event>> {
+        let mut schedule = self.schedule.lock();
+        let Submission { waits, steps, command, signal } = *submission;
+        match if waits.is_empty() { schedule.ready_slot() } else { None } {
+            Some(slot) => slot.submit(engine, submission),
+            None => self.choose_and_submit(engine, schedule, waits, steps, command, signal),
+        }
+    }
+
+    #[inline(never)]
+    fn choose_and_submit<'a>(
+        &'a self,
+        engine: &'a Shared,
+        schedule: MutexGuard<'a, Schedule>,
+        waits: &[Event],
+        steps: &[Operation],
+        command: Command<'_>,
+        signal: Signal<'_>,
+    ) -> Result<Option<Event>> {
+        Scheduler { spread: self, engine, schedule }.submit(&Submission { waits, steps, command, signal })
+    }
+
     #[inline]
     pub fn lock<'a>(&'a self, engine: &'a Shared) -> Scheduler<'a> {
         Scheduler { spread: self, engine, schedule: self.schedule.lock() }
@@ -76,79 +151,63 @@ impl Spread {
 }
 
 impl<'a> Scheduler<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
         let (index, lane) = self.choose(submission.waits)?;
         self.submit_to(index, lane, submission)
     }
 
-    #[inline(always)]
     fn submit_to(&mut self, index: usize, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
         if self.schedule.slots[index].gated {
             self.engine.reaching(lane, &self.schedule.gate, |gate| lane.follow(gate))?;
             self.schedule.slots[index].gated = false;
         }
-        let result = self
-            .engine
-            .reaching(lane, submission.waits, |waits| lane.submit(&Submission { waits, ..*submission }));
-        // Even a failed submission may have appended some of its steps.
-        let (slot, point) = (&mut self.schedule.slots[index], lane.timeline.submitted());
-        slot.work = Some(point);
-        slot.tail = match &result {
-            Ok(Some(event)) if event.timeline().is_some() => Some(event.clone()),
-            _ => None,
-        };
-        if submission.waits.iter().any(|event| event.timeline().is_none()) {
-            slot.blocked_at = point;
-        }
-        result
+        self.schedule.slots[index].submit(self.engine, submission)
     }
 
-    #[inline]
+    #[inline(always)]
     fn choose(&mut self, waits: &[Event]) -> Result<(usize, &'a Lane)> {
-        let (spread, slots) = (self.spread, &self.schedule.slots);
-        for event in waits {
-            for (index, lane) in spread.lanes().enumerate() {
-                if event.is_on(&lane.timeline) && slots[index].work == Some(event.point()) {
-                    return Ok((index, lane));
-                }
-            }
+        let slots = &self.schedule.slots;
+        let behind = |event: &Event| {
+            slots.iter().position(|slot| event.is_on(&slot.timeline) && slot.work == event.point())
+        };
+        let idle = || self.schedule.idle();
+        let found =
+            if self.schedule.exported { Some(0) } else { waits.iter().find_map(behind).or_else(idle) };
+        let index = match found {
+            Some(index) => index,
+            None => self.next_in_turn()?,
+        };
+        match self.spread.lanes[index].get() {
+            Some(lane) => Ok((index, lane)),
+            None => Ok((index, self.add_lane(index)?)),
         }
-        for (index, lane) in spread.lanes.iter().enumerate() {
-            let Some(lane) = lane.get() else { return self.add_lane(index) };
-            if self.schedule.exported
-                || slots[index].work.is_none_or(|point| lane.timeline.is_known_complete(point))
-            {
-                return Ok((index, lane));
-            }
-        }
-        self.next_in_turn()
     }
 
     #[cold]
-    fn add_lane(&self, index: usize) -> Result<(usize, &'a Lane)> {
+    #[inline(never)]
+    fn add_lane(&mut self, index: usize) -> Result<&'a Lane> {
         let lane = self.engine.take_lane(self.spread.kind)?;
-        Ok((index, self.spread.lanes[index].get_or_init(|| lane)))
+        let slot = &mut self.schedule.slots[index];
+        (slot.lane, slot.timeline) = (lane.clone(), lane.timeline.clone());
+        Ok(self.spread.lanes[index].get_or_init(|| lane))
     }
 
     /// Passes over lanes that may be waiting for the host, unless all are.
-    #[inline]
-    fn next_in_turn(&mut self) -> Result<(usize, &'a Lane)> {
-        let mut passed_over = 0;
-        loop {
-            let index = self.schedule.turn % MAX_LANES;
-            self.schedule.turn = index + 1;
-            let (lane, blocked_at) = (self.lane(index), self.schedule.slots[index].blocked_at);
-            if lane.timeline.is_known_complete(blocked_at)
-                || passed_over == MAX_LANES
-                || lane.poll(blocked_at)?
-            {
-                return Ok((index, lane));
+    fn next_in_turn(&mut self) -> Result<usize> {
+        for _ in 0..=MAX_LANES {
+            let Slot { lane, timeline, blocked_at, .. } =
+                &self.schedule.slots[self.schedule.turn % MAX_LANES];
+            let free = timeline.is_known_complete(*blocked_at) || lane.poll(*blocked_at)?;
+            self.schedule.turn += 1;
+            if free {
+                break;
             }
-            passed_over += 1;
         }
+        Ok((self.schedule.turn - 1) % MAX_LANES)
     }
 
+    #[inline(always)]
     fn lane(&self, index: usize) -> &'a Lane {
         self.spread.lanes[index].get().expect("only lanes that exist are scheduled")
     }
@@ -164,7 +223,7 @@ impl<'a> Scheduler<'a> {
     fn tails(&mut self, except: usize) -> Result<SmallVec<[Event; MAX_LANES]>> {
         let mut tails = SmallVec::new();
         for (index, (slot, lane)) in self.schedule.slots.iter_mut().zip(self.spread.lanes()).enumerate() {
-            if index != except && slot.work.is_some_and(|point| !lane.timeline.is_known_complete(point)) {
+            if index != except && !lane.timeline.is_known_complete(slot.work) {
                 tails.push(slot.tail.clone().map_or_else(|| lane.mark(), Ok)?);
             }
         }
@@ -173,7 +232,7 @@ impl<'a> Scheduler<'a> {
 
     /// The lane on which all work is joined: one that has some, which saves a wait.
     fn home(&self) -> usize {
-        let busy = self.schedule.slots.iter().position(|slot| slot.work.is_some());
+        let busy = self.schedule.slots.iter().position(|slot| slot.work > 0);
         busy.filter(|_| !self.schedule.exported).unwrap_or(0)
     }
 
@@ -199,7 +258,7 @@ impl<'a> Scheduler<'a> {
             || waits.iter().any(|event| event.timeline().is_none())
             || (waits.is_empty()
                 && slots[home].tail.is_none()
-                && slots.iter().filter(|slot| slot.work.is_some()).count() == 1);
+                && slots.iter().filter(|slot| slot.work > 0).count() == 1);
         let mut covered: SmallVec<[Event; MAX_LANES]> = match waits {
             [] => self.tails(if as_command { home } else { MAX_LANES })?,
             _ => waits.iter().map(|event| event.flush().map(|()| event.clone())).collect::<Result<_>>()?,
@@ -227,7 +286,7 @@ impl<'a> Scheduler<'a> {
         for slot in slots {
             slot.gated = true;
             if full {
-                (slot.work, slot.tail) = (None, None);
+                (slot.work, slot.tail) = (0, None);
             }
         }
     }

@@ -24,6 +24,12 @@ pub struct Submission<'a> {
 }
 
 impl<'a> Submission<'a> {
+    /// One that waits for nothing.
+    #[inline(always)]
+    pub fn of(command: Command<'a>, signal: Signal<'a>) -> Self {
+        Self { waits: &[], steps: &[], command, signal }
+    }
+
     /// One that only waits and signals.
     pub fn barrier(waits: &'a [Event], signal: Signal<'a>) -> Self {
         Self { waits, steps: &[], command: Command::BARRIER, signal }

@@ -86,6 +86,11 @@ impl Track {
         self.counter_based && self.observer.is_none()
     }
 
+    /// The first point from `next_check` on at which a [check](Self::check) would have something to do.
+    pub fn next_business(&self, next_check: u64) -> u64 {
+        if self.held.is_empty() { self.next_synchronize.max(next_check) } else { next_check }
+    }
+
     #[inline]
     pub fn event_for(&mut self, signal: Signal<'_>, command: Command<'_>) -> Result<Option<Event>> {
         Ok(match signal {

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use command_buffer::{Action, Entry, Extras};
-use level_zero::{Operation, OwnedCommand, OwnedLaunch};
+use level_zero::{Launch, Operation, OwnedCommand};
 use ur_sys::*;
 
 use super::append::{Append, appends};
@@ -81,10 +81,9 @@ impl LaunchSettings {
         let Some(geometry) = self.range.borrow().geometry(kernel)? else {
             return Ok((Action::BARRIER, Vec::new()));
         };
-        range::check_resources(kernel, &geometry, (arguments, local_bytes), false)?;
-        let launch =
-            OwnedLaunch { kernel: kernel.clone(), arguments: arguments.into(), geometry, cooperative: false };
-        Ok((Action::Command(OwnedCommand::Launch(launch)), steps.into_prologue()))
+        let launch = Launch { kernel, arguments, geometry, cooperative: false };
+        range::check_resources(&launch, local_bytes)?;
+        Ok((Action::Command(OwnedCommand::Launch((&launch).into())), steps.into_prologue()))
     }
 }
 

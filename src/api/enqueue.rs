@@ -45,13 +45,23 @@ impl<'a> Enqueue<'a> {
     }
 
     /// Submits `steps`, and waits for them if the call is `blocking`.
-    #[inline(always)]
+    #[inline(never)]
     pub fn submit(self, kind: ur_command_t, steps: Steps, blocking: bool) -> Result<()> {
         if let Some(graph) = self.queue.capture() {
             return self.capture(&graph, kind, steps.into_entry(), blocking);
         }
         let (last, before) = steps.operations.split_last().unwrap_or((&Operation::Barrier, &[]));
         let event = self.send(before, Command::Operation(last), steps.keep, blocking)?;
+        self.conclude(kind, event, blocking)
+    }
+
+    /// The same for one operation that keeps nothing alive, at half the cost.
+    #[inline(always)]
+    pub fn submit_one(self, kind: ur_command_t, operation: &Operation, blocking: bool) -> Result<()> {
+        if self.queue.may_be_capturing() {
+            return self.submit(kind, Steps::one(operation.clone()), blocking);
+        }
+        let event = self.send(&[], Command::Operation(operation), None, blocking)?;
         self.conclude(kind, event, blocking)
     }
 

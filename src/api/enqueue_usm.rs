@@ -1,6 +1,7 @@
 //! `urEnqueue*` for USM and device globals.
 
 use std::ffi::{c_char, c_void};
+use std::mem::ManuallyDrop;
 
 use level_zero::{Address, Place};
 use ur_sys::*;
@@ -27,8 +28,12 @@ unsafe extern "C" fn urEnqueueUSMMemcpy(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps = plan::usm_copy(call.queue.target(), pDst, pSrc, size)?;
-        call.submit(UR_COMMAND_USM_MEMCPY, steps, blocking)
+        let ((to, from), planner) = (plan::copy_ends(pDst, pSrc, size)?, call.queue.target().planner());
+        // A copy owns nothing, which the compiler cannot tell once the queue has seen it.
+        match planner.plain_copy(to, from, size).map(ManuallyDrop::new) {
+            Some(copy) => call.submit_one(UR_COMMAND_USM_MEMCPY, &copy, blocking),
+            None => call.submit(UR_COMMAND_USM_MEMCPY, planner.copy(to, from, size)?, blocking),
+        }
     })
 }
 
@@ -45,8 +50,16 @@ unsafe extern "C" fn urEnqueueUSMFill(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let steps = plan::usm_fill(call.queue.target(), (pMem, "pMem"), pPattern, patternSize, size)?;
-        call.submit(UR_COMMAND_USM_FILL, steps, false)
+        let on = call.queue.target();
+        let (to, pattern) = plan::fill_parts(on, (pMem, "pMem"), pPattern, patternSize, size)?;
+        match &on.planner().plain_fill(to, pattern, size) {
+            Some(fill) => call.submit_one(UR_COMMAND_USM_FILL, fill, false),
+            None => call.submit(
+                UR_COMMAND_USM_FILL,
+                plan::usm_fill(on, (pMem, "pMem"), pPattern, patternSize, size)?,
+                false,
+            ),
+        }
     })
 }
 

@@ -127,6 +127,8 @@ pub unsafe fn bound(item: &ur_exp_kernel_arg_properties_t) -> Option<Bound> {
     if let Ok(Argument::Bound(bound)) = unsafe { read(item) } { Some(bound) } else { None }
 }
 
+type Item = ur_exp_kernel_arg_properties_t;
+
 /// The arguments of one launch, and the local memory that they ask for.
 pub type Resolved<'a> = (ArgumentsRef<'a>, usize);
 
@@ -135,6 +137,7 @@ pub struct InPlace {
     values: [MaybeUninit<*const c_void>; MAX_IN_PLACE],
     sizes: [MaybeUninit<ArgumentSize>; MAX_IN_PLACE],
     handles: [MaybeUninit<usize>; MAX_IN_PLACE],
+    local_bytes: usize,
 }
 
 impl InPlace {
@@ -144,10 +147,24 @@ impl InPlace {
             values: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
             sizes: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
             handles: [const { MaybeUninit::uninit() }; MAX_IN_PLACE],
+            local_bytes: 0,
         }
     }
 
-    /// `None` unless `items` gives all of the kernel's `count` arguments in their order, as SYCL does.
+    /// `None` unless `items` gives all of the kernel's `count` arguments in their order, as SYCL does, and
+    /// none is an object.
+    ///
+    /// # Safety
+    /// `items` is as the specification describes it.
+    #[inline(always)]
+    pub unsafe fn without_objects<'a>(&'a mut self, count: usize, items: &'a [Item]) -> Option<Resolved<'a>> {
+        // SAFETY: the caller's promise, and then all `count` were taken.
+        unsafe {
+            (Self::holds(count, items) && self.take_plain(items, 0) == count).then(|| self.taken(count))
+        }
+    }
+
+    /// The same, but objects are resolved.
     ///
     /// # Safety
     /// `items` is as the specification describes it.
@@ -156,43 +173,90 @@ impl InPlace {
         &'a mut self,
         target: Target<'_>,
         count: usize,
-        items: &'a [ur_exp_kernel_arg_properties_t],
+        items: &'a [Item],
         steps: &mut Steps,
     ) -> Result<Option<Resolved<'a>>> {
-        if items.len() != count || count > MAX_IN_PLACE {
+        if !Self::holds(count, items) {
             return Ok(None);
         }
-        let mut local_bytes = 0usize;
-        for (index, item) in items.iter().enumerate() {
-            if item.index as usize != index {
-                return Ok(None);
+        // SAFETY: the caller's promise, and all `count` are taken once the loop ends.
+        unsafe {
+            let mut index = self.take_plain(items, 0);
+            while let Some(item) = items.get(index) {
+                let (true, Argument::Bound(bound)) = (item.index as usize == index, read(item)?) else {
+                    return Ok(None);
+                };
+                let handle = self.handles[index].write(resolve(target, bound, steps)?);
+                self.values[index].write(ptr::from_ref(handle).cast());
+                self.sizes[index].write(ArgumentSize::POINTER);
+                index = self.take_plain(items, index + 1);
             }
-            // SAFETY: the caller's promise.
-            let (size, value) = match unsafe { read(item) }? {
-                Argument::Value(size, value) => (size, value.as_ptr().cast()),
-                Argument::Local(bytes) => {
-                    local_bytes = local_bytes.saturating_add(bytes);
-                    (ArgumentSize::LOCAL, ptr::from_ref(&item.size).cast())
-                }
-                Argument::Bound(bound) => {
-                    // SAFETY: the caller's promise.
-                    let handle = self.handles[index].write(unsafe { resolve(target, bound, steps) }?);
-                    (ArgumentSize::POINTER, ptr::from_ref(handle).cast())
-                }
-            };
-            self.sizes[index].write(size);
-            self.values[index].write(value);
+            Ok(Some(self.taken(count)))
         }
-        // SAFETY: the first `count` of both were written, and point into `items`, their values or `self`.
+    }
+
+    #[inline(always)]
+    fn holds(count: usize, items: &[Item]) -> bool {
+        items.len() == count && count <= MAX_IN_PLACE
+    }
+
+    /// Takes items from `index` on, and gives the place of the first that is an object, wrong or out of
+    /// order.
+    ///
+    /// # Safety
+    /// `items` is as the specification describes it, and [fits](Self::holds).
+    #[inline(always)]
+    unsafe fn take_plain(&mut self, items: &[Item], mut index: usize) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { std::hint::assert_unchecked(items.len() <= MAX_IN_PLACE) };
+        let mut next = items.as_ptr().wrapping_add(index);
+        while index < items.len() {
+            // SAFETY: it is the item at `index`.
+            let item = unsafe { &*next };
+            // Most are pointers, so all are written as such first.
+            let value = self.values[index].write((&raw const item.value.pointer).cast());
+            let size = self.sizes[index].write(ArgumentSize::POINTER);
+            if item.index != index as u32 {
+                break;
+            }
+            if item.type_ == UR_EXP_KERNEL_ARG_TYPE_VALUE {
+                // SAFETY: the type says which member of the union is in use.
+                match (ArgumentSize::value(item.size), unsafe { item.value.value }) {
+                    (Some(bytes), start) if !start.is_null() => (*size, *value) = (bytes, start),
+                    _ => break,
+                }
+            } else if item.type_ != UR_EXP_KERNEL_ARG_TYPE_POINTER {
+                rarely();
+                if item.type_ != UR_EXP_KERNEL_ARG_TYPE_LOCAL {
+                    break;
+                }
+                self.local_bytes = self.local_bytes.saturating_add(item.size);
+                (*size, *value) = (ArgumentSize::LOCAL, (&raw const item.size).cast());
+            }
+            (index, next) = (index + 1, next.wrapping_add(1));
+        }
+        index
+    }
+
+    /// # Safety
+    /// The first `count` were taken, from items that outlive the result.
+    #[inline(always)]
+    unsafe fn taken(&self, count: usize) -> Resolved<'_> {
+        // SAFETY: they point into the items, their values or `self`.
         let arguments = unsafe {
             ArgumentsRef::new(
                 slice::from_raw_parts(self.values.as_ptr().cast(), count),
                 slice::from_raw_parts(self.sizes.as_ptr().cast(), count),
             )
         };
-        Ok(Some((arguments, local_bytes)))
+        (arguments, self.local_bytes)
     }
 }
+
+/// Tells the compiler which way a branch seldom goes.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
 /// Adds `items` to the arguments that a kernel keeps, and makes those ready for a launch.
 ///
@@ -223,6 +287,14 @@ pub unsafe fn read_stored<'a>(
 /// # Safety
 /// `hKernel` is an entry point's own.
 #[inline(always)]
+unsafe fn overwrite<const N: usize>(hKernel: ur_kernel_handle_t, index: u32, value: [u8; N]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { Kernel::optional(hKernel) }.is_some_and(|kernel| kernel.arguments.lock().overwrite(index, value))
+}
+
+/// # Safety
+/// `hKernel` is an entry point's own.
+#[inline(never)]
 unsafe fn set<'a>(
     hKernel: ur_kernel_handle_t,
     index: u32,
@@ -244,7 +316,15 @@ unsafe extern "C" fn urKernelSetArgValue(
     pArgValue: *const c_void,
 ) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    unsafe { set(hKernel, argIndex, || value(pArgValue, argSize)) }
+    unsafe {
+        let done = match argSize {
+            _ if pArgValue.is_null() => false,
+            4 => overwrite::<4>(hKernel, argIndex, *pArgValue.cast()),
+            8 => overwrite::<8>(hKernel, argIndex, *pArgValue.cast()),
+            _ => false,
+        };
+        if done { UR_RESULT_SUCCESS } else { set(hKernel, argIndex, move || value(pArgValue, argSize)) }
+    }
 }
 
 unsafe extern "C" fn urKernelSetArgPointer(
@@ -254,7 +334,13 @@ unsafe extern "C" fn urKernelSetArgPointer(
     pArgValue: *const c_void,
 ) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    unsafe { set(hKernel, argIndex, || Ok(pointer(&pArgValue))) }
+    unsafe {
+        if overwrite(hKernel, argIndex, pArgValue.expose_provenance().to_ne_bytes()) {
+            return UR_RESULT_SUCCESS;
+        }
+        let value = pArgValue;
+        set(hKernel, argIndex, || Ok(pointer(&value)))
+    }
 }
 
 unsafe extern "C" fn urKernelSetArgLocal(

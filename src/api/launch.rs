@@ -1,17 +1,20 @@
 //! Kernel launches, in the three forms that the releases have.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use command_buffer::{Action, Entry};
+use event_pool::Event;
 use level_zero::{Command, Launch};
+use queue::{Signal, Submission};
 use ur_sys::v2025_3::*;
 use ur_sys::*;
 
 use super::append_launch::hold_launch;
 use super::argument::{array, chained, check_flags, output};
 use super::enqueue::Enqueue;
-use super::kernel_argument::{InPlace, read_stored};
+use super::kernel_argument::{InPlace, Resolved, read_stored};
 use crate::abi::{Handle, Object, Release, entry};
 use crate::error::{Result, ensure, error};
 use crate::object::range::{self, Range};
@@ -48,7 +51,13 @@ pub struct Request<'a> {
     pub cooperative: bool,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    #[inline(always)]
+    fn native_kernel(&self, target: Target<'_>) -> Result<&'a Arc<level_zero::Kernel>> {
+        ensure!(*self.kernel.context == *target.context, INVALID_KERNEL, "hKernel is of another context");
+        self.kernel.on(target.device)
+    }
+
     /// Checks the launch, and lends it to `submit` with the steps that have to run before it.
     ///
     /// # Safety
@@ -59,25 +68,12 @@ impl Request<'_> {
         target: Target<'_>,
         submit: impl FnOnce(Steps, Command<'_>) -> Result<R>,
     ) -> Result<R> {
-        ensure!(*self.kernel.context == *target.context, INVALID_KERNEL, "hKernel is of another context");
-        let kernel = self.kernel.on(target.device)?;
-        let Some(geometry) = self.range.geometry(kernel)? else {
+        let mut launch = Launch::of(self.native_kernel(target)?, self.cooperative);
+        if !self.range.widen(&mut launch.geometry, launch.kernel)? {
             return submit(Steps::default(), Command::BARRIER);
-        };
-        let (mut steps, mut in_place) = (Steps::default(), InPlace::new());
-        let mut stored;
+        }
         // SAFETY: the caller's promise.
-        let (arguments, local_bytes) = unsafe {
-            match in_place.read(target, self.kernel.argument_count(), self.arguments, &mut steps)? {
-                Some(resolved) => resolved,
-                None => {
-                    stored = self.kernel.arguments.lock();
-                    read_stored(&mut stored, target, self.arguments, &mut steps)?
-                }
-            }
-        };
-        range::check_resources(kernel, &geometry, (arguments, local_bytes), self.cooperative)?;
-        submit(steps, Command::Launch(&Launch { kernel, arguments, geometry, cooperative: self.cooperative }))
+        unsafe { with_arguments(&launch, self.kernel, self.arguments, target, submit) }
     }
 
     /// The launch in the form that a graph keeps.
@@ -106,10 +102,46 @@ impl Request<'_> {
         Ok(())
     }
 
+    /// Most launches name no memory object or sampler, and so need no steps. Those go straight to the queue.
+    ///
     /// # Safety
     /// As for [`resolve`](Self::resolve).
     #[inline(always)]
-    unsafe fn enqueue(&self, call: Enqueue<'_>) -> Result<()> {
+    unsafe fn enqueue(self, call: Enqueue<'_>) -> Result<()> {
+        if self.cooperative || call.queue.may_be_capturing() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.enqueue_unusual(call) };
+        }
+        let mut launch = Launch::of(self.native_kernel(call.queue.target())?, false);
+        if !self.range.widen(&mut launch.geometry, launch.kernel)? {
+            return call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
+        }
+        let mut in_place = InPlace::new();
+        // SAFETY: the caller's promise.
+        let resolved = unsafe { in_place.without_objects(self.kernel.argument_count(), self.arguments) };
+        if let Some(resolved) = resolved {
+            let event = send(&call, &mut launch, resolved)?;
+            return call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false);
+        }
+        if self.arguments.is_empty() {
+            let stored = self.kernel.arguments.lock();
+            if stored.bound.is_empty() {
+                let event = send(&call, &mut launch, (stored.native.borrow(), stored.native.local_bytes()))?;
+                drop(stored);
+                return call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false);
+            }
+        }
+        // A copy, so that the paths above need not write the empty arguments.
+        let bare = Launch { geometry: launch.geometry, ..Launch::of(launch.kernel, false) };
+        // SAFETY: the caller's promise.
+        unsafe { enqueue_with_steps(call, &bare, self.kernel, self.arguments) }
+    }
+
+    /// # Safety
+    /// As for [`resolve`](Self::resolve).
+    #[cold]
+    #[inline(never)]
+    unsafe fn enqueue_unusual(self, call: Enqueue<'_>) -> Result<()> {
         if let Some(graph) = call.queue.capture() {
             // SAFETY: the caller's promise.
             return unsafe { self.capture(call, &graph) };
@@ -122,6 +154,66 @@ impl Request<'_> {
         }?;
         call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false)
     }
+}
+
+/// Lends `submit` the launch `bare` with its arguments, and the steps that those need.
+///
+/// # Safety
+/// `items` is as the specification describes it.
+#[inline(always)]
+unsafe fn with_arguments<R>(
+    bare: &Launch<'_>,
+    kernel: &Kernel,
+    items: &[ur_exp_kernel_arg_properties_t],
+    target: Target<'_>,
+    submit: impl FnOnce(Steps, Command<'_>) -> Result<R>,
+) -> Result<R> {
+    let (mut steps, mut in_place) = (Steps::default(), InPlace::new());
+    let mut stored;
+    // SAFETY: the caller's promise.
+    let (arguments, local_bytes) = unsafe {
+        match in_place.read(target, kernel.argument_count(), items, &mut steps)? {
+            Some(resolved) => resolved,
+            None => {
+                stored = kernel.arguments.lock();
+                read_stored(&mut stored, target, items, &mut steps)?
+            }
+        }
+    };
+    let launch = Launch { arguments, ..*bare };
+    range::check_resources(&launch, local_bytes)?;
+    submit(steps, Command::Launch(&launch))
+}
+
+#[inline(always)]
+fn send<'a>(
+    call: &Enqueue<'_>,
+    launch: &mut Launch<'a>,
+    (arguments, local_bytes): Resolved<'a>,
+) -> Result<Option<Event>> {
+    launch.arguments = arguments;
+    range::check_resources(launch, local_bytes)?;
+    // Asked here, the question leads straight to the queue's shortest path.
+    if call.waits.is_empty() && !call.wants_event() && !call.queue.blocking {
+        return Ok(call.queue.lanes.submit(&Submission::of(Command::Launch(launch), Signal::Nothing))?);
+    }
+    call.send(&[], Command::Launch(launch), None, false)
+}
+
+/// # Safety
+/// As for [`with_arguments`].
+#[cold]
+#[inline(never)]
+unsafe fn enqueue_with_steps(
+    call: Enqueue<'_>,
+    bare: &Launch<'_>,
+    kernel: &Kernel,
+    items: &[ur_exp_kernel_arg_properties_t],
+) -> Result<()> {
+    let send = |steps: Steps, launch: Command<'_>| call.send(&steps.operations, launch, steps.keep, false);
+    // SAFETY: the caller's promise.
+    let event = unsafe { with_arguments(bare, kernel, items, call.queue.target(), send) }?;
+    call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false)
 }
 
 /// Whether the launch is cooperative. Scratch memory for a group needs nothing here, because SYCL also

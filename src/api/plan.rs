@@ -32,12 +32,18 @@ const ADVICE: [(ur_usm_advice_flags_t, ze_memory_advice_t); 10] = [
     ),
 ];
 
-/// The hottest of them all, so it alone does not look up the size of its allocations.
+/// The ends of a copy. It is the hottest of them all, so it alone does not look up the size of its allocations.
 #[inline(always)]
+pub unsafe fn copy_ends(pDst: *mut c_void, pSrc: *const c_void, size: usize) -> Result<(Address, Address)> {
+    // SAFETY: the module's terms.
+    let ends = unsafe { (address(pDst, "pDst")?, address(pSrc, "pSrc")?) };
+    ensure!((1..=isize::MAX as usize).contains(&size), INVALID_SIZE, "size cannot be {}", { size });
+    Ok(ends)
+}
+
 pub unsafe fn usm_copy(on: Target<'_>, pDst: *mut c_void, pSrc: *const c_void, size: usize) -> Result<Steps> {
     // SAFETY: the module's terms.
-    let (to, from) = unsafe { (address(pDst, "pDst")?, address(pSrc, "pSrc")?) };
-    ensure!((1..=isize::MAX as usize).contains(&size), INVALID_SIZE, "size cannot be {size}");
+    let (to, from) = unsafe { copy_ends(pDst, pSrc, size) }?;
     on.planner().copy(to, from, size)
 }
 
@@ -54,6 +60,20 @@ pub unsafe fn pattern<'a>(pPattern: *const c_void, patternSize: usize, size: usi
     unsafe { array(pPattern.cast(), patternSize, "pPattern") }
 }
 
+/// The start and the pattern of a fill.
+#[inline(always)]
+pub unsafe fn fill_parts<'a>(
+    on: Target<'_>,
+    (pMem, name): (*mut c_void, &str),
+    pPattern: *const c_void,
+    patternSize: usize,
+    size: usize,
+) -> Result<(Address, &'a [u8])> {
+    // SAFETY: the module's terms.
+    let (to, pattern) = unsafe { (address(pMem, name)?, pattern(pPattern, patternSize, size)?) };
+    on.context.usm.check_range(to, size, name).map(|()| (to, pattern))
+}
+
 pub unsafe fn usm_fill(
     on: Target<'_>,
     (pMem, name): (*mut c_void, &str),
@@ -62,8 +82,7 @@ pub unsafe fn usm_fill(
     size: usize,
 ) -> Result<Steps> {
     // SAFETY: the module's terms.
-    let (to, pattern) = unsafe { (address(pMem, name)?, pattern(pPattern, patternSize, size)?) };
-    on.context.usm.check_range(to, size, name)?;
+    let (to, pattern) = unsafe { fill_parts(on, (pMem, name), pPattern, patternSize, size) }?;
     let mut steps = Steps::default();
     on.planner().fill(to, pattern, size, &mut steps).map(|()| steps)
 }

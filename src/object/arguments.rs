@@ -52,6 +52,12 @@ impl StoredArguments {
         Ok(())
     }
 
+    /// The short way to [`set`](Self::set) a value again with the size that it has. False if it cannot be taken.
+    #[inline(always)]
+    pub fn overwrite<const N: usize>(&mut self, index: u32, value: [u8; N]) -> bool {
+        self.bound.is_empty() && self.native.overwrite(index as usize, value)
+    }
+
     /// Whether every argument was given.
     pub fn is_complete(&self) -> bool {
         let is_bound = |index| self.bound.iter().any(|&(bound, _)| bound == index);

@@ -2,6 +2,7 @@
 //! copied in once, and then the filled part is doubled until it covers the whole.
 
 use level_zero::{Address, Operation};
+use smallvec::SmallVec;
 
 use super::Steps;
 use super::transfer::{Planner, Rect, split};
@@ -18,7 +19,7 @@ fn reduce(mut pattern: &[u8]) -> &[u8] {
         return &pattern[..1];
     }
     while let (first, second) = pattern.split_at(pattern.len() / 2)
-        && first == second
+        && first.iter().eq(second)
     {
         pattern = first;
     }
@@ -36,15 +37,26 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 }
 
 impl Planner<'_> {
-    /// The pattern's length divides `size`, and neither is 0.
-    pub fn fill(self, to: Address, pattern: &[u8], size: usize, steps: &mut Steps) -> Result<()> {
+    /// The one operation of a [`fill`](Self::fill), if the driver takes the pattern as it is.
+    #[inline(always)]
+    pub fn plain_fill(self, to: Address, pattern: &[u8], size: usize) -> Option<Operation> {
         let pattern = reduce(pattern);
         let length = pattern.len();
         let longest = self.device.compute_group.maxMemoryFillPatternSize.clamp(1, MAX_NATIVE_PATTERN);
-        if length.is_power_of_two() && length <= longest && to.is_aligned(length) {
-            steps.push(Operation::Fill { to, pattern: pattern.into(), size });
+        (length.is_power_of_two() && length <= longest && to.is_aligned(length)).then(|| Operation::Fill {
+            to,
+            pattern: SmallVec::from_slice(pattern),
+            size,
+        })
+    }
+
+    /// The pattern's length divides `size`, and neither is 0.
+    pub fn fill(self, to: Address, pattern: &[u8], size: usize, steps: &mut Steps) -> Result<()> {
+        if let Some(fill) = self.plain_fill(to, pattern, size) {
+            steps.push(fill);
             return Ok(());
         }
+        let length = pattern.len();
         let seed = pattern.repeat((size.min(SEED_SIZE) / length).max(1));
         let from = self.stage(&seed, steps)?;
         steps.push(Operation::Copy { to, from, size: seed.len() });

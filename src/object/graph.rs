@@ -122,7 +122,12 @@ impl Queue {
     /// The graph that this queue's commands go to instead of the device.
     #[inline(always)]
     pub fn capture(&self) -> Option<Ref<Graph>> {
-        if self.may_be_capturing.load(Relaxed) { self.find_capture() } else { None }
+        if self.may_be_capturing() { self.find_capture() } else { None }
+    }
+
+    #[inline(always)]
+    pub fn may_be_capturing(&self) -> bool {
+        self.may_be_capturing.load(Relaxed)
     }
 
     /// A session has no way to its queues, so each finds out here that its capture is over.

@@ -9,7 +9,7 @@ use ur_sys::*;
 
 use super::{Context, Device, Program, StoredArguments};
 use crate::abi::{Handle, Object, Ref};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 
 pub struct Kernel {
     /// Each native kernel once. There is at least one.
@@ -76,7 +76,7 @@ impl Kernel {
     pub fn on(&self, device: &Device) -> Result<&Arc<level_zero::Kernel>> {
         match self.by_device.get(device.index) {
             Some(Some(native)) => Ok(native),
-            _ => Err(error!(INVALID_DEVICE, "the program of hKernel is not built for this device")),
+            _ => Err(not_built()),
         }
     }
 
@@ -118,6 +118,12 @@ impl Kernel {
         let per_core = device.native.compute.maxSharedLocalMemory as usize / per_group;
         Ok(count.min((per_core as u32).saturating_mul(device.native.cores())))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn not_built() -> Error {
+    error!(INVALID_DEVICE, "the program of hKernel is not built for this device")
 }
 
 impl Drop for Kernel {

@@ -1,8 +1,8 @@
 //! A launch's range, checked against the kernel and the device and turned into groups.
 
-use level_zero::{ArgumentsRef, Geometry, Kernel};
+use level_zero::{Geometry, Kernel, Launch};
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 
 /// Each slice has one to three items, and all have as many.
 #[derive(Clone, Copy)]
@@ -26,53 +26,102 @@ impl Range<'_> {
     /// `None` if there are no work-items. SYCL allows that, and the launch then only keeps its place.
     #[inline(always)]
     pub fn geometry(self, kernel: &Kernel) -> Result<Option<Geometry>> {
-        let suggested;
-        let local = match self.local {
-            Some(local) => local,
-            None => {
-                suggested = suggest_group_size(kernel, self.global)?;
-                &suggested[..]
-            }
-        };
-        let mut geometry = Geometry { groups: [1; 3], group_size: [1; 3], offset: [0; 3] };
-        let mut items = 1;
-        for (axis, (&global, &local)) in (0..3).zip(self.global.iter().zip(local)) {
-            if global == 0 {
-                return Ok(None);
-            }
-            ensure!(
-                (1..=max_group_size(kernel)[axis] as usize).contains(&local) && global % local == 0,
-                INVALID_WORK_GROUP_SIZE,
-                "pLocalWorkSize[{}] is {}: it must divide {} and be at most {}",
-                { axis },
-                { local },
-                { global },
-                max_group_size(kernel)[axis]
-            );
-            ensure!(
-                global / local <= max_group_count(kernel)[axis] as usize,
-                INVALID_VALUE,
-                "pGlobalWorkSize[{}] makes more groups than the device's {}",
-                { axis },
-                max_group_count(kernel)[axis]
-            );
-            (geometry.groups[axis], geometry.group_size[axis]) = ((global / local) as u32, local as u32);
-            items *= local;
-        }
-        if items > kernel.max_group_size as usize || kernel.required_group_size().is_some() {
-            check_group(kernel, geometry.group_size)?;
-        }
-        for (to, &offset) in geometry.offset.iter_mut().zip(self.offset.unwrap_or_default()) {
-            *to =
-                offset.try_into().map_err(|_| error!(INVALID_VALUE, "pGlobalWorkOffset is above 32 bits"))?;
-        }
-        Ok(Some(geometry))
+        let mut geometry = Geometry::ONE_ITEM;
+        Ok(self.widen(&mut geometry, kernel)?.then_some(geometry))
     }
+
+    /// The same in place, on a geometry of one item.
+    #[inline(always)]
+    pub fn widen(self, geometry: &mut Geometry, kernel: &Kernel) -> Result<bool> {
+        let (&[global], Some(&[local])) = (self.global, self.local) else {
+            let wider = widen_any(self.global, self.local, self.offset, kernel)?;
+            return Ok(wider.map(|wider| *geometry = wider).is_some());
+        };
+        let offset = self.offset.map_or(0, |offset| offset[0]);
+        Ok(widen_axis(geometry, 0, [global, local, offset], kernel)?
+            && allows(kernel, local, geometry).map(|()| true)?)
+    }
+}
+
+#[inline(never)]
+fn widen_any(
+    global: &[usize],
+    local: Option<&[usize]>,
+    offset: Option<&[usize]>,
+    kernel: &Kernel,
+) -> Result<Option<Geometry>> {
+    let suggested;
+    let local = match local {
+        Some(local) => local,
+        None => {
+            suggested = suggest_group_size(kernel, global)?;
+            &suggested[..]
+        }
+    };
+    let (mut geometry, mut items) = (Geometry::ONE_ITEM, 1);
+    for (axis, (&global, &local)) in (0..3).zip(global.iter().zip(local)) {
+        if !widen_axis(&mut geometry, axis, [global, local, offset.map_or(0, |offset| offset[axis])], kernel)?
+        {
+            return Ok(None);
+        }
+        items *= local;
+    }
+    allows(kernel, items, &geometry).map(|()| Some(geometry))
+}
+
+/// False if the axis has no work-items.
+#[inline(always)]
+fn widen_axis(
+    geometry: &mut Geometry,
+    axis: usize,
+    [global, local, offset]: [usize; 3],
+    kernel: &Kernel,
+) -> Result<bool> {
+    if global == 0 {
+        return Ok(false);
+    }
+    let (most_items, most_groups) = (max_group_size(kernel)[axis], max_group_count(kernel)[axis]);
+    if !(1..=most_items as usize).contains(&local) || global % local != 0 {
+        return Err(bad_group_size(axis, global, local, most_items));
+    }
+    if global / local > most_groups as usize {
+        return Err(too_many_groups(axis, most_groups));
+    }
+    (geometry.groups[axis], geometry.group_size[axis]) = ((global / local) as u32, local as u32);
+    geometry.offset[axis] =
+        offset.try_into().map_err(|_| error!(INVALID_VALUE, "pGlobalWorkOffset is above 32 bits"))?;
+    Ok(true)
+}
+
+/// Checks a group, which has `items` work-items, against the kernel's own limits.
+#[inline(always)]
+fn allows(kernel: &Kernel, items: usize, geometry: &Geometry) -> Result<()> {
+    if items <= kernel.max_group_size as usize && kernel.required_group_size().is_none() {
+        return Ok(());
+    }
+    let [x, y, z] = geometry.group_size;
+    check_group(kernel, x, y, z)
+}
+
+#[cold]
+#[inline(never)]
+fn bad_group_size(axis: usize, global: usize, local: usize, most: u32) -> Error {
+    error!(
+        INVALID_WORK_GROUP_SIZE,
+        "pLocalWorkSize[{axis}] is {local}: it must divide {global} and be at most {most}"
+    )
+}
+
+#[cold]
+#[inline(never)]
+fn too_many_groups(axis: usize, most: u32) -> Error {
+    error!(INVALID_VALUE, "pGlobalWorkSize[{axis}] makes more groups than the device's {most}")
 }
 
 /// The driver accepts a size that the kernel forbids if it is asked twice.
 #[inline(never)]
-fn check_group(kernel: &Kernel, size: [u32; 3]) -> Result<()> {
+fn check_group(kernel: &Kernel, x: u32, y: u32, z: u32) -> Result<()> {
+    let size = [x, y, z];
     if let Some(required) = kernel.required_group_size() {
         ensure!(
             size == required,
@@ -115,21 +164,17 @@ pub fn suggest_group_size(kernel: &Kernel, global: &[usize]) -> Result<[usize; 3
 /// Too much local memory, or a cooperative launch that cannot all be resident, would be rejected by the
 /// driver in a way that breaks the list.
 #[inline(always)]
-pub fn check_resources(
-    kernel: &Kernel,
-    geometry: &Geometry,
-    (arguments, local_bytes): (ArgumentsRef<'_>, usize),
-    cooperative: bool,
-) -> Result<()> {
-    if local_bytes > kernel.spare_local_bytes {
-        check_local_memory(kernel, arguments, local_bytes)?;
+pub fn check_resources(launch: &Launch<'_>, local_bytes: usize) -> Result<()> {
+    let cooperative = launch.cooperative;
+    if local_bytes > launch.kernel.spare_local_bytes {
+        check_local_memory(launch, local_bytes)?;
     }
-    if cooperative { check_residency(kernel, *geometry) } else { Ok(()) }
+    if cooperative { check_residency(launch.kernel, launch.geometry) } else { Ok(()) }
 }
 
 /// Near the limit, only the driver knows how much the arguments take.
 #[cold]
-fn check_local_memory(kernel: &Kernel, arguments: ArgumentsRef<'_>, asked: usize) -> Result<()> {
+fn check_local_memory(&Launch { kernel, arguments, .. }: &Launch<'_>, asked: usize) -> Result<()> {
     let most = kernel.device.compute.maxSharedLocalMemory as usize;
     let mut needed = asked.saturating_add(kernel.properties.localMemSize as usize);
     if asked <= most {

@@ -104,12 +104,17 @@ impl Usm {
 }
 
 impl Planner<'_> {
-    #[inline]
+    /// The one operation of a copy, if no other device can be involved.
+    #[inline(always)]
+    pub fn plain_copy(self, to: Address, from: Address, size: usize) -> Option<Operation> {
+        if self.usm.roots().len() == 1 && size > 0 { Some(Operation::Copy { to, from, size }) } else { None }
+    }
+
     pub fn copy(self, to: Address, from: Address, size: usize) -> Result<Steps> {
-        if self.usm.roots().len() == 1 && size > 0 {
-            return Ok(Steps::one(Operation::Copy { to, from, size }));
+        match self.plain_copy(to, from, size) {
+            Some(copy) => Ok(Steps::one(copy)),
+            None => self.copy_rect(Rect::rows(to, 0), Rect::rows(from, 0), [size, 1, 1]),
         }
-        self.copy_rect(Rect::rows(to, 0), Rect::rows(from, 0), [size, 1, 1])
     }
 
     /// A copy between any two places in the context. Both spans have been checked for overflow.

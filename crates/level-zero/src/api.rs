@@ -32,6 +32,19 @@ macro_rules! function_table {
     };
 }
 
+/// An intercepted call, whose closure takes the arguments' values. One that borrowed the variables behind them
+/// would keep those in memory on the plain path too.
+macro_rules! call_with_values {
+    ($name:ident, $function:ident, [$($value:ident)*]) => {
+        $crate::api::call_intercepted($name, &mut move || $function($($value),*))
+    };
+    ($name:ident, $function:ident, [$($value:ident)*] $next:expr, $($rest:expr,)*) => {
+        match $next {
+            value => call_with_values!($name, $function, [$($value)* value] $($rest,)*),
+        }
+    };
+}
+
 /// Calls a driver function and gives a `Result<()>` whose error names it. A function that did not
 /// resolve fails as unsupported. Needs an `unsafe` block.
 macro_rules! call {
@@ -40,7 +53,7 @@ macro_rules! call {
         let code = match $table.$name {
             None => level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
             Some(function) if !$crate::api::intercepted() => function($($argument),*),
-            Some(function) => $crate::api::call_intercepted(NAME, &mut || function($($argument),*)),
+            Some(function) => call_with_values!(NAME, function, [] $($argument,)*),
         };
         $crate::Error::check(code, NAME)
     }};
@@ -217,7 +230,8 @@ pub type Interceptor = fn(&'static str, &mut dyn FnMut());
 static INTERCEPTED: AtomicBool = AtomicBool::new(false);
 static INTERCEPTOR: OnceLock<Interceptor> = OnceLock::new();
 
-/// Sends every later driver call through `interceptor`. Only the first one installed counts.
+/// Sends every later driver call through `interceptor`. Only the first one installed counts, and it
+/// has to come before any list is made.
 pub fn intercept(interceptor: Interceptor) {
     INTERCEPTOR.get_or_init(|| interceptor);
     divert_calls();

@@ -44,6 +44,11 @@ pub struct ArgumentsRef<'a> {
 }
 
 impl<'a> ArgumentsRef<'a> {
+    #[inline(always)]
+    pub(crate) fn none() -> Self {
+        Self { values: &[], sizes: &[], complete: true }
+    }
+
     /// # Safety
     /// The slices are equally long, no size is unset, and each value can be read for its size during `'a`.
     #[inline]
@@ -113,7 +118,6 @@ impl Arguments {
 
     /// # Panics
     /// If there is no such argument, or `value` does not have `size`.
-    #[inline(always)]
     pub fn set(&mut self, index: usize, size: ArgumentSize, value: &[u8]) {
         assert_eq!(size.bytes(), value.len());
         if self.sizes[index] != size || size == ArgumentSize::LOCAL {
@@ -121,6 +125,17 @@ impl Arguments {
         }
         // SAFETY: `retype` gave the argument room for `size` in `storage`, which `&mut` makes ours.
         unsafe { copy_value(value, self.values[index].cast_mut().cast()) }
+    }
+
+    /// Sets an argument that has a value of `N` bytes already, and says whether it has.
+    #[inline(always)]
+    pub fn overwrite<const N: usize>(&mut self, index: usize, value: [u8; N]) -> bool {
+        let fits = self.sizes.get(index).is_some_and(|&size| Some(size) == ArgumentSize::value(N));
+        if fits {
+            // SAFETY: there are as many values as sizes, and each has room for its size in `storage`.
+            unsafe { self.values.get_unchecked(index).cast_mut().cast::<[u8; N]>().write(value) };
+        }
+        fits
     }
 
     #[inline(never)]

@@ -167,28 +167,68 @@ impl List {
     pub fn append(&mut self, command: Command<'_>, sync: Sync<'_>) -> Result<()> {
         match command {
             Command::Launch(launch) => self.append_launch(launch, sync),
-            Command::Operation(operation) => self.append_operation(operation, sync),
+            Command::Operation(Operation::Barrier) => self.append_barrier(sync),
+            Command::Operation(&Operation::Copy { to, from, size }) => self.append_copy(to, from, size, sync),
+            Command::Operation(Operation::Fill { to, pattern, size }) => {
+                self.append_fill(*to, pattern, *size, sync)
+            }
+            Command::Operation(operation) => self.append_operation(operation, sync.waits, sync.signal),
         }
     }
 
-    fn append_operation(&mut self, operation: &Operation, sync: Sync<'_>) -> Result<()> {
+    #[inline(always)]
+    fn append_barrier(&mut self, sync: Sync<'_>) -> Result<()> {
+        let (signal, count, waits) = sync.raw();
+        // SAFETY: `&mut` keeps other calls off the list, and `sync` borrows its events.
+        unsafe {
+            match sync.signal {
+                Some(_) => call!(self.api, zeCommandListAppendBarrier(self.raw(), signal, count, waits)),
+                None if count > 0 => {
+                    call!(self.api, zeCommandListAppendWaitOnEvents(self.raw(), count, waits))
+                }
+                None => Ok(()),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn append_copy(&mut self, to: Address, from: Address, size: usize, sync: Sync<'_>) -> Result<()> {
+        let ((signal, count, waits), to, from) = (sync.raw(), to.pointer(), from.pointer());
+        // SAFETY: as for a barrier, and whoever made each `Address` vouched for the memory.
+        unsafe {
+            call!(self.api, zeCommandListAppendMemoryCopy(self.raw(), to, from, size, signal, count, waits))
+        }
+    }
+
+    #[inline(always)]
+    fn append_fill(&mut self, to: Address, pattern: &[u8], size: usize, sync: Sync<'_>) -> Result<()> {
+        let ((signal, count, waits), list, to) = (sync.raw(), self.raw(), to.pointer());
+        let (bytes, length) = (pattern.as_ptr().cast(), pattern.len());
+        // SAFETY: as for a copy.
+        unsafe {
+            call!(
+                self.api,
+                zeCommandListAppendMemoryFill(list, to, bytes, length, size, signal, count, waits)
+            )
+        }
+    }
+
+    #[inline(never)]
+    fn append_operation(
+        &mut self,
+        operation: &Operation,
+        waits: &[EventRef<'_>],
+        signal: Option<EventRef<'_>>,
+    ) -> Result<()> {
+        let sync = Sync { waits, signal };
         let (api, list) = (self.api, self.raw());
         let (signal, count, waits) = sync.raw();
         // SAFETY: `&mut` keeps other calls off the list, `sync` borrows its events, and whoever made
         // each `Address` vouched for the memory.
         unsafe {
             match *operation {
-                Operation::Barrier if sync.signal.is_some() => {
-                    call!(api, zeCommandListAppendBarrier(list, signal, count, waits))
-                }
-                Operation::Barrier if count > 0 => {
-                    call!(api, zeCommandListAppendWaitOnEvents(list, count, waits))
-                }
-                Operation::Barrier => Ok(()),
-                Operation::Copy { to, from, size } => {
-                    let (to, from) = (to.pointer(), from.pointer());
-                    call!(api, zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits))
-                }
+                Operation::Barrier => self.append_barrier(sync),
+                Operation::Copy { to, from, size } => self.append_copy(to, from, size, sync),
                 Operation::CopyRegion { to, from, extent: [width, height, depth] } => {
                     let region = ze_copy_region_t { width, height, depth, ..Default::default() };
                     call!(
@@ -209,13 +249,7 @@ impl List {
                         )
                     )
                 }
-                Operation::Fill { to, ref pattern, size } => {
-                    let (to, bytes, length) = (to.pointer(), pattern.as_ptr().cast(), pattern.len());
-                    call!(
-                        api,
-                        zeCommandListAppendMemoryFill(list, to, bytes, length, size, signal, count, waits)
-                    )
-                }
+                Operation::Fill { to, ref pattern, size } => self.append_fill(to, pattern, size, sync),
                 Operation::Prefetch { start, size } => self.append_between(sync, |_| {
                     call!(api, zeCommandListAppendMemoryPrefetch(list, start.pointer(), size))
                 }),
@@ -242,8 +276,8 @@ impl List {
 
     /// For the native commands that take no events.
     fn append_between(&mut self, sync: Sync<'_>, append: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.append_operation(&Operation::Barrier, Sync { signal: None, ..sync })?;
+        self.append_barrier(Sync { signal: None, ..sync })?;
         append(self)?;
-        self.append_operation(&Operation::Barrier, Sync { waits: &[], ..sync })
+        self.append_barrier(Sync { waits: &[], ..sync })
     }
 }

@@ -1,7 +1,6 @@
 //! A failed driver call.
 
 use std::fmt;
-use std::num::NonZeroU32;
 
 use level_zero_sys::*;
 
@@ -10,23 +9,25 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A result code and the function that gave it. Two words, so that it is returned in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Error {
-    code: NonZeroU32,
+    code: ze_result_t,
     function: &'static &'static str,
 }
 
 impl Error {
     #[inline(always)]
     pub fn check(code: ze_result_t, function: &'static &'static str) -> Result<()> {
-        NonZeroU32::new(code).map_or(Ok(()), |code| Err(Self { code, function }))
+        if code == ZE_RESULT_SUCCESS { Ok(()) } else { Err(Self::new(code, function)) }
     }
 
-    /// A failure of something that stands in for a driver call, such as starting a thread.
+    /// `function` may also be something that stands in for a driver call, such as starting a thread.
+    #[cold]
+    #[inline]
     pub fn new(code: ze_result_t, function: &'static &'static str) -> Self {
-        Self { code: NonZeroU32::new(code).unwrap_or(NonZeroU32::MAX), function }
+        Self { code, function }
     }
 
     pub fn code(self) -> ze_result_t {
-        self.code.get()
+        self.code
     }
 
     pub fn is_device_lost(self) -> bool {

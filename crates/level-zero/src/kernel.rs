@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use level_zero_sys::*;
-use parking_lot::{Mutex, MutexGuard};
+use spin::mutex::{SpinMutex, SpinMutexGuard as MutexGuard};
 
 use crate::descriptor::Descriptor;
 use crate::{Device, Module, Ownership, Raw, Result};
@@ -38,6 +38,9 @@ pub(crate) struct Handle {
     /// The last global size that the driver was asked about, and its answer.
     suggestion: ([u32; 3], [u32; 3]),
 }
+
+/// Threads hardly ever wait for a handle, and a lock that never sleeps is released with a plain store.
+type Mutex<T> = SpinMutex<T, spin::relax::Yield>;
 
 /// Aligned to a cache line, so that threads on different slots do not slow each other.
 #[repr(align(64))]

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
+use crate::api::call_intercepted;
 use crate::arguments::local_bytes;
 use crate::kernel::Handle;
-use crate::{ArgumentSize, ArgumentsRef, Kernel, List, PackedArguments, Result, Sync};
+use crate::{ArgumentSize, ArgumentsRef, Error, EventRef, Kernel, List, PackedArguments, Result, Sync};
+
+const LAUNCH_WITH_ARGUMENTS: &&str = &"zeCommandListAppendLaunchKernelWithArguments";
 
 /// The shape of a launch. It has been checked against the kernel's and the device's limits: the driver
 /// advances a list's counter even when it rejects a launch, and every later wait then times out.
@@ -18,12 +21,32 @@ pub struct Geometry {
     pub offset: [u32; 3],
 }
 
+impl Geometry {
+    pub const ONE_ITEM: Self = Self { groups: [1; 3], group_size: [1; 3], offset: [0; 3] };
+}
+
 pub struct Launch<'a> {
     pub kernel: &'a Arc<Kernel>,
     /// As many as the kernel has.
     pub arguments: ArgumentsRef<'a>,
     pub geometry: Geometry,
     pub cooperative: bool,
+}
+
+impl<'a> Launch<'a> {
+    /// One work-item, and no arguments yet.
+    #[inline(always)]
+    pub fn of(kernel: &'a Arc<Kernel>, cooperative: bool) -> Self {
+        Self { kernel, arguments: ArgumentsRef::none(), geometry: Geometry::ONE_ITEM, cooperative }
+    }
+
+    /// Given fewer arguments than the kernel has, the driver would read past the array.
+    #[inline(always)]
+    fn fits_one_call(&self) -> bool {
+        self.arguments.complete
+            && self.arguments.values.len() == self.kernel.properties.numKernelArgs as usize
+            && !self.cooperative
+    }
 }
 
 #[derive(Clone)]
@@ -56,30 +79,61 @@ impl List {
         if handle.offset != launch.geometry.offset {
             self.set_offset(&mut handle, launch.geometry.offset)?;
         }
-        // Given fewer arguments than the kernel has, the driver would read past the array.
-        let whole = launch.arguments.complete
-            && launch.arguments.values.len() == launch.kernel.properties.numKernelArgs as usize;
-        if !whole || launch.cooperative || self.device.capabilities.launch_with_arguments.is_err() {
-            return self.set_and_launch(&handle, launch, sync);
+        match self.launch_directly {
+            Some(function) if launch.fits_one_call() => Error::check(
+                self.launch_with_arguments(function, &handle, launch, sync),
+                LAUNCH_WITH_ARGUMENTS,
+            ),
+            _ => self.launch_indirectly(&handle, launch, sync.waits, sync.signal),
         }
+    }
+
+    #[inline(never)]
+    fn launch_indirectly(
+        &mut self,
+        handle: &Handle,
+        launch: &Launch<'_>,
+        waits: &[EventRef<'_>],
+        signal: Option<EventRef<'_>>,
+    ) -> Result<()> {
+        let sync = Sync { waits, signal };
+        match self.api.zeCommandListAppendLaunchKernelWithArguments {
+            Some(function)
+                if launch.fits_one_call() && self.device.capabilities.launch_with_arguments.is_ok() =>
+            {
+                let mut call = || self.launch_with_arguments(function, handle, launch, sync);
+                Error::check(call_intercepted(LAUNCH_WITH_ARGUMENTS, &mut call), LAUNCH_WITH_ARGUMENTS)
+            }
+            _ => self.set_and_launch(handle, launch, sync),
+        }
+    }
+
+    /// For a launch that [fits one call](Launch::fits_one_call).
+    #[inline(always)]
+    fn launch_with_arguments(
+        &mut self,
+        function: pfn::zeCommandListAppendLaunchKernelWithArguments,
+        handle: &Handle,
+        launch: &Launch<'_>,
+        sync: Sync<'_>,
+    ) -> ze_result_t {
         let [x, y, z] = launch.geometry.group_size;
-        let (signal, count, waits) = sync.raw();
+        let size = ze_group_size_t { groupSizeX: x, groupSizeY: y, groupSizeZ: z };
+        let (values, (signal, count, waits)) =
+            (launch.arguments.values.as_ptr().cast_mut().cast(), sync.raw());
         // SAFETY: the list and the kernel's handle are locked, there is a readable value for each
         // argument, and `sync` borrows its events.
         unsafe {
-            call!(
-                self.api,
-                zeCommandListAppendLaunchKernelWithArguments(
-                    self.raw(),
-                    handle.raw.0,
-                    group_count(launch),
-                    ze_group_size_t { groupSizeX: x, groupSizeY: y, groupSizeZ: z },
-                    launch.arguments.values.as_ptr().cast_mut().cast(),
-                    ptr::null(),
-                    signal,
-                    count,
-                    waits,
-                )
+            function(
+                self.raw(),
+                handle.raw.0,
+                group_count(launch),
+                size,
+                values,
+                ptr::null(),
+                signal,
+                count,
+                waits,
             )
         }
     }

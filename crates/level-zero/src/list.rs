@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
-use crate::api::Api;
+use crate::api::{Api, intercepted};
 use crate::descriptor::Descriptor;
 use crate::error::ready;
 use crate::{Context, Device, Ownership, Raw, Result};
@@ -39,6 +39,8 @@ pub struct List {
     pub(crate) device: &'static Device,
     /// Which of a kernel's native handles this list tries first.
     pub(crate) kernel_slot: usize,
+    /// The one call that a launch takes, if the device has it and calls are not intercepted.
+    pub(crate) launch_directly: Option<pfn::zeCommandListAppendLaunchKernelWithArguments>,
     ownership: Ownership,
     _context: Arc<Context>,
 }
@@ -120,6 +122,8 @@ impl List {
             api: context.api(),
             device,
             kernel_slot: 0,
+            launch_directly: (context.api().zeCommandListAppendLaunchKernelWithArguments)
+                .filter(|_| device.capabilities.launch_with_arguments.is_ok() && !intercepted()),
             ownership,
             _context: context.clone(),
         }
