@@ -193,7 +193,7 @@ impl Heap {
     }
 
     /// The bin that serves `request`, if it is pooled.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, request: &Request) -> Option<BinKey> {
         let Request { pool, place, size, alignment, purpose } = *request;
         let limits = &self.pools[pool].limits;
@@ -214,7 +214,7 @@ impl Heap {
     }
 
     /// Serves `request` from its bin.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, request: &Request) -> Option<Address> {
         let key = self.key(request)?;
         let bin = self.bins.get_mut(&key)?;
@@ -232,7 +232,7 @@ impl Heap {
     }
 
     /// Makes a slot live, as the answer to `request`.
-    #[inline]
+    #[inline(always)]
     pub fn revive(&mut self, slot: Slot, request: &Request) -> Address {
         self.pools[slot.key.pool].used.add(request.size);
         self.live
@@ -275,7 +275,7 @@ impl Heap {
     }
 
     /// Ends the life of the block that begins at `start`, if it is the adapter's own just when `own` is.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, start: Address, own: bool) -> Option<Slot> {
         let live = self.live.remove(&start)?;
         if (live.purpose == Purpose::Adapter) != own {
@@ -288,7 +288,7 @@ impl Heap {
     }
 
     /// Frees a slot. Gives its chunk if that is not worth keeping, to be dropped outside the lock.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, slot: Slot) -> Option<Allocation> {
         let chunk = &mut self.chunks[slot.chunk];
         chunk.free.push(slot.start);

@@ -111,7 +111,7 @@ impl Usm {
         find(device.root()).or_else(|| find(device.composite()?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, request: &Request) -> Result<Address> {
         let size = request.size;
         ensure!((1..=MAX_SIZE).contains(&size), INVALID_USM_SIZE, "size cannot be {size}");
@@ -210,7 +210,7 @@ impl Usm {
     }
 
     /// Frees the program's block at `start`, for use by others once `fence` has passed.
-    #[inline]
+    #[inline(always)]
     pub fn free(&self, start: Address, fence: Fence) -> Result<()> {
         let mut heap = self.shared.heap.lock();
         let slot = heap.end(start, false).ok_or_else(|| not_allocated(start))?;
