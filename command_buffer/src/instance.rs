@@ -52,27 +52,30 @@ impl Instance {
                 }
             }
         }
-        (0..).zip(nodes).try_for_each(|(point, node)| instance.append(point, node))?;
+        for (point, node) in (0..).zip(nodes) {
+            instance.append(point, node)?;
+        }
         Ok(instance)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, point: SyncPoint, node: &Node) -> Result<()> {
         let Action::Command(command) = &node.action else { unreachable!("a host task is never recorded") };
         let event = |point: SyncPoint| self.events.get(point as usize)?.as_ref().map(ze::Event::borrow);
         let mut waits = SmallVec::<[_; 4]>::new();
         if !self.format.in_order {
-            waits.extend(node.after.iter().copied().filter_map(event));
+            node.after.iter().copied().filter_map(event).for_each(|event| waits.push(event));
         }
         let (list, sync) = (exclusive(&mut self.list), Sync { waits: &waits, signal: event(point) });
-        command.lend(|command| match command {
-            Command::Launch(launch) if self.format.mutable && node.mutable => {
-                let recorded = list.append_mutable(launch, &node.kernels, sync)?;
+        match command {
+            OwnedCommand::Launch(launch) if self.format.mutable && node.mutable => {
+                let recorded = list.append_mutable(&launch.borrow(), &node.kernels, sync)?;
                 self.launches.extend(recorded.map(|recorded| (point, recorded)));
                 Ok(())
             }
-            _ => list.append(command, sync),
-        })
+            OwnedCommand::Launch(launch) => list.append(Command::Launch(&launch.borrow()), sync),
+            OwnedCommand::Operation(operation) => list.append(Command::Operation(operation), sync),
+        }
     }
 
     /// Ends the list with what leaves its events ready for the next replay.

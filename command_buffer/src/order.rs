@@ -27,8 +27,8 @@ impl Ancestors {
     fn add(&mut self, own: SyncPoint, parent: SyncPoint, theirs: Self) {
         self.recent |= shifted(theirs.recent << 1 | 1, own - parent - 1);
         self.floor = self.floor.max(theirs.floor + u32::from(theirs.floor == parent));
-        while self.floor < own && self.has(own, self.floor) {
-            self.floor += 1;
+        if let Some(unused) = u128::BITS.checked_sub(own - self.floor) {
+            self.floor += shifted(self.recent, unused).leading_ones();
         }
     }
 }
@@ -38,14 +38,18 @@ pub(crate) fn reduce<'a>(graph: impl ExactSizeIterator<Item = &'a mut Edges>) ->
     let (mut known, mut is_chain) = (Vec::<Ancestors>::with_capacity(graph.len()), true);
     for (own, edges) in (0..).zip(graph) {
         let mut ancestors = Ancestors::default();
-        // Only a later parent can imply an earlier one.
-        edges.sort_unstable_by(|a, b| b.cmp(a));
-        edges.dedup();
-        edges.retain(|&mut parent| {
-            let needed = !ancestors.has(own, parent);
+        if let [parent] = edges[..] {
             ancestors.add(own, parent, known[parent as usize]);
-            needed
-        });
+        } else {
+            // Only a later parent can imply an earlier one.
+            edges.sort_unstable_by(|a, b| b.cmp(a));
+            edges.dedup();
+            edges.retain(|&mut parent| {
+                let needed = !ancestors.has(own, parent);
+                ancestors.add(own, parent, known[parent as usize]);
+                needed
+            });
+        }
         is_chain &= ancestors.floor == own;
         known.push(ancestors);
     }

@@ -135,7 +135,7 @@ impl<'a> Append<'a> {
                 RecordedCommand { buffer: buffer.raw().expose_provenance(), span, wait_count, signals };
             out.write(buffer.add_handle(command));
         }
-        if let Some((out, event)) = self.event.zip(signal) {
+        if let (Some(out), Some(event)) = (self.event, signal) {
             out.write(event::publish_as(kind, event, &buffer.context));
         }
         Ok(span)

@@ -82,11 +82,16 @@ impl<'a> Request<'a> {
     /// As for [`resolve`](Self::resolve).
     #[inline(never)]
     pub unsafe fn record(self, target: Target<'_>) -> Result<Entry> {
-        let own = |steps: Steps, launch: Command<'_>| {
-            Ok(Entry::with_prologue(Action::Command(launch.to_owned()), steps.into_prologue()))
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.resolve(target, own) }
+        unsafe {
+            self.resolve(
+                target,
+                #[inline(always)]
+                |steps, launch| {
+                    Ok(Entry::with_prologue(Action::Command(launch.to_owned()), steps.into_prologue()))
+                },
+            )
+        }
     }
 
     /// # Safety

@@ -22,7 +22,8 @@ pub struct Uses {
 #[inline]
 pub fn hold<T: Object>(held: &mut Vec<Ref<T>>, object: &Handle<T>) {
     const LOOK_BACK: usize = 8;
-    if !held.iter().rev().take(LOOK_BACK).any(|other| **other == *object) {
+    let is_last = held.last().is_some_and(|last| **last == *object);
+    if !is_last && !held.iter().rev().take(LOOK_BACK).any(|other| **other == *object) {
         held.push(object.to_ref());
     }
 }

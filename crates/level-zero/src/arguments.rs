@@ -203,7 +203,11 @@ impl PackedArguments {
     pub fn assign(&mut self, source: ArgumentsRef<'_>) {
         let count = source.sizes.len();
         let head = count + size_of_val(source.sizes).div_ceil(size_of::<usize>());
-        let total = source.sizes.iter().fold(head, |total, size| total + size.words());
+        // Most values fit in a word. A plain sum would be vectorised, which costs more for so few.
+        let mut total = head + count;
+        for size in source.sizes.iter().filter(|size| size.words() > 1) {
+            total = total.saturating_add(size.words() - 1);
+        }
         if self.words.capacity() < total {
             self.words = Vec::with_capacity(total);
         }

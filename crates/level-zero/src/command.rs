@@ -127,6 +127,7 @@ impl Command<'_> {
         !matches!(self, Self::Operation(Operation::Execute(_) | Operation::Late(_)))
     }
 
+    #[inline(always)]
     pub fn to_owned(self) -> OwnedCommand {
         match self {
             Self::Launch(launch) => OwnedCommand::Launch(launch.into()),
