@@ -14,9 +14,16 @@ use test_support::*;
 /// The cases that have a test to themselves.
 const APART: &[&str] =
     &["device_assert_fails", "device_printf", "device_stream", "natively_recorded_graph", "static_objects"];
-/// The cases that Intel's v2 adapter refuses, gets wrong or hangs on.
-const ZEAL_ONLY: &[&str] =
-    &["batched_queues_need_no_flush", "native_commands", "rejected_launches", "submit_times"];
+/// The cases that Intel's v2 adapter refuses, gets wrong or hangs on. In a graph with branches it signals
+/// the last commands' events again with no reset, which the referee reports.
+const ZEAL_ONLY: &[&str] = &[
+    "batched_queues_need_no_flush",
+    "explicit_graph",
+    "native_commands",
+    "recorded_graph",
+    "rejected_launches",
+    "submit_times",
+];
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[track_caller]
