@@ -146,10 +146,9 @@ impl CommandBuffer {
         let end = state.recording.end();
         match after.iter().find(|&&point| point >= end) {
             Some(&unknown) => Err(Error::UnknownSyncPoint(unknown)),
-            None if self.in_order => {
-                Ok(Edges::from_buf_and_len([end.wrapping_sub(1); 4], usize::from(end > 0)))
-            }
-            None => Ok(Edges::from_slice(after)),
+            None if self.in_order => Ok(at_most_one(end.checked_sub(1))),
+            None if after.len() > 1 => Ok(Edges::from_slice(after)),
+            None => Ok(at_most_one(after.first().copied())),
         }
     }
 
@@ -314,6 +313,11 @@ impl CommandBuffer {
         let mut state = self.finalized()?;
         if state.ring.is_pinned() { Err(NEEDS_A_QUEUE) } else { Ok(change(&mut state.recording)) }
     }
+}
+
+#[inline(always)]
+fn at_most_one(edge: Option<SyncPoint>) -> Edges {
+    Edges::from_buf_and_len([edge.unwrap_or(0); 4], usize::from(edge.is_some()))
 }
 
 /// Calls `submit` with `waits`, and with `last` too unless that is known to be complete.
