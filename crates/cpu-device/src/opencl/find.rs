@@ -10,7 +10,7 @@ const NEIGHBOURS: [&str; 3] = ["libsycl.so", "libur_loader.so", "libze_loader.so
 
 pub const ADVICE: &str = "no OpenCL CPU runtime found, so there is no CPU device. Install Intel's \
     (`pip install intel-opencl-rt`, or conda's `intel-opencl-rt`) beside the SYCL runtime, or set \
-    OCL_ICD_FILENAMES to its libintelocl.so";
+    OCL_ICD_FILENAMES to its libintelocl.so. It does not start from a path with a space in it";
 
 /// The libraries to try, best first: the program's own runtime comes before the system's.
 pub fn candidates() -> Vec<PathBuf> {
