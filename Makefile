@@ -44,7 +44,7 @@ test-gpu:
 	scripts/test-matrix gpu
 
 # Long runs with no queue wait, on optimised libraries.
-soak: run = cargo test --profile bench --test ur -- --nocapture soak::memory
+soak: run = CARGO_PROFILE_BENCH_OPT_LEVEL=1 cargo test --profile bench --test ur -- --nocapture soak::memory
 soak:
 	ZEAL_TEST_SOAK=50000000 $(run)
 	ZEAL_TEST_SOAK=1000000 ZEAL_TEST_BED=intel $(run)

@@ -5,7 +5,7 @@
 //! they may not call back into the driver, as our callers' tasks do.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -41,6 +41,14 @@ pub(crate) struct HostWorker {
     arrived: Condvar,
 }
 
+/// What each lane waits for until its task has run, by address.
+static UNFINISHED: Mutex<BTreeMap<usize, Event>> = Mutex::new(BTreeMap::new());
+
+/// At exit, Intel's driver waits for the device, which must not be left waiting for tasks that will never run.
+fn abandon_tasks() {
+    UNFINISHED.lock().values().for_each(|done| _ = done.native().signal());
+}
+
 thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
 
 /// Whether the caller is a host task, which is itself among the work in flight and so cannot wait for that.
@@ -58,6 +66,8 @@ impl HostWorker {
                 started.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?,
             );
         }
+        exit::before_closing(abandon_tasks);
+        UNFINISHED.lock().insert(task.done.as_raw().addr(), task.done.clone());
         inbox.tasks.push_back(task);
         self.arrived.notify_one();
         Ok(())
@@ -102,7 +112,10 @@ impl HostWorker {
                 run();
             }
             persist(&|| exit::background(|| done.native().signal()));
-            exit::background(|| drop((ready, done)));
+            exit::background(|| {
+                UNFINISHED.lock().remove(&done.as_raw().addr());
+                drop((ready, done));
+            });
         }
     }
 }

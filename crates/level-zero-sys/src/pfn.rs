@@ -1470,3 +1470,8 @@ pub type zelLoaderTranslateHandle = unsafe extern "C" fn(
 ) -> ze_result_t;
 pub type zelSetDriverTeardown = unsafe extern "C" fn() -> ze_result_t;
 pub type zelCheckIsLoaderInTearDown = unsafe extern "C" fn() -> bool;
+pub type zelRegisterTeardownCallback = unsafe extern "C" fn(
+    application_callback: zel_loader_teardown_callback_t,
+    loader_callback: *mut zel_application_teardown_callback_t,
+    index: *mut u32,
+) -> ze_result_t;

@@ -66,6 +66,7 @@ function_table! {
         zelGetLoaderVersion,
         zelLoaderGetVersions,
         zelLoaderTranslateHandle,
+        zelRegisterTeardownCallback,
         zeDriverGet,
         zeDriverGetApiVersion,
         zeDriverGetExtensionFunctionAddress,

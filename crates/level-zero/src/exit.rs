@@ -4,10 +4,13 @@
 //! among them, and our threads *pause*. A later destructor may still wait for their work, so any driver call
 //! lets them go on. Then the libraries are finalised, and from our turn on no call reaches the driver.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
-use std::thread;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use crate::api::Api;
 
 /// How long an exit waits for a thread that is stuck in the driver, or that a fork left behind.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,24 +29,45 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 #[unsafe(link_section = ".fini_array")]
 static CLOSE: extern "C" fn() = close;
 
+/// The process that started the driver, which a forked child is not.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static LAST_CALLS: OnceLock<fn()> = OnceLock::new();
+
 /// To be called once the driver has started, so that its own exit handlers run after ours.
-pub(crate) fn watch() {
-    // SAFETY: the handler is a plain function, which the C library runs before it unloads this code.
-    unsafe { libc::atexit(pause) };
+pub(crate) fn watch(api: &Api) {
+    OWNER.store(process::id(), SeqCst);
+    let (mut unregister, mut index) = (None, 0);
+    // SAFETY: both handlers are plain functions of a library that is never unloaded, and the outputs are locals.
+    unsafe {
+        libc::atexit(pause);
+        // A loader that the program had before us is finalised before us. An old one does not tell.
+        let _ = call!(api, zelRegisterTeardownCallback(Some(close), &mut unregister, &mut index));
+    }
+}
+
+/// Has `calls` made just before the driver is out of reach. Only the first function given counts.
+pub fn before_closing(calls: fn()) {
+    LAST_CALLS.get_or_init(|| calls);
 }
 
 extern "C" fn pause() {
-    enter(PAUSING);
-    STAGE.store(PAUSED, SeqCst);
+    if !is_closed() {
+        stop_threads();
+        STAGE.store(PAUSED, SeqCst);
+    }
 }
 
 extern "C" fn close() {
-    enter(CLOSED);
+    if !is_closed() {
+        stop_threads();
+        LAST_CALLS.get().filter(|_| OWNER.load(SeqCst) == process::id()).inspect(|calls| calls());
+        STAGE.store(CLOSED, SeqCst);
+    }
 }
 
-fn enter(stage: u8) {
+fn stop_threads() {
     crate::api::divert_calls();
-    STAGE.store(stage, SeqCst);
+    STAGE.store(PAUSING, SeqCst);
     let start = Instant::now();
     while BUSY.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
         thread::sleep(PAUSE);

@@ -113,16 +113,22 @@ fn case_20_releases_succeed_even_after_the_driver_has_gone() {
 
 #[test]
 fn the_adapters_threads_leave_the_driver_alone_when_a_process_exits_with_work_in_flight() {
-    let test = test().zeal_only().since(Release::V2026_0).env("ZEAL_SUBMIT", "pipelined").may_leak();
+    let test = test()
+        .zeal_only()
+        .since(Release::V2026_0)
+        .env("ZEAL_SUBMIT", "pipelined")
+        .may_leak()
+        .timeout(Duration::from_secs(30));
     assert_late_work_is_done(test.run_bare(|| {
         let t = forever();
         let (held, objects, task) =
             (t.hold(), busy_objects(t), Box::leak(Box::new(HostTask(Box::new(|| {})))));
         objects.0.iter().for_each(|event| check(on_complete(event, || {})));
-        objects.2.iter().for_each(|queue| queue.submit(task));
+        objects.2.iter().cycle().take(200).for_each(|queue| queue.submit(task));
         let launch = t.empty();
         (0..500).for_each(|_| objects.2[0].submit(&launch));
-        mem::forget((held, objects, launch));
+        // Intel's driver waits for the device at exit.
+        mem::forget(((t.setup.bed == Bed::Cpu).then_some(held), objects, launch));
         *AFTER_LIBRARIES.lock().unwrap() = Some(Box::new(move || match t.setup.bed {
             Bed::Cpu => assert_eq!(t.calls(|| t.settle()), 0),
             _ => t.settle(),

@@ -18,6 +18,8 @@ const SPARE_MAPPINGS: usize = 8;
 #[derive(Debug)]
 struct Footprint {
     resident: usize,
+    /// What `malloc` has given out.
+    heap: usize,
     mappings: usize,
     /// On the CPU device.
     objects: u64,
@@ -29,7 +31,10 @@ fn footprint(t: &Fixture) -> Footprint {
         let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
     };
+    // SAFETY: it takes no argument.
+    let heap = unsafe { libc::mallinfo2() };
     Footprint {
+        heap: heap.uordblks + heap.hblkhd,
         // Without the pages of the libraries' code.
         resident: (kibibytes("RssAnon:") + kibibytes("RssShmem:")) << 10,
         mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
@@ -83,13 +88,13 @@ fn soak(t: &Fixture, commands: usize) {
         latest = queues[1].event(&launch, &[&latest]);
         earlier.wait();
     };
-    let total = commands / COMMANDS_PER_ROUND;
-    let mut stretch = |range: std::ops::Range<usize>| {
-        range.for_each(&mut round);
-        footprint(t)
-    };
-    let (warm, end) = (stretch(0..total / 5), stretch(total / 5..total));
-    println!("after {} commands: {warm:?}\nafter {commands} commands: {end:?}", commands / 5);
+    let fifth = commands / COMMANDS_PER_ROUND / 5;
+    let [warm, .., end] = [1, 2, 3, 4, 5].map(|part| {
+        (0..fifth).for_each(&mut round);
+        let footprint = footprint(t);
+        println!("after {} commands: {footprint:?}", part * fifth * COMMANDS_PER_ROUND);
+        footprint
+    });
     latest.wait();
     assert!(end.resident < warm.resident + MAX_GROWTH && end.mappings <= warm.mappings + SPARE_MAPPINGS);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
