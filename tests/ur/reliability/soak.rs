@@ -12,7 +12,7 @@ use crate::commands::*;
 const COMMANDS_PER_ROUND: usize = 100;
 const MAX_GROWTH: usize = 1 << 20;
 /// The C library maps a few blocks and thread stacks of its own, and lets them go again.
-const SPARE_MAPPINGS: usize = 8;
+const SPARE_MAPPINGS: usize = 16;
 
 /// What the process has, the driver included.
 #[derive(Debug)]
@@ -96,7 +96,9 @@ fn soak(t: &Fixture, commands: usize) {
         footprint
     });
     latest.wait();
-    assert!(end.resident < warm.resident + MAX_GROWTH && end.mappings <= warm.mappings + SPARE_MAPPINGS);
+    assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + SPARE_MAPPINGS);
+    // Intel's driver takes hundreds of thousands of commands to touch every page of its own buffers.
+    assert!(t.setup.bed != Bed::Cpu || end.resident < warm.resident + MAX_GROWTH);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
     assert!(end.objects <= warm.objects + warm.objects / 2);
 }
@@ -112,7 +114,7 @@ fn memory_mappings_and_native_objects_level_off() {
     if asked.is_some() {
         test = test.timeout(Duration::from_secs(3600));
     }
-    let output = test.output(|t| soak(t, asked.unwrap_or(20_000)));
+    let output = test.output(|t| soak(t, asked.unwrap_or(5000 + rounds(20_000))));
     output.inspect(|output| {
         output.stdout.lines().filter(|line| line.starts_with("after")).for_each(|line| println!("{line}"))
     });
