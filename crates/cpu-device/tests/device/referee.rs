@@ -120,6 +120,18 @@ fn a_new_counter_based_event_reads_complete_but_cannot_be_waited_on() {
 }
 
 #[test]
+fn a_counter_that_is_waited_for_needs_its_list_or_one_of_its_events() {
+    device().check(|rig| {
+        let (producer, gate, event) = (rig.list(), rig.flag(), rig.counter());
+        let waiter = rig.list().barrier(NO_EVENT, &[gate]);
+        producer.barrier(event, &[]);
+        waiter.barrier(NO_EVENT, &[event]);
+        ok!(zeCommandListDestroy(producer.0));
+        breaks("counter-in-use", || ok!(zeEventDestroy(event)));
+    });
+}
+
+#[test]
 fn a_pool_event_needs_a_reset_between_signals() {
     for test in [device(), device().noop()] {
         test.check(|rig| {
