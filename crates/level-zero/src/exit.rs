@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
+use level_zero_sys::zel_loader_teardown_callback_t;
+
 use crate::api::Api;
 
 /// How long an exit waits for a thread that is stuck in the driver, or that a fork left behind.
@@ -27,7 +29,7 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static CLOSE: extern "C" fn() = close;
+static CLOSE: zel_loader_teardown_callback_t = Some(close);
 
 /// The process that started the driver, which a forked child is not.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -41,7 +43,7 @@ pub(crate) fn watch(api: &Api) {
     unsafe {
         libc::atexit(pause);
         // A loader that the program had before us is finalised before us. An old one does not tell.
-        let _ = call!(api, zelRegisterTeardownCallback(Some(close), &mut unregister, &mut index));
+        let _ = call!(api, zelRegisterTeardownCallback(CLOSE, &mut unregister, &mut index));
     }
 }
 
