@@ -220,10 +220,9 @@ fn code_compiled_ahead_of_time_is_preferred_to_spirv() {
 #[test]
 fn free_memory_falls_by_what_is_allocated() {
     const SIZE: usize = 64 << 20;
-    let test = test()
-        .zeal_only()
-        .profile(Profile::Max)
-        .env("ZEAL_CPU_HIDE", "ZE_extension_device_usablemem_size_properties");
+    // Beside Intel's legacy adapter, that one would set ZES_ENABLE_SYSMAN.
+    let test =
+        direct().profile(Profile::Max).env("ZEAL_CPU_HIDE", "ZE_extension_device_usablemem_size_properties");
     test.clone().env("UR_L0_ENABLE_ZESINIT_DEFAULT", "0").run(|t| {
         assert_eq!(
             answer(t.device, UR_DEVICE_INFO_GLOBAL_MEM_FREE),
