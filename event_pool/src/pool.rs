@@ -27,7 +27,7 @@ impl EventPool {
     }
 
     /// An event for a command to signal. It has yet to be [given a point](Event::assign).
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Result<Event> {
         let event = match self.recycler.take().map(Event) {
             Some(event) if self.counter_based => event,

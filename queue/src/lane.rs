@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 
 use crate::engine::Shared;
 use crate::host_task::HostWorker;
+use crate::postponed::Postponed;
 use crate::route::Route;
 use crate::track::{CHECK_INTERVAL, Sharing, Track};
 use crate::waits::{Awaited, WaitList, merge};
@@ -44,6 +45,7 @@ struct State {
     awaited: Awaited,
     folded: SmallVec<[Event; 4]>,
     deferred: Option<Event>,
+    postponed: Postponed,
 }
 
 impl Lane {
@@ -65,6 +67,7 @@ impl Lane {
             awaited,
             folded,
             deferred: None,
+            postponed: Postponed::default(),
         };
         let lane = Arc::new(Self {
             timeline,
@@ -134,6 +137,22 @@ impl Lane {
         self.state.lock().barrier(waits, Signal::Nothing, false).map(drop)
     }
 
+    /// An event for `waits`, which this lane [can reach](Self::can_reach), that is [sent](crate::postponed) only
+    /// if it is observed. The lane must take no commands.
+    pub fn postpone(&self, waits: &[Event]) -> Result<Event> {
+        let mut state = self.state.lock();
+        while state.postponed.forget_oldest() {
+            state.note(Elision::Barrier, None);
+        }
+        if state.postponed.is_full() {
+            state.send_oldest_postponed()?;
+        }
+        let event = state.track.take_event(false)?;
+        event.assign(Timeline::UNASSIGNED);
+        state.postponed.push(event.clone(), waits);
+        Ok(event)
+    }
+
     /// Lends a way to submit, and lets no other thread's command come between.
     pub fn together<R>(&self, work: impl FnOnce(&mut Submit<'_>) -> R) -> R {
         let mut state = self.state.lock();
@@ -172,6 +191,7 @@ impl Lane {
         Ok(())
     }
 
+    #[inline]
     pub fn is_idle(&self) -> Result<bool> {
         let idle = self.state.lock().is_idle()?;
         if !idle {
@@ -295,7 +315,24 @@ impl State {
     }
 
     /// Appends a command with the waits that it needs, folded ones included. Those stay if it fails.
+    #[inline(always)]
     fn append(&mut self, command: Command<'_>, waits: &[Event], signal: Option<&Event>) -> Result<()> {
+        if self.folded.is_empty() && waits.is_empty() {
+            self.track.append(command, &[], signal)?;
+        } else {
+            self.append_with_waits(command, waits, signal)?;
+        }
+        self.allow_plain();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn append_with_waits(
+        &mut self,
+        command: Command<'_>,
+        waits: &[Event],
+        signal: Option<&Event>,
+    ) -> Result<()> {
         let mut needed = WaitList::new();
         for event in &self.folded {
             if !event.is_known_complete() {
@@ -315,18 +352,22 @@ impl State {
         needed.iter().for_each(|event| self.awaited.remember(event));
         drop(needed);
         self.folded.clear();
-        self.allow_plain();
         Ok(())
     }
 
     /// Deals with the deferred event before anything is put behind its barrier.
-    #[inline]
+    #[inline(always)]
     fn settle_deferred(&mut self) -> Result<()> {
         let Some(event) = self.deferred.take() else { return Ok(()) };
         if event.reference_count() == 1 {
             self.note(Elision::Barrier, None);
             return Ok(());
         }
+        self.signal_deferred(event)
+    }
+
+    #[inline(never)]
+    fn signal_deferred(&mut self, event: Event) -> Result<()> {
         event.note_submitted();
         self.append(Command::BARRIER, &[], Some(&event)).inspect_err(|_| self.deferred = Some(event.clone()))
     }
@@ -384,7 +425,7 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_if_due(&mut self) -> Result<()> {
         if self.track.timeline.submitted() >= self.next_check {
             self.next_check = self.track.timeline.submitted() + CHECK_INTERVAL;
@@ -393,18 +434,38 @@ impl State {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self) -> Result<()> {
-        if !self.folded.is_empty() {
-            self.settle_deferred()?;
-            if !self.folded.is_empty() {
-                self.append(Command::BARRIER, &[], None)?;
-            }
+        if !(self.folded.is_empty() && self.postponed.is_empty()) {
+            self.send_barriers()?;
         }
         self.track.send()
     }
 
-    #[inline]
+    #[inline(never)]
+    fn send_barriers(&mut self) -> Result<()> {
+        self.settle_deferred()?;
+        if !self.folded.is_empty() {
+            self.append(Command::BARRIER, &[], None)?;
+        }
+        while !self.postponed.is_empty() {
+            self.send_oldest_postponed()?;
+        }
+        Ok(())
+    }
+
+    fn send_oldest_postponed(&mut self) -> Result<()> {
+        if self.postponed.forget_oldest() {
+            self.note(Elision::Barrier, None);
+            return Ok(());
+        }
+        self.check_if_due()?;
+        let Some(join) = self.postponed.take_oldest() else { return Ok(()) };
+        let sent = self.append(Command::BARRIER, &join.waits, Some(&join.event));
+        sent.inspect_err(|_| self.postponed.put_back(join))
+    }
+
+    #[inline(always)]
     fn is_idle(&mut self) -> Result<bool> {
         self.send()?;
         Ok((self.elide && self.track.is_synchronized()) || self.track.synchronize()?)

@@ -17,6 +17,7 @@ mod host_task;
 mod lane;
 mod observer;
 mod pipeline;
+mod postponed;
 mod primitives;
 mod queue;
 mod ring;

@@ -5,7 +5,7 @@
 //!
 //! A barrier submits nothing either. It is a set of events, the *gate*: the last event of every lane with
 //! work since the previous full barrier, or the barrier's own wait list. Each lane, idle or made later,
-//! folds the gate into its next command.
+//! folds the gate into its next command. Nor is the barrier's event [sent](crate::postponed) until it is observed.
 
 use std::sync::{Arc, OnceLock};
 
@@ -40,6 +40,8 @@ struct Slot {
 struct Schedule {
     slots: [Slot; MAX_LANES],
     gate: SmallVec<[Event; MAX_LANES]>,
+    /// Whether a command has waited for the gate, so that the lanes' last events imply it.
+    followed: bool,
     turn: usize,
     /// Whether the first lane's list was given out. Everything then goes there, in order.
     exported: bool,
@@ -88,6 +90,8 @@ impl Schedule {
 
 pub(crate) struct Spread {
     lanes: [OnceLock<Arc<Lane>>; MAX_LANES],
+    /// Signals the events of barriers that [join lanes](crate::postponed), and runs nothing else.
+    joins: OnceLock<Arc<Lane>>,
     kind: LaneKind,
     schedule: Mutex<Schedule>,
 }
@@ -109,16 +113,22 @@ impl Spread {
             gated: index > 0,
             blocked_at: 0,
         };
-        let schedule =
-            Schedule { slots: std::array::from_fn(slot), gate: SmallVec::new(), turn: 0, exported: false };
-        let spread = Self { lanes: Default::default(), kind, schedule: Mutex::new(schedule) };
+        let schedule = Schedule {
+            slots: std::array::from_fn(slot),
+            gate: SmallVec::new(),
+            followed: false,
+            turn: 0,
+            exported: false,
+        };
+        let spread =
+            Self { lanes: Default::default(), joins: OnceLock::new(), kind, schedule: Mutex::new(schedule) };
         spread.lanes[0].get_or_init(|| first);
         spread
     }
 
     #[inline]
     pub fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        self.lanes.iter().map_while(OnceLock::get)
+        self.lanes.iter().map_while(OnceLock::get).chain(self.joins.get())
     }
 
     #[inline(always)]
@@ -153,16 +163,28 @@ impl Spread {
 impl<'a> Scheduler<'a> {
     #[inline]
     pub fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
+        let is_join =
+            |event: &Event| self.spread.joins.get().is_some_and(|joins| event.is_on(&joins.timeline));
+        let others: SmallVec<[Event; MAX_LANES]>;
+        let mut submission = *submission;
+        // Every command follows the queue's barriers anyway, and waiting for one would send it.
+        if submission.waits.iter().any(is_join) {
+            others = submission.waits.iter().filter(|event| !is_join(event)).cloned().collect();
+            submission.waits = &others;
+        }
         let (index, lane) = self.choose(submission.waits)?;
         self.submit_to(index, lane, submission)
     }
 
-    fn submit_to(&mut self, index: usize, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
-        if self.schedule.slots[index].gated {
-            self.engine.reaching(lane, &self.schedule.gate, |gate| lane.follow(gate))?;
-            self.schedule.slots[index].gated = false;
+    fn submit_to(&mut self, index: usize, lane: &Lane, submission: Submission<'_>) -> Result<Option<Event>> {
+        let Schedule { slots, gate, followed, .. } = &mut *self.schedule;
+        let (slot, mut submission) = (&mut slots[index], submission);
+        if slot.gated && submission.waits.is_empty() {
+            submission.waits = gate;
+        } else if slot.gated {
+            self.engine.reaching(lane, gate, |gate| lane.follow(gate))?;
         }
-        self.schedule.slots[index].submit(self.engine, submission)
+        slot.submit(self.engine, &submission).inspect(|_| (slot.gated, *followed) = (false, true))
     }
 
     #[inline(always)]
@@ -220,11 +242,12 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The last event of every lane with work but `except`.
-    fn tails(&mut self, except: usize) -> Result<SmallVec<[Event; MAX_LANES]>> {
+    #[inline(always)]
+    fn tails(&self, except: usize) -> Result<SmallVec<[Event; MAX_LANES]>> {
         let mut tails = SmallVec::new();
-        for (index, (slot, lane)) in self.schedule.slots.iter_mut().zip(self.spread.lanes()).enumerate() {
-            if index != except && !lane.timeline.is_known_complete(slot.work) {
-                tails.push(slot.tail.clone().map_or_else(|| lane.mark(), Ok)?);
+        for (index, slot) in self.schedule.slots.iter().enumerate() {
+            if index != except && !slot.timeline.is_known_complete(slot.work) {
+                tails.push(slot.tail.clone().map_or_else(|| slot.lane.mark(), Ok)?);
             }
         }
         Ok(tails)
@@ -240,7 +263,7 @@ impl<'a> Scheduler<'a> {
     pub fn join(&mut self, signal: Signal<'_>) -> Result<Option<Event>> {
         let home = self.home();
         let tails = self.tails(home)?;
-        self.submit_to(home, self.lane(home), &Submission::barrier(&tails, signal))
+        self.submit_to(home, self.lane(home), Submission::barrier(&tails, signal))
     }
 
     pub fn barrier(&mut self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
@@ -266,22 +289,42 @@ impl<'a> Scheduler<'a> {
         let mut own = None;
         if as_command {
             let signal = if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event };
-            own = self.submit_to(home, lane, &Submission::barrier(&covered, signal))?;
+            own = self.submit_to(home, lane, Submission::barrier(&covered, signal))?;
             covered = own.iter().cloned().collect();
             self.schedule.gate.clear();
         }
         self.raise_gate(covered, waits.is_empty());
+        let joins_lanes = || self.schedule.gate.iter().any(|event| !event.is_on(&lane.timeline));
         match signal {
             Signal::Event | Signal::TimedEvent if as_command => Ok(own),
+            Signal::Event if joins_lanes() => {
+                // Finish has to cover a wait list even if the event is dropped.
+                if !waits.is_empty() {
+                    self.engine.reaching(lane, &self.schedule.gate, |gate| lane.follow(gate))?;
+                }
+                let joins = self.joins()?;
+                self.engine.reaching(joins, &self.schedule.gate, |gate| joins.postpone(gate)).map(Some)
+            }
             _ => self.pass_gate(home, lane, signal),
         }
     }
 
+    fn joins(&self) -> Result<&'a Lane> {
+        if let Some(lane) = self.spread.joins.get() {
+            return Ok(lane);
+        }
+        let lane = self.engine.take_lane(self.spread.kind)?;
+        Ok(self.spread.joins.get_or_init(|| lane))
+    }
+
+    #[inline(always)]
     fn raise_gate(&mut self, covered: SmallVec<[Event; MAX_LANES]>, full: bool) {
-        let Schedule { slots, gate, .. } = &mut *self.schedule;
-        gate.retain(|event| !event.is_known_complete());
-        for event in covered {
-            merge(gate, event);
+        let Schedule { slots, gate, followed, .. } = &mut *self.schedule;
+        if std::mem::take(followed) && full {
+            *gate = covered;
+        } else {
+            gate.retain(|event| !event.is_known_complete());
+            covered.into_iter().for_each(|event| _ = merge(gate, event));
         }
         for slot in slots {
             slot.gated = true;

@@ -102,7 +102,7 @@ impl Track {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_event(&mut self, timed: bool) -> Result<Event> {
         let pool = if timed { &mut self.timed_events } else { &mut self.events };
         let Some(observer) = self.observer else { return pool.take() };
@@ -122,8 +122,19 @@ impl Track {
     }
 
     /// Makes `command` the next point. One that fails may have appended its waits, or some of its parts.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) -> Result<()> {
+        let is_light = |event: &&Event| !event.must_be_held();
+        if self.is_plain()
+            && waits.iter().all(is_light)
+            && signal.iter().all(is_light)
+            && let Route::Direct(list) = &mut self.route
+        {
+            self.timeline.watch(append(list, command, waits, signal))?;
+            let point = self.timeline.advance();
+            signal.inspect(|event| event.assign(point));
+            return Ok(());
+        }
         match self.observer {
             None => self.append_unobserved(command, waits, signal),
             Some(observer) => self.append_observed(observer, command, waits, signal),
@@ -213,7 +224,7 @@ impl Track {
         self.timeline.is_sent(self.timeline.submitted())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self) -> Result<()> {
         if self.is_sent() {
             return Ok(());

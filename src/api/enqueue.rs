@@ -108,15 +108,12 @@ impl<'a> Enqueue<'a> {
     }
 
     #[inline(always)]
-    fn barrier(self, low_power: bool) -> Result<()> {
+    fn barrier(self) -> Result<()> {
         if let Some(graph) = self.queue.capture() {
             return self.capture_marker(graph, Marker::Barrier);
         }
         let event = self.queue.lanes.barrier(self.waits, self.signal(false))?;
-        let sleeper = event.as_ref().filter(|_| low_power).cloned();
-        self.conclude(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, false)?;
-        sleeper.inspect(|event| event.label().low_power.store(true, Relaxed));
-        Ok(())
+        self.conclude(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, false)
     }
 }
 
@@ -155,7 +152,7 @@ unsafe extern "C" fn urEnqueueEventsWaitWithBarrier(
     phEvent: *mut ur_event_handle_t,
 ) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?.barrier(false))
+    entry(|| unsafe { Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent) }?.barrier())
 }
 
 unsafe extern "C" fn urEnqueueEventsWaitWithBarrierExt(
@@ -165,18 +162,39 @@ unsafe extern "C" fn urEnqueueEventsWaitWithBarrierExt(
     phEventWaitList: *const ur_event_handle_t,
     phEvent: *mut ur_event_handle_t,
 ) -> ur_result_t {
-    entry(|| {
-        // SAFETY: the entry point's contract, by which this call may also read `phEvent`.
-        let (reusable, flags, call) = unsafe {
-            (
-                event::reusable_at(phEvent),
-                pProperties.as_ref().map_or(0, |properties| properties.flags),
-                Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?,
-            )
-        };
+    // SAFETY: the entry point's contract, by which this call may also read `phEvent`.
+    unsafe {
+        let flags = pProperties.as_ref().map_or(0, |properties| properties.flags);
+        if flags == 0 && !Event::any_reusable() {
+            return urEnqueueEventsWaitWithBarrier(hQueue, numEventsInWaitList, phEventWaitList, phEvent);
+        }
+        unusual_barrier(hQueue, flags, numEventsInWaitList, phEventWaitList, phEvent)
+    }
+}
+
+/// One whose event may sleep, or be a reusable one.
+///
+/// # Safety
+/// The arguments are those of [`urEnqueueEventsWaitWithBarrierExt`].
+#[inline(never)]
+unsafe fn unusual_barrier(
+    hQueue: ur_queue_handle_t,
+    flags: ur_exp_enqueue_ext_flags_t,
+    numEventsInWaitList: u32,
+    phEventWaitList: *const ur_event_handle_t,
+    phEvent: *mut ur_event_handle_t,
+) -> ur_result_t {
+    // SAFETY: the caller's promise, and a barrier that succeeds has written its event.
+    entry(|| unsafe {
+        let reusable = event::reusable_at(phEvent);
+        let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
         check_flags(flags, UR_EXP_ENQUEUE_EXT_FLAGS_MASK, "pProperties->flags")?;
         let Some(event) = reusable else {
-            return call.barrier(flags & UR_EXP_ENQUEUE_EXT_FLAG_LOW_POWER_EVENTS_SUPPORT != 0);
+            call.barrier()?;
+            if flags & UR_EXP_ENQUEUE_EXT_FLAG_LOW_POWER_EVENTS_SUPPORT != 0 && !phEvent.is_null() {
+                event::borrow(&*phEvent)?.label().low_power.store(true, Relaxed);
+            }
+            return Ok(());
         };
         ensure!(event::belongs(&event, &call.queue.context), INVALID_EVENT, "*phEvent is of another context");
         call.queue.check_not_capturing("it cannot signal a reusable event")?;

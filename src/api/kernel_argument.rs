@@ -289,7 +289,8 @@ pub unsafe fn read_stored<'a>(
 #[inline(always)]
 unsafe fn overwrite<const N: usize>(hKernel: ur_kernel_handle_t, index: u32, value: [u8; N]) -> bool {
     // SAFETY: the caller's promise.
-    unsafe { Kernel::optional(hKernel) }.is_some_and(|kernel| kernel.arguments.lock().overwrite(index, value))
+    let stored = unsafe { Kernel::optional(hKernel) }.and_then(|kernel| kernel.arguments.try_lock());
+    stored.is_some_and(|mut stored| stored.overwrite(index, value))
 }
 
 /// # Safety

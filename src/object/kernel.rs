@@ -4,7 +4,8 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use level_zero::sys::*;
-use parking_lot::Mutex;
+use spin::mutex::SpinMutex;
+use spin::relax::Yield;
 use ur_sys::*;
 
 use super::{Context, Device, Program, StoredArguments};
@@ -17,7 +18,8 @@ pub struct Kernel {
     /// The native kernel that serves each [`Device::index`].
     by_device: Box<[Option<Arc<level_zero::Kernel>>]>,
     argument_count: usize,
-    pub arguments: Mutex<StoredArguments>,
+    /// Taken for every argument, and SYCL has a lock of its own around it, so it is the cheapest kind.
+    pub arguments: SpinMutex<StoredArguments, Yield>,
     pub program: Ref<Program>,
     pub context: Ref<Context>,
 }
@@ -64,7 +66,7 @@ impl Kernel {
         Ref::new(Self {
             by_device: platform.devices().iter().map(|device| serving(device)).collect(),
             argument_count,
-            arguments: Mutex::new(StoredArguments::new(argument_count)),
+            arguments: SpinMutex::new(StoredArguments::new(argument_count)),
             natives,
             program: program.to_ref(),
             context: program.context.clone(),

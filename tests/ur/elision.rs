@@ -154,6 +154,15 @@ fn out_of_order_barriers_submit_nothing() {
             drop(queue.event(&Barrier, &[]));
         };
         assert_eq!(measure(t, &[&queue], 20, fork_and_join, appends), 3 * 20);
+
+        // SYCL keeps the last barrier's event, and programs name it as a dependency.
+        let mut last = queue.event(&Barrier, &[]);
+        let with_the_event_kept = || {
+            (0..3).for_each(|_| drop(queue.event(&launch, &[&last])));
+            last = queue.event(&Barrier, &[]);
+        };
+        assert_eq!(measure(t, &[&queue], 20, with_the_event_kept, appends), 3 * 20);
+        assert!(last.is_complete());
     });
 }
 
