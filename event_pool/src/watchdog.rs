@@ -3,6 +3,7 @@
 //! A query only reads memory, so it says "not ready" for ever. The driver looks for a hang during a long
 //! wait, or when it is asked, which takes a system call for each engine.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use level_zero::{Device, Result};
@@ -16,23 +17,32 @@ const QUERIES: u32 = 16;
 #[derive(Default)]
 struct Stall {
     progress: u64,
-    queries: u32,
     since: Option<Instant>,
 }
 
 #[derive(Default)]
-pub(crate) struct Watchdog(Mutex<Stall>);
+pub(crate) struct Watchdog {
+    /// Threads that count at once may lose a query.
+    queries: AtomicU32,
+    stall: Mutex<Stall>,
+}
 
 impl Watchdog {
     /// Notes a query that found work pending. `progress` is anything that changes as work completes.
-    #[inline(never)]
+    #[inline]
     pub fn note_pending(&self, device: &Device, progress: u64) -> Result<()> {
-        let Some(mut stall) = self.0.try_lock() else { return Ok(()) };
+        let queries = (self.queries.load(Relaxed) + 1) % QUERIES;
+        self.queries.store(queries, Relaxed);
+        if queries == 0 { self.look(device, progress) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn look(&self, device: &Device, progress: u64) -> Result<()> {
+        let Some(mut stall) = self.stall.try_lock() else { return Ok(()) };
         if stall.progress != progress {
-            *stall = Stall { progress, ..Stall::default() };
+            *stall = Stall { progress, since: None };
         }
-        stall.queries = (stall.queries + 1) % QUERIES;
-        if stall.queries != 0 || stall.since.get_or_insert_with(Instant::now).elapsed() < PERIOD {
+        if stall.since.get_or_insert_with(Instant::now).elapsed() < PERIOD {
             return Ok(());
         }
         stall.since = Some(Instant::now());

@@ -12,7 +12,7 @@ use std::thread;
 
 use event_pool::{Event, Sender, Timeline, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{Command, Device, List, Operation, Result, Sync};
+use level_zero::{Command, Device, EventRef, Launch, List, Operation, Result, Sync};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -90,13 +90,46 @@ impl Lane {
             && self.owns(submission.waits)
             && let Signal::Nothing | Signal::Event = submission.signal
         {
-            return state.append_plain(
-                timeline,
-                submission.command,
-                matches!(submission.signal, Signal::Event),
-            );
+            return state.append_plain(timeline, submission.command, &[], submission.signal.is_wanted());
         }
-        state.submit(submission.waits, submission.steps, submission.command, submission.signal)
+        let Submission { waits, steps, command, signal } = *submission;
+        state.submit(waits, steps, command, signal)
+    }
+
+    /// A launch that waits for nothing and signals nothing. With no event, its result stays in registers.
+    #[inline(always)]
+    pub fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let (timeline, command) = (&*self.timeline, Command::Launch(launch));
+        let mut state = self.state.lock();
+        if timeline.submitted() < state.plain_until {
+            return state.append_plain(timeline, command, &[], false).map(drop);
+        }
+        state.submit(&[], &[], command, Signal::Nothing).map(drop)
+    }
+
+    /// The short path for a submission whose only waits are `gate`, if it can be taken. The gate has at most
+    /// one event of each timeline, and comes to each lane once, so there is nothing to merge or remember.
+    #[inline(always)]
+    pub fn submit_behind(
+        &self,
+        gate: &[Event],
+        submission: &Submission<'_>,
+    ) -> Option<Result<Option<Event>>> {
+        let timeline = &*self.timeline;
+        let mut natives = SmallVec::<[EventRef<'_>; 8]>::new();
+        for event in gate.iter().filter(|event| !event.is_on(timeline) && !event.is_known_complete()) {
+            if event.must_be_held() || !event.is_sent() || event.device() != Some(timeline.device) {
+                return None;
+            }
+            natives.push(event.native().borrow());
+        }
+        let mut state = self.state.lock();
+        let plain = timeline.submitted() < state.plain_until
+            && submission.steps.is_empty()
+            && matches!(submission.signal, Signal::Nothing | Signal::Event);
+        plain.then(|| {
+            state.append_plain(timeline, submission.command, &natives, submission.signal.is_wanted())
+        })
     }
 
     #[inline(always)]
@@ -112,7 +145,7 @@ impl Lane {
         match signal {
             _ if timeline.submitted() >= state.plain_until => None,
             Signal::Nothing => Some(Ok(None)),
-            Signal::Event => Some(state.append_plain(timeline, Command::BARRIER, true)),
+            Signal::Event => Some(state.append_plain(timeline, Command::BARRIER, &[], true)),
             _ => None,
         }
     }
@@ -126,13 +159,12 @@ impl Lane {
     }
 
     /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).
-    #[inline]
+    #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
         self.state.lock().barrier(waits, signal, true)
     }
 
     /// Joins in a [`barrier`](Self::barrier) that another lane of the queue took.
-    #[inline]
     pub fn follow(&self, waits: &[Event]) -> Result<()> {
         self.state.lock().barrier(waits, Signal::Nothing, false).map(drop)
     }
@@ -191,7 +223,7 @@ impl Lane {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_idle(&self) -> Result<bool> {
         let idle = self.state.lock().is_idle()?;
         if !idle {
@@ -267,12 +299,13 @@ impl State {
         &mut self,
         timeline: &Timeline,
         command: Command<'_>,
+        waits: &[EventRef<'_>],
         with_event: bool,
     ) -> Result<Option<Event>> {
         let Route::Direct(list) = &mut self.track.route else { unreachable!("a plain lane is direct") };
         let event = if with_event { Some(self.track.events.take_counter_based()?) } else { None };
         let signal = event.as_ref().map(|event| event.native().borrow());
-        timeline.watch(list.append(command, Sync { waits: &[], signal }))?;
+        timeline.watch(list.append(command, Sync { waits, signal }))?;
         let point = timeline.advance();
         Ok(event.inspect(|event| event.assign(point)))
     }
@@ -295,23 +328,33 @@ impl State {
         self.settle_deferred()?;
         self.check_if_due()?;
         let event = self.track.event_for(signal, command)?;
-        match steps.split_first() {
-            None => self.append(command, waits, event.as_ref())?,
-            Some((first, rest)) => {
-                let timed = event.as_ref().filter(|event| event.is_timed());
-                let start = timed.map(|_| self.track.take_event(true)).transpose()?;
-                self.append(Command::Operation(first), waits, start.as_ref())?;
-                rest.iter().try_for_each(|step| self.track.append(Command::Operation(step), &[], None))?;
-                self.track.append(command, &[], event.as_ref())?;
-                if let Some((event, start)) = timed.zip(start) {
-                    event.begin_with(start);
-                }
-            }
+        match steps {
+            [] => self.append(command, waits, event.as_ref())?,
+            [first, rest @ ..] => self.append_steps(waits, (first, rest), command, event.as_ref())?,
         }
         if let Signal::Reusable(event) = signal {
             event.note_reused();
         }
         Ok(event)
+    }
+
+    #[inline(never)]
+    fn append_steps(
+        &mut self,
+        waits: &[Event],
+        (first, rest): (&Operation, &[Operation]),
+        command: Command<'_>,
+        signal: Option<&Event>,
+    ) -> Result<()> {
+        let timed = signal.filter(|event| event.is_timed());
+        let start = timed.map(|_| self.track.take_event(true)).transpose()?;
+        self.append(Command::Operation(first), waits, start.as_ref())?;
+        rest.iter().try_for_each(|step| self.track.append(Command::Operation(step), &[], None))?;
+        self.track.append(command, &[], signal)?;
+        if let Some((event, start)) = timed.zip(start) {
+            event.begin_with(start);
+        }
+        Ok(())
     }
 
     /// Appends a command with the waits that it needs, folded ones included. Those stay if it fails.
@@ -373,6 +416,7 @@ impl State {
     }
 
     /// `asked` is false for a barrier of the engine's own, whose elision saves the caller nothing.
+    #[inline(always)]
     fn barrier(&mut self, waits: &[Event], signal: Signal<'_>, asked: bool) -> Result<Option<Event>> {
         let needless = |event| self.awaited.excuse(&self.track.timeline, event).is_some();
         let may_fold = self.track.sharing == Sharing::Private;
@@ -383,7 +427,7 @@ impl State {
         {
             return self.submit(waits, &[], Command::BARRIER, signal);
         }
-        let wanted = matches!(signal, Signal::Event);
+        let wanted = signal.is_wanted();
         if self.deferred.is_some() && (wanted || !waits.iter().all(needless)) {
             self.settle_deferred()?;
         }

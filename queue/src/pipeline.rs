@@ -39,7 +39,7 @@ impl Entry {
             Command::Launch(launch) => {
                 let mut arguments = std::mem::take(&mut self.spare);
                 arguments.assign(launch.arguments);
-                let (geometry, cooperative) = (launch.geometry, launch.cooperative);
+                let (geometry, cooperative) = (*launch.geometry, launch.cooperative);
                 OwnedCommand::Launch(OwnedLaunch {
                     kernel: launch.kernel.clone(),
                     arguments,

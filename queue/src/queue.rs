@@ -82,10 +82,10 @@ impl Queue {
     /// The two commonest submissions each get a copy of the code, with all that they cannot need left out.
     #[inline(never)]
     fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let event = self.route(&Submission::of(Command::Launch(launch), Signal::Nothing))?;
-        // There is none, which the compiler cannot tell.
-        std::mem::forget(event);
-        Ok(())
+        match &self.spread {
+            Some(spread) => spread.launch(&self.engine, launch),
+            None => self.first.launch(launch),
+        }
     }
 
     #[inline(never)]
@@ -229,7 +229,10 @@ impl Queue {
 
     /// Whether all that was submitted has run. It also flushes, so that polling makes progress.
     pub fn is_idle(&self) -> Result<bool> {
-        self.lanes().try_fold(true, |idle, lane| Ok(lane.is_idle()? && idle))
+        match &self.spread {
+            None => self.first.is_idle(),
+            Some(spread) => spread.lanes().try_fold(true, |idle, lane| Ok(lane.is_idle()? && idle)),
+        }
     }
 
     /// Gives out an in-order immediate list that follows all work so far. Others may append to it unseen,

@@ -10,7 +10,7 @@
 use std::sync::{Arc, OnceLock};
 
 use event_pool::{Event, Timeline};
-use level_zero::{Command, Operation, Result};
+use level_zero::{Command, Launch, Operation, Result};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -33,7 +33,7 @@ struct Slot {
     tail: Option<Event>,
     /// Whether the lane has yet to wait for the gate.
     gated: bool,
-    /// A point that waits for something which only the host can bring about.
+    /// A point that waits for something which only the host can bring about, or 0.
     blocked_at: u64,
 }
 
@@ -51,6 +51,15 @@ impl Slot {
     #[inline(always)]
     fn submit(&mut self, engine: &Shared, submission: &Submission<'_>) -> Result<Option<Event>> {
         let result = engine.submit(&self.lane, submission);
+        self.record(submission, result)
+    }
+
+    #[inline(always)]
+    fn record(
+        &mut self,
+        submission: &Submission<'_>,
+        result: Result<Option<Event>>,
+    ) -> Result<Option<Event>> {
         // Even a failed submission may have appended some of its steps.
         self.work = self.timeline.submitted();
         self.tail = match (&result, submission.signal) {
@@ -71,16 +80,14 @@ impl Schedule {
     }
 
     /// The slot that a command with no waits would [choose](Scheduler::choose), if it is ready for one.
+    /// Once the first lane is exported, the others stay gated.
     #[inline(always)]
     fn ready_slot(&mut self) -> Option<&mut Slot> {
-        if self.exported {
-            return None;
-        }
         if let Some(index) = self.idle() {
             return Some(&mut self.slots[index]).filter(|slot| !slot.gated);
         }
         let slot = &mut self.slots[self.turn % MAX_LANES];
-        if slot.gated || !slot.timeline.is_known_complete(slot.blocked_at) {
+        if slot.gated || slot.blocked_at != 0 {
             return None;
         }
         self.turn += 1;
@@ -141,6 +148,21 @@ impl Spread {
         }
     }
 
+    /// As [`Lane::launch`].
+    #[inline(always)]
+    pub fn launch(&self, engine: &Shared, launch: &Launch<'_>) -> Result<()> {
+        let mut schedule = self.schedule.lock();
+        let Some(slot) = schedule.ready_slot() else {
+            return self
+                .choose_and_submit(engine, schedule, &[], &[], Command::Launch(launch), Signal::Nothing)
+                .map(drop);
+        };
+        slot.tail = None;
+        slot.lane.launch(launch)?;
+        slot.work = slot.timeline.submitted();
+        Ok(())
+    }
+
     #[inline(never)]
     fn choose_and_submit<'a>(
         &'a self,
@@ -173,18 +195,23 @@ impl<'a> Scheduler<'a> {
             submission.waits = &others;
         }
         let (index, lane) = self.choose(submission.waits)?;
-        self.submit_to(index, lane, submission)
+        self.submit_to(index, lane, &submission)
     }
 
-    fn submit_to(&mut self, index: usize, lane: &Lane, submission: Submission<'_>) -> Result<Option<Event>> {
+    fn submit_to(&mut self, index: usize, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
         let Schedule { slots, gate, followed, .. } = &mut *self.schedule;
-        let (slot, mut submission) = (&mut slots[index], submission);
-        if slot.gated && submission.waits.is_empty() {
-            submission.waits = gate;
-        } else if slot.gated {
-            self.engine.reaching(lane, gate, |gate| lane.follow(gate))?;
-        }
-        slot.submit(self.engine, &submission).inspect(|_| (slot.gated, *followed) = (false, true))
+        let slot = &mut slots[index];
+        let plain = (slot.gated && submission.waits.is_empty()).then(|| lane.submit_behind(gate, submission));
+        let result = match plain.flatten() {
+            Some(result) => slot.record(submission, result),
+            None => {
+                if slot.gated {
+                    self.engine.reaching(lane, gate, |gate| lane.follow(gate))?;
+                }
+                slot.submit(self.engine, submission)
+            }
+        };
+        result.inspect(|_| (slot.gated, *followed) = (false, true))
     }
 
     #[inline(always)]
@@ -218,11 +245,12 @@ impl<'a> Scheduler<'a> {
     /// Passes over lanes that may be waiting for the host, unless all are.
     fn next_in_turn(&mut self) -> Result<usize> {
         for _ in 0..=MAX_LANES {
-            let Slot { lane, timeline, blocked_at, .. } =
-                &self.schedule.slots[self.schedule.turn % MAX_LANES];
-            let free = timeline.is_known_complete(*blocked_at) || lane.poll(*blocked_at)?;
-            self.schedule.turn += 1;
+            let Schedule { slots, turn, .. } = &mut *self.schedule;
+            let slot = &mut slots[*turn % MAX_LANES];
+            let free = slot.timeline.is_known_complete(slot.blocked_at) || slot.lane.poll(slot.blocked_at)?;
+            *turn += 1;
             if free {
+                slot.blocked_at = 0;
                 break;
             }
         }
@@ -263,7 +291,7 @@ impl<'a> Scheduler<'a> {
     pub fn join(&mut self, signal: Signal<'_>) -> Result<Option<Event>> {
         let home = self.home();
         let tails = self.tails(home)?;
-        self.submit_to(home, self.lane(home), Submission::barrier(&tails, signal))
+        self.submit_to(home, self.lane(home), &Submission::barrier(&tails, signal))
     }
 
     pub fn barrier(&mut self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
@@ -289,7 +317,7 @@ impl<'a> Scheduler<'a> {
         let mut own = None;
         if as_command {
             let signal = if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event };
-            own = self.submit_to(home, lane, Submission::barrier(&covered, signal))?;
+            own = self.submit_to(home, lane, &Submission::barrier(&covered, signal))?;
             covered = own.iter().cloned().collect();
             self.schedule.gate.clear();
         }

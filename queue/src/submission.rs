@@ -14,6 +14,13 @@ pub enum Signal<'a> {
     Reusable(&'a Event),
 }
 
+impl Signal<'_> {
+    #[inline(always)]
+    pub(crate) fn is_wanted(self) -> bool {
+        !matches!(self, Self::Nothing)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Submission<'a> {
     pub waits: &'a [Event],

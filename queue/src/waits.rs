@@ -50,7 +50,7 @@ impl Awaited {
 }
 
 /// Adds `event` to a list that keeps only the latest event of each timeline. Says whether the list grew.
-#[inline]
+#[inline(always)]
 pub(crate) fn merge<A>(list: &mut SmallVec<A>, event: A::Item) -> bool
 where
     A: smallvec::Array<Item: std::borrow::Borrow<Event>>,

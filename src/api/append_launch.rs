@@ -81,7 +81,7 @@ impl LaunchSettings {
         let Some(geometry) = self.range.borrow().geometry(kernel)? else {
             return Ok((Action::BARRIER, Vec::new()));
         };
-        let launch = Launch { kernel, arguments, geometry, cooperative: false };
+        let launch = Launch { kernel, arguments, geometry: &geometry, cooperative: false };
         range::check_resources(&launch, local_bytes)?;
         Ok((Action::Command(OwnedCommand::Launch((&launch).into())), steps.into_prologue()))
     }

@@ -11,10 +11,7 @@ use super::argument::check_flags;
 use crate::abi::{Object, Release, entry};
 use crate::diagnostics;
 use crate::error::{Error, Result, ensure, error, null_pointer};
-use crate::object::{Argument, Bound, Kernel, Mem, Sampler, Steps, StoredArguments, Target};
-
-/// An array with more arguments than this is copied into the kernel. SYCL's kernels have a few dozen at most.
-const MAX_IN_PLACE: usize = 64;
+use crate::object::{Argument, Bound, Kernel, MAX_IN_PLACE, Mem, Sampler, Steps, StoredArguments, Target};
 
 /// The pointer or image handle that stands for a memory object in a kernel.
 ///
@@ -151,16 +148,21 @@ impl InPlace {
         }
     }
 
-    /// `None` unless `items` gives all of the kernel's `count` arguments in their order, as SYCL does, and
+    /// `None` unless `items` gives all of the kernel's arguments in their order, as SYCL does, and
     /// none is an object.
     ///
     /// # Safety
     /// `items` is as the specification describes it.
     #[inline(always)]
-    pub unsafe fn without_objects<'a>(&'a mut self, count: usize, items: &'a [Item]) -> Option<Resolved<'a>> {
-        // SAFETY: the caller's promise, and then all `count` were taken.
+    pub unsafe fn without_objects<'a>(
+        &'a mut self,
+        kernel: &Kernel,
+        items: &'a [Item],
+    ) -> Option<Resolved<'a>> {
+        // SAFETY: the caller's promise, and then all were taken.
         unsafe {
-            (Self::holds(count, items) && self.take_plain(items, 0) == count).then(|| self.taken(count))
+            (kernel.takes_in_place(items.len()) && self.take_plain(items, 0) == items.len())
+                .then(|| self.taken(items.len()))
         }
     }
 
@@ -172,14 +174,14 @@ impl InPlace {
     pub unsafe fn read<'a>(
         &'a mut self,
         target: Target<'_>,
-        count: usize,
+        kernel: &Kernel,
         items: &'a [Item],
         steps: &mut Steps,
     ) -> Result<Option<Resolved<'a>>> {
-        if !Self::holds(count, items) {
+        if !kernel.takes_in_place(items.len()) {
             return Ok(None);
         }
-        // SAFETY: the caller's promise, and all `count` are taken once the loop ends.
+        // SAFETY: the caller's promise, and all are taken once the loop ends.
         unsafe {
             let mut index = self.take_plain(items, 0);
             while let Some(item) = items.get(index) {
@@ -191,20 +193,15 @@ impl InPlace {
                 self.sizes[index].write(ArgumentSize::POINTER);
                 index = self.take_plain(items, index + 1);
             }
-            Ok(Some(self.taken(count)))
+            Ok(Some(self.taken(items.len())))
         }
-    }
-
-    #[inline(always)]
-    fn holds(count: usize, items: &[Item]) -> bool {
-        items.len() == count && count <= MAX_IN_PLACE
     }
 
     /// Takes items from `index` on, and gives the place of the first that is an object, wrong or out of
     /// order.
     ///
     /// # Safety
-    /// `items` is as the specification describes it, and [fits](Self::holds).
+    /// `items` is as the specification describes it, and has at most [`MAX_IN_PLACE`].
     #[inline(always)]
     unsafe fn take_plain(&mut self, items: &[Item], mut index: usize) -> usize {
         // SAFETY: the caller's promise.

@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use command_buffer::{Action, Entry};
 use event_pool::Event;
-use level_zero::{Command, Launch};
+use level_zero::{Command, Geometry, Launch};
 use queue::{Signal, Submission};
 use ur_sys::v2025_3::*;
 use ur_sys::*;
@@ -58,44 +58,34 @@ impl<'a> Request<'a> {
         self.kernel.on(target.device)
     }
 
-    /// Checks the launch, and lends it to `submit` with the steps that have to run before it.
-    ///
-    /// # Safety
-    /// The arguments are as the specification describes them.
-    #[inline(always)]
-    pub unsafe fn resolve<R>(
-        &self,
-        target: Target<'_>,
-        submit: impl FnOnce(Steps, Command<'_>) -> Result<R>,
-    ) -> Result<R> {
-        let mut launch = Launch::of(self.native_kernel(target)?, self.cooperative);
-        if !self.range.widen(&mut launch.geometry, launch.kernel)? {
-            return submit(Steps::default(), Command::BARRIER);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { with_arguments(&launch, self.kernel, self.arguments, target, submit) }
-    }
-
     /// The launch in the form that a graph keeps.
     ///
     /// # Safety
-    /// As for [`resolve`](Self::resolve).
+    /// The arguments are as the specification describes them.
     #[inline(never)]
     pub unsafe fn record(self, target: Target<'_>) -> Result<Entry> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.resolve(
-                target,
-                #[inline(always)]
-                |steps, launch| {
-                    Ok(Entry::with_prologue(Action::Command(launch.to_owned()), steps.into_prologue()))
-                },
-            )
+        let (kernel, mut geometry, mut in_place) =
+            (self.native_kernel(target)?, Geometry::ONE_ITEM, InPlace::new());
+        if !self.range.widen(&mut geometry, kernel)? {
+            return Ok(Entry::new(Action::BARRIER));
         }
+        let (geometry, cooperative) = (&geometry, self.cooperative);
+        // SAFETY: the caller's promise.
+        let resolved = unsafe { in_place.without_objects(self.kernel, self.arguments) };
+        if let Some((arguments, local_bytes)) = resolved {
+            let launch = Launch { kernel, arguments, geometry, cooperative };
+            range::check_resources(&launch, local_bytes)?;
+            return Ok(Entry::new(Action::Command(Command::Launch(&launch).to_owned())));
+        }
+        let own = |steps: Steps, launch: Command<'_>| {
+            Ok(Entry::with_prologue(Action::Command(launch.to_owned()), steps.into_prologue()))
+        };
+        // SAFETY: the caller's promise.
+        unsafe { with_steps(self.kernel, self.arguments, geometry, cooperative, target, own) }
     }
 
     /// # Safety
-    /// As for [`resolve`](Self::resolve).
+    /// As for [`record`](Self::record).
     #[inline(always)]
     unsafe fn capture(self, call: Enqueue<'_>, graph: &Graph) -> Result<()> {
         // SAFETY: the caller's promise.
@@ -110,40 +100,39 @@ impl<'a> Request<'a> {
     /// Most launches name no memory object or sampler, and so need no steps. Those go straight to the queue.
     ///
     /// # Safety
-    /// As for [`resolve`](Self::resolve).
+    /// As for [`record`](Self::record).
     #[inline(always)]
     unsafe fn enqueue(self, call: Enqueue<'_>) -> Result<()> {
         if self.cooperative || call.queue.may_be_capturing() {
             // SAFETY: the caller's promise.
             return unsafe { self.enqueue_unusual(call) };
         }
-        let mut launch = Launch::of(self.native_kernel(call.queue.target())?, false);
-        if !self.range.widen(&mut launch.geometry, launch.kernel)? {
+        let (kernel, mut geometry) = (self.native_kernel(call.queue.target())?, Geometry::ONE_ITEM);
+        if !self.range.widen(&mut geometry, kernel)? {
             return call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
         }
         let mut in_place = InPlace::new();
         // SAFETY: the caller's promise.
-        let resolved = unsafe { in_place.without_objects(self.kernel.argument_count(), self.arguments) };
+        let resolved = unsafe { in_place.without_objects(self.kernel, self.arguments) };
         if let Some(resolved) = resolved {
-            let event = send(&call, &mut launch, resolved)?;
+            let event = send(&call, kernel, &geometry, resolved)?;
             return call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false);
         }
         if self.arguments.is_empty() {
             let stored = self.kernel.arguments.lock();
             if stored.bound.is_empty() {
-                let event = send(&call, &mut launch, (stored.native.borrow(), stored.native.local_bytes()))?;
+                let event =
+                    send(&call, kernel, &geometry, (stored.native.borrow(), stored.native.local_bytes()))?;
                 drop(stored);
                 return call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false);
             }
         }
-        // A copy, so that the paths above need not write the empty arguments.
-        let bare = Launch { geometry: launch.geometry, ..Launch::of(launch.kernel, false) };
         // SAFETY: the caller's promise.
-        unsafe { enqueue_with_steps(call, &bare, self.kernel, self.arguments) }
+        unsafe { enqueue_with_steps(call, self.kernel, self.arguments, &geometry, false) }
     }
 
     /// # Safety
-    /// As for [`resolve`](Self::resolve).
+    /// As for [`record`](Self::record).
     #[cold]
     #[inline(never)]
     unsafe fn enqueue_unusual(self, call: Enqueue<'_>) -> Result<()> {
@@ -151,53 +140,23 @@ impl<'a> Request<'a> {
             // SAFETY: the caller's promise.
             return unsafe { self.capture(call, &graph) };
         }
+        let Some(geometry) = self.range.geometry(self.native_kernel(call.queue.target())?)? else {
+            return call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
+        };
         // SAFETY: the caller's promise.
-        let event = unsafe {
-            self.resolve(call.queue.target(), |steps, launch| {
-                call.send(&steps.operations, launch, steps.keep, false)
-            })
-        }?;
-        call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false)
+        unsafe { enqueue_with_steps(call, self.kernel, self.arguments, &geometry, self.cooperative) }
     }
 }
 
-/// Lends `submit` the launch `bare` with its arguments, and the steps that those need.
-///
-/// # Safety
-/// `items` is as the specification describes it.
 #[inline(always)]
-unsafe fn with_arguments<R>(
-    bare: &Launch<'_>,
-    kernel: &Kernel,
-    items: &[ur_exp_kernel_arg_properties_t],
-    target: Target<'_>,
-    submit: impl FnOnce(Steps, Command<'_>) -> Result<R>,
-) -> Result<R> {
-    let (mut steps, mut in_place) = (Steps::default(), InPlace::new());
-    let mut stored;
-    // SAFETY: the caller's promise.
-    let (arguments, local_bytes) = unsafe {
-        match in_place.read(target, kernel.argument_count(), items, &mut steps)? {
-            Some(resolved) => resolved,
-            None => {
-                stored = kernel.arguments.lock();
-                read_stored(&mut stored, target, items, &mut steps)?
-            }
-        }
-    };
-    let launch = Launch { arguments, ..*bare };
-    range::check_resources(&launch, local_bytes)?;
-    submit(steps, Command::Launch(&launch))
-}
-
-#[inline(always)]
-fn send<'a>(
+fn send(
     call: &Enqueue<'_>,
-    launch: &mut Launch<'a>,
-    (arguments, local_bytes): Resolved<'a>,
+    kernel: &Arc<level_zero::Kernel>,
+    geometry: &Geometry,
+    (arguments, local_bytes): Resolved<'_>,
 ) -> Result<Option<Event>> {
-    launch.arguments = arguments;
-    range::check_resources(launch, local_bytes)?;
+    let launch = &Launch { kernel, arguments, geometry, cooperative: false };
+    range::check_local_memory(launch, local_bytes)?;
     // Asked here, the question leads straight to the queue's shortest path.
     if call.waits.is_empty() && !call.wants_event() && !call.queue.blocking {
         return Ok(call.queue.lanes.submit(&Submission::of(Command::Launch(launch), Signal::Nothing))?);
@@ -205,19 +164,50 @@ fn send<'a>(
     call.send(&[], Command::Launch(launch), None, false)
 }
 
+/// Lends `submit` a launch whose range has been checked, with the steps that its arguments need.
+///
 /// # Safety
-/// As for [`with_arguments`].
+/// `items` is as the specification describes it.
+#[inline(always)]
+unsafe fn with_steps<R>(
+    kernel: &Kernel,
+    items: &[ur_exp_kernel_arg_properties_t],
+    geometry: &Geometry,
+    cooperative: bool,
+    target: Target<'_>,
+    submit: impl FnOnce(Steps, Command<'_>) -> Result<R>,
+) -> Result<R> {
+    let (mut steps, mut in_place) = (Steps::default(), InPlace::new());
+    let mut stored;
+    // SAFETY: the caller's promise.
+    let (arguments, local_bytes) = unsafe {
+        match in_place.read(target, kernel, items, &mut steps)? {
+            Some(resolved) => resolved,
+            None => {
+                stored = kernel.arguments.lock();
+                read_stored(&mut stored, target, items, &mut steps)?
+            }
+        }
+    };
+    let launch = Launch { kernel: kernel.on(target.device)?, arguments, geometry, cooperative };
+    range::check_resources(&launch, local_bytes)?;
+    submit(steps, Command::Launch(&launch))
+}
+
+/// # Safety
+/// As for [`with_steps`].
 #[cold]
 #[inline(never)]
 unsafe fn enqueue_with_steps(
     call: Enqueue<'_>,
-    bare: &Launch<'_>,
     kernel: &Kernel,
     items: &[ur_exp_kernel_arg_properties_t],
+    geometry: &Geometry,
+    cooperative: bool,
 ) -> Result<()> {
     let send = |steps: Steps, launch: Command<'_>| call.send(&steps.operations, launch, steps.keep, false);
     // SAFETY: the caller's promise.
-    let event = unsafe { with_arguments(bare, kernel, items, call.queue.target(), send) }?;
+    let event = unsafe { with_steps(kernel, items, geometry, cooperative, call.queue.target(), send) }?;
     call.conclude(UR_COMMAND_KERNEL_LAUNCH, event, false)
 }
 

@@ -12,12 +12,17 @@ use super::{Context, Device, Program, StoredArguments};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Error, Result, ensure, error};
 
+/// An array with more arguments than this is copied into the kernel. SYCL's kernels have a few dozen at most.
+pub const MAX_IN_PLACE: usize = 64;
+
 pub struct Kernel {
     /// Each native kernel once. There is at least one.
     pub natives: Vec<Arc<level_zero::Kernel>>,
     /// The native kernel that serves each [`Device::index`].
     by_device: Box<[Option<Arc<level_zero::Kernel>>]>,
     argument_count: usize,
+    /// The same, or a length that no array has if that is above [`MAX_IN_PLACE`].
+    in_place_count: usize,
     /// Taken for every argument, and SYCL has a lock of its own around it, so it is the cheapest kind.
     pub arguments: SpinMutex<StoredArguments, Yield>,
     pub program: Ref<Program>,
@@ -66,6 +71,7 @@ impl Kernel {
         Ref::new(Self {
             by_device: platform.devices().iter().map(|device| serving(device)).collect(),
             argument_count,
+            in_place_count: if argument_count <= MAX_IN_PLACE { argument_count } else { usize::MAX },
             arguments: SpinMutex::new(StoredArguments::new(argument_count)),
             natives,
             program: program.to_ref(),
@@ -85,6 +91,12 @@ impl Kernel {
     #[inline]
     pub fn argument_count(&self) -> usize {
         self.argument_count
+    }
+
+    /// Whether an array of `length` arguments has them all, and is short enough to be used where it lies.
+    #[inline]
+    pub fn takes_in_place(&self, length: usize) -> bool {
+        length == self.in_place_count
     }
 
     /// Lets the kernel follow pointers that are not among its arguments. This cannot be undone.

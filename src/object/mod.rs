@@ -37,7 +37,7 @@ pub use device::Device;
 pub use external::{ExternalMemory, ExternalSemaphore};
 pub use graph::{ExecutableGraph, Graph};
 pub use image::Image;
-pub use kernel::Kernel;
+pub use kernel::{Kernel, MAX_IN_PLACE};
 pub use mem::{Contents, Mem};
 pub use physical_mem::PhysicalMem;
 pub use platform::Platform;

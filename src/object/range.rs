@@ -165,16 +165,19 @@ pub fn suggest_group_size(kernel: &Kernel, global: &[usize]) -> Result<[usize; 3
 /// driver in a way that breaks the list.
 #[inline(always)]
 pub fn check_resources(launch: &Launch<'_>, local_bytes: usize) -> Result<()> {
-    let cooperative = launch.cooperative;
-    if local_bytes > launch.kernel.spare_local_bytes {
-        check_local_memory(launch, local_bytes)?;
-    }
-    if cooperative { check_residency(launch.kernel, launch.geometry) } else { Ok(()) }
+    check_local_memory(launch, local_bytes)?;
+    if launch.cooperative { check_residency(launch.kernel, *launch.geometry) } else { Ok(()) }
+}
+
+/// All of [`check_resources`] that a launch which is not cooperative needs.
+#[inline(always)]
+pub fn check_local_memory(launch: &Launch<'_>, asked: usize) -> Result<()> {
+    if asked > launch.kernel.spare_local_bytes { ask_about_local_memory(launch, asked) } else { Ok(()) }
 }
 
 /// Near the limit, only the driver knows how much the arguments take.
 #[cold]
-fn check_local_memory(&Launch { kernel, arguments, .. }: &Launch<'_>, asked: usize) -> Result<()> {
+fn ask_about_local_memory(&Launch { kernel, arguments, .. }: &Launch<'_>, asked: usize) -> Result<()> {
     let most = kernel.device.compute.maxSharedLocalMemory as usize;
     let mut needed = asked.saturating_add(kernel.properties.localMemSize as usize);
     if asked <= most {

@@ -44,11 +44,6 @@ pub struct ArgumentsRef<'a> {
 }
 
 impl<'a> ArgumentsRef<'a> {
-    #[inline(always)]
-    pub(crate) fn none() -> Self {
-        Self { values: &[], sizes: &[], complete: true }
-    }
-
     /// # Safety
     /// The slices are equally long, no size is unset, and each value can be read for its size during `'a`.
     #[inline]
@@ -203,26 +198,55 @@ impl PackedArguments {
     pub fn assign(&mut self, source: ArgumentsRef<'_>) {
         let count = source.sizes.len();
         let head = count + size_of_val(source.sizes).div_ceil(size_of::<usize>());
-        // Most values fit in a word. A plain sum would be vectorised, which costs more for so few.
-        let mut total = head + count;
-        for size in source.sizes.iter().filter(|size| size.words() > 1) {
-            total = total.saturating_add(size.words() - 1);
+        if !self.pack_words(source, head) {
+            self.pack_any(source, head);
         }
-        if self.words.capacity() < total {
-            self.words = Vec::with_capacity(total);
+        (self.count, self.complete) = (count as u32, source.complete);
+    }
+
+    #[inline(always)]
+    fn room_for(&mut self, words: usize) -> *mut usize {
+        if self.words.capacity() < words {
+            self.words = Vec::with_capacity(words);
         }
-        let base = self.words.as_mut_ptr();
-        // SAFETY: there is room for `total` words, which is what the three parts take. Each value can be read.
+        self.words.as_mut_ptr()
+    }
+
+    /// Gives up at a value that is neither 4 nor 8 bytes long, as few are.
+    #[inline(always)]
+    fn pack_words(&mut self, source: ArgumentsRef<'_>, head: usize) -> bool {
+        let count = source.sizes.len();
+        let base = self.room_for(head + count);
+        // SAFETY: there is room for the head and a word for each value, which can be read for its size.
         unsafe {
-            let (sizes, mut next) = (base.add(count).cast::<ArgumentSize>(), base.add(head));
+            let (sizes, words) = (base.add(count).cast::<ArgumentSize>(), base.add(head));
             for (index, (&size, &value)) in source.sizes.iter().zip(source.values).enumerate() {
+                match size.0 {
+                    8 => words.add(index).write(value.cast::<usize>().read_unaligned()),
+                    4 => words.add(index).cast::<u32>().write(value.cast::<u32>().read_unaligned()),
+                    _ => return false,
+                }
+                base.add(index).cast::<*const c_void>().write(words.add(index).cast());
+                sizes.add(index).write(size);
+            }
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn pack_any(&mut self, source: ArgumentsRef<'_>, head: usize) {
+        let base =
+            self.room_for(source.sizes.iter().fold(head, |total, size| total.saturating_add(size.words())));
+        // SAFETY: there is room for the head and all values, each of which can be read.
+        unsafe {
+            let (sizes, mut next) = (base.add(source.sizes.len()).cast::<ArgumentSize>(), base.add(head));
+            for (index, (size, value)) in source.iter().enumerate() {
                 base.add(index).cast::<*const c_void>().write(next.cast());
                 sizes.add(index).write(size);
-                copy_value(slice::from_raw_parts(value.cast(), size.bytes()), next.cast());
+                copy_value(value, next.cast());
                 next = next.add(size.words());
             }
         }
-        (self.count, self.complete) = (count as u32, source.complete);
     }
 
     /// Whether none is [`ArgumentSize::UNSET`].
@@ -295,6 +319,15 @@ mod tests {
                 assert!(!source.complete);
             }
         }
+    }
+
+    #[test]
+    fn values_of_a_word_or_half_are_packed_whole() {
+        let mut arguments = Arguments::new(3);
+        let values = [vec![1; 4], vec![2; 8], vec![3; 4]];
+        values.iter().enumerate().for_each(|(index, value)| set_value(&mut arguments, index, value));
+        let packed = PackedArguments::from(arguments.borrow());
+        assert!(packed.borrow().iter().map(|(_, value)| value).eq(&values));
     }
 
     #[test]

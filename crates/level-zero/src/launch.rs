@@ -29,17 +29,11 @@ pub struct Launch<'a> {
     pub kernel: &'a Arc<Kernel>,
     /// As many as the kernel has.
     pub arguments: ArgumentsRef<'a>,
-    pub geometry: Geometry,
+    pub geometry: &'a Geometry,
     pub cooperative: bool,
 }
 
-impl<'a> Launch<'a> {
-    /// One work-item, and no arguments yet.
-    #[inline(always)]
-    pub fn of(kernel: &'a Arc<Kernel>, cooperative: bool) -> Self {
-        Self { kernel, arguments: ArgumentsRef::none(), geometry: Geometry::ONE_ITEM, cooperative }
-    }
-
+impl Launch<'_> {
     /// Given fewer arguments than the kernel has, the driver would read past the array.
     #[inline(always)]
     fn fits_one_call(&self) -> bool {
@@ -60,14 +54,14 @@ pub struct OwnedLaunch {
 impl From<&Launch<'_>> for OwnedLaunch {
     #[inline]
     fn from(launch: &Launch<'_>) -> Self {
-        let Launch { kernel, arguments, geometry, cooperative } = *launch;
+        let Launch { kernel, arguments, geometry: &geometry, cooperative } = *launch;
         Self { kernel: kernel.clone(), arguments: arguments.into(), geometry, cooperative }
     }
 }
 
 impl OwnedLaunch {
     pub fn borrow(&self) -> Launch<'_> {
-        let Self { ref kernel, ref arguments, geometry, cooperative } = *self;
+        let Self { ref kernel, ref arguments, ref geometry, cooperative } = *self;
         Launch { kernel, arguments: arguments.borrow(), geometry, cooperative }
     }
 }
