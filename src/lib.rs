@@ -1,6 +1,6 @@
 //! zeal: a Unified Runtime adapter written directly on Level Zero command lists.
 //!
-//! [`abi`] meets the loader, [`api`] reads each call's C arguments, and [`object`] does the work in safe
+//! `abi` meets the loader, `api` reads each call's C arguments, and `object` does the work in safe
 //! Rust. `docs/architecture.md` has the whole picture.
 
 // Entry points and their parameters keep the specification's names, which error messages repeat.
