@@ -65,8 +65,8 @@ def measure(folder: Path) -> list[tuple[str, list[str]]]:
             table = (ctypes.c_void_p * SLOTS)()
             loader[name](API_VERSION, table)
             # The last function is asked, because the very first takes no handle.
-            last = max(index for index, address in enumerate(table) if address)
-            starts[probe.slot_of(table[last]) - last] = name
+            last, function = max((index, address) for index, address in enumerate(table) if address)
+            starts[probe.slot_of(function) - last] = name
         elif not UNDISPATCHED.match(name):
             names[probe.slot_of(ctypes.cast(loader[name], ctypes.c_void_p).value or 0)] = name
 

@@ -19,6 +19,7 @@ mod launches;
 mod memory;
 mod ordering;
 mod parity;
+mod pipeline;
 mod program;
 mod queues;
 mod random_programs;

@@ -213,3 +213,27 @@ fn a_device_wait_covers_every_queue_of_every_context() {
         assert_eq!(reached, 3);
     });
 }
+
+#[test]
+fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
+    const JOINS: usize = 20;
+    test().zeal_only().run(|t| {
+        let (gate, queue) = (Gate::new(t), t.queue(OUT_OF_ORDER));
+        let branches = [(); 3].map(|()| t.host(&[0]));
+        let held = t.hold();
+        let join = |_| {
+            branches.iter().for_each(|data| queue.submit(&t.add(data, 1)));
+            queue.event(&Barrier, &[])
+        };
+        let joins: Vec<_> = (0..JOINS).map(join).collect();
+        branches.iter().for_each(|data| queue.after(&t.add(data, 1), &[&gate.event]));
+        let last = queue.event(&Barrier, &[]);
+        drop(held);
+        joins.iter().rev().for_each(Event::wait);
+        branches.iter().for_each(|data| t.assert_data(data, &[JOINS as u32]));
+        assert!(!last.is_complete());
+        gate.open();
+        queue.finish();
+        assert!(last.is_complete());
+    });
+}
