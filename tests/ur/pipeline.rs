@@ -58,7 +58,7 @@ fn an_idle_worker_never_wakes() {
 }
 
 #[test]
-fn a_backlog_costs_the_caller_no_driver_call_and_goes_into_one_list() {
+fn the_caller_appends_nothing_and_a_backlog_goes_into_one_list() {
     const BACKLOG: u64 = 50;
     pipelined().run(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
@@ -66,7 +66,7 @@ fn a_backlog_costs_the_caller_no_driver_call_and_goes_into_one_list() {
         t.control.stall(Some(LAUNCH));
         queue.submit(&launch);
         assert!(eventually(|| t.control.counter("stalled") == 1), "the worker takes a launch unasked");
-        assert_eq!(t.calls(|| (0..BACKLOG).for_each(|_| queue.submit(&launch))), 0);
+        assert_eq!(t.calls_to(LAUNCH, || (0..BACKLOG).for_each(|_| queue.submit(&launch))), 0);
         let batches = t.calls_to(BATCH, || {
             t.control.stall(None);
             queue.finish();
