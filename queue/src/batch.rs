@@ -104,7 +104,7 @@ impl Batcher {
     fn reuse(&mut self) -> Result<Option<Batch>> {
         self.trim();
         match self.submitted.front() {
-            Some(oldest) if oldest.done.is_signalled()? => self.timeline.note_complete(oldest.last_point),
+            Some(oldest) if oldest.done.is_signalled()? => self.timeline.note_synchronized(oldest.last_point),
             _ => return Ok(None),
         }
         let Some(mut batch) = self.submitted.pop_front() else { return Ok(None) };

@@ -175,7 +175,10 @@ impl Track {
         } else {
             self.append_now(point, command, waits, signal)
         };
-        for event in waits.iter().copied().chain(signal).filter(|event| event.must_be_held()) {
+        // Intel's driver waits for a timed event on its timestamps, whose memory goes to another command once
+        // the event is signalled again.
+        let waited = waits.iter().copied().filter(|event| event.must_be_held() || event.is_timed());
+        for event in waited.chain(signal.filter(|event| event.must_be_held())) {
             self.held.push_back((point, event.clone()));
         }
         self.timeline.watch(appended)?;

@@ -33,9 +33,10 @@ fn a_wait_survives_the_queue_and_the_event_that_it_waits_for() {
 fn local_memory_that_fits_only_before_the_driver_pads_it_is_refused() {
     const PADDED: &str = "kernel void padded(global uint *out, local uchar *small, local uint4 *large) {
       local volatile uint own[3];
-      own[get_local_id(0)] = small[0] + large[0].x;
+      large[0].x = small[0] = 1;
+      own[0] = own[1] = own[2] = small[0] + large[0].x;
       barrier(CLK_LOCAL_MEM_FENCE);
-      out[0] = own[out[0] & 1];
+      out[0] = own[out[0] % 3] + small[out[0] / 9] + large[out[0] / 9].x;
     }";
     test().zeal_only().run(|t| {
         let (queue, out, kernel) = (t.queue(IN_ORDER), t.host(&[0u32]), t.program(PADDED).kernel("padded"));
@@ -156,5 +157,21 @@ fn a_host_task_runs_where_the_driver_has_to_flush_the_cache_for_the_host() {
         let last = queue.event(&t.empty(), &[]);
         drop(held);
         assert!(eventually(|| last.is_complete()));
+    });
+}
+
+/// The driver waits for a timed event on its timestamps, and gives their memory to another command once the
+/// event is signalled again. The wait could then be for later work, and never end.
+#[test]
+fn a_timed_event_is_not_used_again_while_a_command_waits_for_it() {
+    test().zeal_only().run(|t| {
+        let (producer, waiter, launch) = (t.queue(PROFILING), t.queue(IN_ORDER), t.empty());
+        let native = |event: &Event| out(|native| ur!(urEventGetNativeHandle(event.raw(), native)));
+        let (held, first) = (t.hold(), producer.event(&launch, &[]));
+        waiter.after(&launch, &[&first]);
+        let waited_for = native(&first);
+        drop(first);
+        assert_ne!(native(&producer.event(&launch, &[])), waited_for);
+        drop(held);
     });
 }

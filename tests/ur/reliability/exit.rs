@@ -113,12 +113,7 @@ fn case_20_releases_succeed_even_after_the_driver_has_gone() {
 
 #[test]
 fn the_adapters_threads_leave_the_driver_alone_when_a_process_exits_with_work_in_flight() {
-    let test = test()
-        .zeal_only()
-        .since(Release::V2026_0)
-        .env("ZEAL_SUBMIT", "pipelined")
-        .may_leak()
-        .timeout(Duration::from_secs(30));
+    let test = test().zeal_only().since(Release::V2026_0).env("ZEAL_SUBMIT", "pipelined").may_leak();
     assert_late_work_is_done(test.run_bare(|| {
         let t = forever();
         let (held, objects, task) =

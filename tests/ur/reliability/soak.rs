@@ -14,6 +14,9 @@ const MAX_GROWTH: usize = 1 << 20;
 /// The C library maps a few blocks and thread stacks of its own, and lets them go again.
 const SPARE_MAPPINGS: usize = 16;
 
+/// A queue makes a list when it first needs one, which may be late. Intel's driver maps about 32 buffers for it.
+const LATE_LISTS_MAPPINGS: usize = 4 * 32;
+
 /// What the process has, the driver included.
 #[derive(Debug)]
 struct Footprint {
@@ -96,8 +99,9 @@ fn soak(t: &Fixture, commands: usize) {
         footprint
     });
     latest.wait();
-    assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + SPARE_MAPPINGS);
-    // Intel's driver takes hundreds of thousands of commands to touch every page of its own buffers.
+    let spare = if t.setup.bed == Bed::Cpu { SPARE_MAPPINGS } else { SPARE_MAPPINGS + LATE_LISTS_MAPPINGS };
+    assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + spare);
+    // Intel's driver takes millions of commands to touch every page of its own buffers.
     assert!(t.setup.bed != Bed::Cpu || end.resident < warm.resident + MAX_GROWTH);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
     assert!(end.objects <= warm.objects + warm.objects / 2);
