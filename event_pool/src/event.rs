@@ -33,6 +33,7 @@ pub(crate) struct Body {
     /// The device whose lists signal it, if that is known.
     device: Option<&'static Device>,
     must_be_held: bool,
+    held_by_waiters: bool,
     /// A reusable event that no list has signalled, which the driver refuses in a wait list.
     blank: AtomicBool,
     pub(crate) timing: Option<Box<Timing>>,
@@ -51,6 +52,7 @@ impl Body {
             point: AtomicU64::new(Timeline::UNASSIGNED),
             device: None,
             must_be_held: true,
+            held_by_waiters: true,
             blank: AtomicBool::new(false),
             timing: None,
             listing: OnceLock::new(),
@@ -59,7 +61,12 @@ impl Body {
 
     pub fn on(self, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
         let body = self.signalled_by(timeline.device, timed);
-        Self { timeline: Some(timeline.clone()), must_be_held: !counter_based, ..body }
+        Self {
+            timeline: Some(timeline.clone()),
+            must_be_held: !counter_based,
+            held_by_waiters: !counter_based || timed,
+            ..body
+        }
     }
 
     pub fn reusable(self, device: &'static Device, timed: bool) -> Self {
@@ -135,11 +142,18 @@ impl Event {
         self.0.device
     }
 
-    /// Whether a command that signals it or waits for it has to keep a reference until it has run. A
+    /// Whether a command that signals it has to keep a reference until it has run. A
     /// counter-based event needs none, because the driver copies what it stands for.
     #[inline]
     pub fn must_be_held(&self) -> bool {
         self.0.must_be_held
+    }
+
+    /// The same for a command that waits for it. Intel's driver waits for a timed event on its timestamps,
+    /// whose memory goes to another command once the event is signalled again.
+    #[inline]
+    pub fn must_be_held_by_waiters(&self) -> bool {
+        self.0.held_by_waiters
     }
 
     /// Whether it is a reusable event that has never been signalled.

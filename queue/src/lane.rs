@@ -118,7 +118,8 @@ impl Lane {
         let timeline = &*self.timeline;
         let mut natives = SmallVec::<[EventRef<'_>; 8]>::new();
         for event in gate.iter().filter(|event| !event.is_on(timeline) && !event.is_known_complete()) {
-            if event.must_be_held() || !event.is_sent() || event.device() != Some(timeline.device) {
+            if event.must_be_held_by_waiters() || !event.is_sent() || event.device() != Some(timeline.device)
+            {
                 return None;
             }
             natives.push(event.native().borrow());

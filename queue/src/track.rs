@@ -124,13 +124,14 @@ impl Track {
     /// Makes `command` the next point. One that fails may have appended its waits, or some of its parts.
     #[inline(always)]
     pub fn append(&mut self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) -> Result<()> {
-        let is_light = |event: &&Event| !event.must_be_held();
         if self.is_plain()
-            && waits.iter().all(is_light)
-            && signal.iter().all(is_light)
+            && !waits.iter().any(|event| event.must_be_held_by_waiters())
+            && !signal.is_some_and(Event::must_be_held)
             && let Route::Direct(list) = &mut self.route
         {
-            self.timeline.watch(append(list, command, waits, signal))?;
+            self.timeline
+                .watch(append(list, command, waits, signal))
+                .inspect_err(|_| self.cover_parts(command))?;
             let point = self.timeline.advance();
             signal.inspect(|event| event.assign(point));
             return Ok(());
@@ -175,9 +176,7 @@ impl Track {
         } else {
             self.append_now(point, command, waits, signal)
         };
-        // Intel's driver waits for a timed event on its timestamps, whose memory goes to another command once
-        // the event is signalled again.
-        let waited = waits.iter().copied().filter(|event| event.must_be_held() || event.is_timed());
+        let waited = waits.iter().copied().filter(|event| event.must_be_held_by_waiters());
         for event in waited.chain(signal.filter(|event| event.must_be_held())) {
             self.held.push_back((point, event.clone()));
         }
@@ -202,13 +201,15 @@ impl Track {
             }
             Ok(append(list, command, waits, signal))
         })?;
-        if appended.is_ok() {
-            self.timeline.note_sent(point);
-        } else if is_late(command) {
-            // A fence has to cover the parts that were appended.
+        appended.inspect(|()| self.timeline.note_sent(point)).inspect_err(|_| self.cover_parts(command))
+    }
+
+    /// Gives a point to a command that may have failed half way, so that a fence covers what it appended.
+    #[cold]
+    fn cover_parts(&self, command: Command<'_>) {
+        if is_late(command) {
             self.timeline.note_sent(self.timeline.advance());
         }
-        appended
     }
 
     /// Appends a marker behind everything, and sends it.
