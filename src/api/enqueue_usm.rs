@@ -158,29 +158,36 @@ unsafe extern "C" fn urEnqueueUSMMemcpy2D(
     })
 }
 
-/// Where `count` bytes at `offset` of a device global are.
+/// Plans a copy of `count` bytes at `offset` of a device global. `ends` is given their address, and says
+/// where the copy goes to and comes from.
 ///
 /// # Safety
 /// The arguments are an entry point's own.
-unsafe fn global(
-    on: Target<'_>,
+unsafe fn copy_global(
+    queue: &Queue,
     hProgram: ur_program_handle_t,
     name: *const c_char,
     count: usize,
     offset: usize,
-) -> Result<Address> {
+    ends: impl FnOnce(Address) -> (Address, Address),
+) -> Result<Steps> {
     // SAFETY: the caller's promise.
     let (program, name) = unsafe { (Program::borrow(hProgram)?, string(name, "name")?) };
-    ensure!(*program.context == *on.context, INVALID_PROGRAM, "hProgram is of another context");
-    let level_zero::Global { pointer, size } = program.global(on.device, name)?;
+    ensure!(program.context == queue.context, INVALID_PROGRAM, "hProgram is of another context");
+    let level_zero::Global { pointer, size } = program.global(queue.device, name)?;
     let fits = offset <= size && count <= size - offset;
     ensure!(
         fits,
         INVALID_VALUE,
         "count {count} at offset {offset} does not fit in the {size} bytes of {name:?}"
     );
-    // SAFETY: a program's modules are retired behind the work in flight.
-    Ok(unsafe { Address::new(pointer) }.offset(offset))
+    // SAFETY: a program's modules are retired behind the work in flight, and a graph keeps this one.
+    let (to, from) = ends(unsafe { Address::new(pointer) }.offset(offset));
+    let mut steps = queue.target().planner().copy(to, from, count)?;
+    if queue.may_be_capturing() {
+        steps.keep(program.module(queue.device)?);
+    }
+    Ok(steps)
 }
 
 unsafe extern "C" fn urEnqueueDeviceGlobalVariableWrite(
@@ -198,8 +205,8 @@ unsafe extern "C" fn urEnqueueDeviceGlobalVariableWrite(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let (on, from) = (call.queue.target(), address(pSrc, "pSrc")?);
-        let steps = on.planner().copy(global(on, hProgram, name, count, offset)?, from, count)?;
+        let from = address(pSrc, "pSrc")?;
+        let steps = copy_global(call.queue, hProgram, name, count, offset, |global| (global, from))?;
         call.submit(UR_COMMAND_DEVICE_GLOBAL_VARIABLE_WRITE, steps, blockingWrite)
     })
 }
@@ -219,8 +226,8 @@ unsafe extern "C" fn urEnqueueDeviceGlobalVariableRead(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let (on, to) = (call.queue.target(), address(pDst, "pDst")?);
-        let steps = on.planner().copy(to, global(on, hProgram, name, count, offset)?, count)?;
+        let to = address(pDst, "pDst")?;
+        let steps = copy_global(call.queue, hProgram, name, count, offset, |global| (to, global))?;
         call.submit(UR_COMMAND_DEVICE_GLOBAL_VARIABLE_READ, steps, blockingRead)
     })
 }

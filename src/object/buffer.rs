@@ -276,7 +276,10 @@ impl Buffer {
         let steps = if mapping.writes {
             storage.exchange(context, device, &mapping, true)
         } else {
-            Ok(Steps::default())
+            // Commands that the unmap follows may still read the mapping.
+            let mut steps = Steps::default();
+            mapping.staging.iter().for_each(|staging| steps.keep(staging.clone()));
+            Ok(steps)
         };
         steps.and_then(submit).inspect_err(|_| storage.mappings.lock().push(mapping))
     }

@@ -20,6 +20,7 @@ pub mod program;
 mod queue;
 pub mod range;
 mod replicas;
+mod runs;
 mod sampler;
 mod spirv;
 mod steps;

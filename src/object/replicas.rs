@@ -14,6 +14,7 @@ use level_zero::{Address, Command, Couriers, Device, Event, List, Operation, Pla
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
+use super::runs::{Run, Runs};
 use super::usm::Block;
 use super::{Context, Steps};
 use crate::error::{Result, error};
@@ -124,9 +125,10 @@ impl<R: Replica> Many<R> {
             Some(made) => &made.1,
             None => self.add(context, slot, usage.device, make)?,
         };
-        // Events must outlive the commands that use them, as the step does.
-        let (many, events) = (self.clone(), Mutex::default());
-        let bring = move |list: &mut List| many.bring(list, slot, &usage, &mut events.lock());
+        let (many, runs) = (self.clone(), Mutex::<Runs>::default());
+        let bring = move |list: &mut List| {
+            runs.lock().add(&many.native, list, |list, run| many.bring(list, slot, &usage, run))
+        };
         if self.spread.load(Ordering::Acquire) {
             steps.push_late(bring);
         } else {
@@ -164,13 +166,7 @@ impl<R: Replica> Many<R> {
         Ok(&self.slots[slot].get_or_init(|| (device, replica)).1)
     }
 
-    fn bring(
-        &self,
-        list: &mut List,
-        slot: usize,
-        usage: &Use,
-        events: &mut Vec<Arc<Event>>,
-    ) -> level_zero::Result<()> {
+    fn bring(&self, list: &mut List, slot: usize, usage: &Use, run: &mut Run) -> level_zero::Result<()> {
         let mut ledger = self.ledger.lock();
         for segment in ledger.cut(&usage.range) {
             let here = segment.holders.iter().position(|holder| holder.slot == slot);
@@ -179,15 +175,13 @@ impl<R: Replica> Many<R> {
                 if arrival.is_signalled()? {
                     source.arrival = None;
                 } else {
-                    events.push(arrival.clone());
-                    list.append_wait(arrival)?;
+                    run.wait(list, arrival)?;
                 }
             }
             if here.is_none() {
                 let arrival = Arc::new(Event::between_devices(&self.native)?);
-                events.push(arrival.clone());
                 self.migrate(list, slot, source.slot, segment.range.clone())?;
-                list.append_signal(&arrival)?;
+                run.signal(list, &arrival)?;
                 segment.holders.push(Holder { slot, arrival: Some(arrival) });
             }
             if usage.writes {

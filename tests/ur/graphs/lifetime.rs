@@ -132,3 +132,56 @@ fn endless_updates_and_replays_leave_no_driver_objects_behind() {
         });
     }
 }
+
+#[test]
+fn a_captured_copy_keeps_the_program_of_its_global() {
+    zeal().bed(Bed::Cpu).since(Release::V2026_2).run(|t| {
+        let (queue, written, read) = (t.queue(IN_ORDER), t.host(&[9u32]), t.host(&[0u32]));
+        let programs =
+            [(); 2].map(|()| t.program("global uint value = 7; kernel void bump(void) { value++; }"));
+        let ([to, from], name) = (programs.each_ref().map(|program| program.raw()), c"value".as_ptr());
+        let graph = Graph::capture(&queue, || {
+            check(enqueue!(queue, urEnqueueDeviceGlobalVariableWrite(to, name, false, 4, 0, written.raw())));
+            check(enqueue!(queue, urEnqueueDeviceGlobalVariableRead(from, name, false, 4, 0, read.raw())));
+        });
+        drop(programs);
+        assert_eq!(t.control.counter("live:module"), 2);
+        run(&queue, &graph.instantiate());
+        assert_eq!(read.get(0), 7);
+        drop(graph);
+        queue.finish();
+        assert_eq!(t.control.counter("live:module"), 0);
+    });
+}
+
+#[test]
+fn replays_that_fetch_a_buffer_do_not_pile_up_events() {
+    // Not pipelined, as above.
+    zeal().devices(2, true).without_env("ZEAL_SUBMIT").run(|t| {
+        let [here, there, third] = [0, 1, 0].map(|index| t.queue_on(t.devices[index], IN_ORDER));
+        let (buffer, output) = (t.buffer(4), t.host(&[0u32]));
+        let from = || Arg::Buffer(buffer.raw(), UR_MEM_FLAG_READ_ONLY);
+        let read =
+            |to: &Usm<u32>| t.kernel("affine").launch(1, [to.into(), from(), 1u32.into(), 0u32.into()]);
+        let set = |value: u32| t.kernel("set").launch(1, [(&buffer).into(), value.into()]);
+        let (graph, other) = (chain(t, true, &[&read(&output)]), t.host(&[0u32]));
+        let early_read = read(&other);
+        let live_after = |replays: u32| {
+            for value in 0..replays {
+                there.event(&set(value), &[]).wait();
+                let held = t.hold();
+                // In these rounds the replay only waits for a migration that another command carries.
+                if value % 2 == 1 {
+                    third.submit(&early_read);
+                }
+                here.submit(&graph);
+                drop(held);
+                [&third, &here].into_iter().for_each(Queue::finish);
+                assert_eq!(output.get(0), value);
+            }
+            t.control.counter("live:event_pool")
+        };
+        let (early, late) = (live_after(6), live_after(20));
+        assert!(late <= early + 1, "{early}, then {late}");
+    });
+}

@@ -149,6 +149,22 @@ fn a_map_for_writing_keeps_what_the_host_leaves_alone() {
 }
 
 #[test]
+fn a_mapping_lasts_until_its_unmap_has_run() {
+    test().zeal_only().profile(Profile::Battlemage).run(|t| {
+        let (queue, buffer, result) = (t.queue(IN_ORDER), buffer_of(t, &[7u32; 4]), t.host(&[0u32; 4]));
+        let mapped = map(&queue, &buffer, UR_MAP_FLAG_READ, 0, 16, &[]);
+        queue.finish();
+        let held = t.hold();
+        check(enqueue!(queue, urEnqueueUSMMemcpy(false, result.raw(), mapped.cast(), 16)));
+        check(unmap(&queue, &buffer, mapped));
+        let _next = t.host(&[1u32; 4]);
+        drop(held);
+        queue.finish();
+        assert_eq!(result.to_vec(), [7; 4]);
+    });
+}
+
+#[test]
 fn an_integrated_device_maps_without_copying() {
     test().zeal_only().profile(Profile::Integrated).env("SYCL_USM_HOSTPTR_IMPORT", "1").run(|t| {
         let (queue, mut own) = (t.queue(IN_ORDER), vec![1u32; 4096]);
