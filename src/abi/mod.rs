@@ -1,4 +1,4 @@
-//! The boundary with the UR loader: release layouts, table getters, handles and the entry wrapper.
+//! What the UR loader expects of every object and call: the dispatch table, handles and the entry wrapper.
 
 pub mod census;
 mod entry;
@@ -7,5 +7,5 @@ mod table;
 
 pub use entry::{entry, last_error};
 pub use handle::{Handle, Object, Ref};
-pub use table::{Entry, dispatch_table, refusal, release};
+pub use table::{dispatch_table, release, serve};
 pub use ur_layout::Release;

@@ -1,51 +1,14 @@
-//! The exported table getters, which also work out the loader's release.
-//!
-//! The loader passes pointers into one contiguous `ur_dditable_t`, asking for Adapter first and
-//! BindlessImagesExp second. The distance between the two differs in every layout. Each later getter is
-//! checked against that layout, and writes nothing if it does not fit. After a mismatch the adapter
-//! reports that there is no adapter, so the loader never calls a function through a wrong slot.
+//! The dispatch table to which every handle points, and the release whose layout it has.
 
 use std::ffi::c_void;
-use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-use ur_layout::{MAX_SLOTS, Release, TABLES, with_slots};
-use ur_sys::*;
-
-use super::entry;
-use crate::api::v2025_2;
-use crate::diagnostics;
-use crate::error::{Result, error, null_pointer};
-
-/// A function that fills the slot of its name, in the releases that give it this signature.
-pub struct Entry {
-    pub name: &'static str,
-    pub releases: RangeInclusive<Release>,
-    pub function: *const c_void,
-    /// Takes its place while tracing.
-    pub traced: *const c_void,
-}
-
-const FIRST_GETTER: &str = "urGetAdapterProcAddrTable";
-const SECOND_GETTER: &str = "urGetBindlessImagesExpProcAddrTable";
-const OVERRIDE: &str = "ZEAL_UR_RELEASE";
-const API_VERSION: ur_api_version_t = UR_API_VERSION_0_12;
+use ur_layout::{MAX_SLOTS, Release, TABLES};
 
 /// The whole table in the loader's layout. With several adapters, the loader finds it through word 0 of
 /// every handle.
 static DISPATCH: [AtomicPtr<c_void>; MAX_SLOTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; MAX_SLOTS];
 static RELEASE: AtomicU8 = AtomicU8::new(Release::V2026_2 as u8);
-static HANDSHAKE: Mutex<Handshake> = Mutex::new(Handshake::NEW);
-
-struct Handshake {
-    /// Where the loader's table begins.
-    base: usize,
-    release: Option<Release>,
-    refusal: Option<String>,
-    /// The loader is one that [`v2025_2`] answers.
-    outdated: bool,
-}
 
 pub const fn dispatch_table() -> *const c_void {
     (&raw const DISPATCH).cast()
@@ -56,139 +19,10 @@ pub fn release() -> Release {
     Release::ALL[RELEASE.load(Relaxed) as usize]
 }
 
-/// Why this loader cannot be served, if it cannot.
-pub fn refusal() -> Option<String> {
-    HANDSHAKE.lock().refusal.clone()
-}
-
-/// Stands in every slot that has no function. The C calling convention lets it ignore its arguments.
-extern "C" fn unsupported() -> ur_result_t {
-    entry(|| Err(error!(UNSUPPORTED_FEATURE, "this function is not supported")))
-}
-
-fn function(name: &str, release: Release) -> *mut c_void {
-    let mut entries = crate::api::ENTRIES.iter().copied().flatten();
-    let found = entries.find(|entry| entry.name == name && entry.releases.contains(&release));
-    let choose = |entry: &Entry| if diagnostics::is_tracing() { entry.traced } else { entry.function };
-    found.map_or(unsupported as *const c_void, choose).cast_mut()
-}
-
-impl Handshake {
-    const NEW: Self = Self { base: 0, release: None, refusal: None, outdated: false };
-
-    fn choose(&mut self, release: Release) {
-        self.release = Some(release);
-        RELEASE.store(release as u8, Relaxed);
-        for (slot, name) in DISPATCH.iter().zip(TABLES.iter().flat_map(|table| table.slots(release))) {
-            slot.store(function(name, release), Relaxed);
-        }
-    }
-
-    /// The layout in which to fill the table that the loader has at `address`.
-    fn place(&mut self, getter: &str, version: ur_api_version_t, address: usize) -> Result<Release, String> {
-        if getter == FIRST_GETTER {
-            *self = Self { base: address, ..Self::NEW };
-        } else if let Some(refusal) = &self.refusal {
-            return Err(refusal.clone());
-        }
-        if version != API_VERSION {
-            return Err(format!("its API version is {}.{}, not 0.12", version >> 16, version & 0xffff));
-        }
-        let base = self.base;
-        let fits = |release: &Release| address == base + release.start_of(getter) * size_of::<usize>();
-        if let Some(text) = std::env::var_os(OVERRIDE).filter(|text| !text.is_empty()) {
-            let release = text.to_string_lossy().parse().map_err(|()| format!("{OVERRIDE} is {text:?}"))?;
-            // The override is believed about an unknown layout, but not against a known one.
-            let seen = Release::ALL.into_iter().find(fits).filter(|_| getter == SECOND_GETTER);
-            if let Some(seen) = seen.filter(|&seen| seen != release) {
-                return Err(format!("it is of release {}, but {OVERRIDE} is {text:?}", seen.name()));
-            }
-            if self.release != Some(release) {
-                self.choose(release);
-            }
-            return Ok(release);
-        }
-        match self.release {
-            // The first table is the same in every layout.
-            None if getter == FIRST_GETTER => Ok(Release::V2026_2),
-            None => {
-                let release =
-                    Release::ALL.into_iter().find(fits).ok_or_else(|| self.misfit(getter, address))?;
-                self.choose(release);
-                Ok(release)
-            }
-            Some(release) if fits(&release) => Ok(release),
-            Some(release) => {
-                Err(format!("{}, unlike release {}", self.misfit(getter, address), release.name()))
-            }
-        }
-    }
-
-    /// What belongs in the table that the loader has at `address`.
-    fn functions(
-        &mut self,
-        getter: &str,
-        version: ur_api_version_t,
-        address: usize,
-    ) -> Result<Vec<*const c_void>> {
-        if getter == v2025_2::FIRST_GETTER {
-            *self = Self { outdated: true, ..Self::NEW };
-            self.refuse("it is of release 2025.2 or older");
-        }
-        if self.outdated && getter != FIRST_GETTER {
-            return Ok(v2025_2::functions(getter));
-        }
-        let release = self.place(getter, version, address).map_err(|cause| self.refuse(&cause))?;
-        let names =
-            TABLES.iter().filter(|table| table.getter == getter).flat_map(|table| table.slots(release));
-        Ok(names.map(|name| function(name, release).cast_const()).collect())
-    }
-
-    fn misfit(&self, getter: &str, address: usize) -> String {
-        let slot = address.wrapping_sub(self.base) as isize / size_of::<usize>() as isize;
-        format!("it asks {getter} for a table at slot {slot}")
-    }
-
-    fn refuse(&mut self, cause: &str) -> crate::error::Error {
-        let message = self.refusal.get_or_insert_with(|| {
-            let known = Release::ALL.map(Release::name).join(", ");
-            let message =
-                format!("cannot serve this Unified Runtime loader: {cause}. Known releases: {known}");
-            crate::error::warn(&message);
-            message
-        });
-        error!(UNSUPPORTED_VERSION, "{message}")
+/// Lays the table out for `release`, with the `function` of each slot's name.
+pub fn serve(release: Release, function: impl Fn(&str) -> *mut c_void) {
+    RELEASE.store(release as u8, Relaxed);
+    for (slot, name) in DISPATCH.iter().zip(TABLES.iter().flat_map(|table| table.slots(release))) {
+        slot.store(function(name), Relaxed);
     }
 }
-
-/// # Safety
-/// `table` is null, or has room for the functions that its place in the loader's table implies.
-unsafe fn fill(getter: &str, version: ur_api_version_t, table: *mut *mut c_void) -> Result<()> {
-    if table.is_null() {
-        return Err(null_pointer("pDdiTable"));
-    }
-    if getter == FIRST_GETTER {
-        // Even a loader that is refused calls this one, to count adapters.
-        // SAFETY: the table begins with it in every release.
-        unsafe { table.write(function("urAdapterGet", release())) };
-    }
-    let functions = HANDSHAKE.lock().functions(getter, version, table.addr())?;
-    for (index, function) in functions.into_iter().enumerate() {
-        // SAFETY: the table lies where this layout puts it, so it has this layout's size.
-        unsafe { table.add(index).write(function.cast_mut()) };
-    }
-    Ok(())
-}
-
-macro_rules! getters {
-    ($($getter:ident $slots:tt)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $getter(version: ur_api_version_t, table: *mut *mut c_void) -> ur_result_t {
-            // SAFETY: the loader passes its own table.
-            entry(|| unsafe { fill(stringify!($getter), version, table) })
-        }
-    )*};
-}
-
-with_slots!(getters);
-getters! { urGetGlobalProcAddrTable {} }

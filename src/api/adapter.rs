@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ur_sys::*;
 
 use super::argument::output;
+use super::getters;
 use super::reply::{Reply, list, unknown_query};
 use crate::abi::{self, Object, entry};
 use crate::error::{Result, ensure, null_pointer};
@@ -22,7 +23,7 @@ unsafe extern "C" fn urAdapterGet(
     pNumAdapters: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        let adapter = if abi::refusal().is_some() { None } else { Adapter::get() };
+        let adapter = if getters::is_refused() { None } else { Adapter::get() };
         // SAFETY: the contract of every entry point.
         let given = unsafe { list(adapter.as_slice(), NumEntries, phAdapters, pNumAdapters)? };
         given.iter().for_each(|adapter| adapter.add_client());

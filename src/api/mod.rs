@@ -19,7 +19,7 @@ macro_rules! entries {
             const NAME: &str = stringify!($name);
             const FUNCTION: $signature = $function;
         }
-        $crate::abi::Entry {
+        $crate::api::getters::Entry {
             name: stringify!($name),
             releases: $releases,
             function: $function as $signature as *const std::ffi::c_void,
@@ -27,7 +27,7 @@ macro_rules! entries {
         }
     }};
     ($($name:ident $(= $function:ident: $signature:ty, $releases:expr)?;)*) => {
-        pub const ENTRIES: &[$crate::abi::Entry] =
+        pub const ENTRIES: &[$crate::api::getters::Entry] =
             &[$(entries!(@one $name $(= $function: $signature, $releases)?)),*];
     };
 }
@@ -35,7 +35,7 @@ macro_rules! entries {
 /// Gathers the `ENTRIES` of these files.
 macro_rules! gather {
     ($($module:ident)*) => {
-        pub const ENTRIES: &[&[$crate::abi::Entry]] = &[$($module::ENTRIES),*];
+        pub const ENTRIES: &[&[$crate::api::getters::Entry]] = &[$($module::ENTRIES),*];
     };
 }
 
@@ -55,6 +55,7 @@ mod event;
 mod event_ipc;
 mod external;
 mod features;
+mod getters;
 mod graph;
 mod image;
 mod ipc_memory;
@@ -72,7 +73,7 @@ mod sampler;
 mod update;
 mod usm;
 mod usm_pool;
-pub mod v2025_2;
+mod v2025_2;
 mod virtual_memory;
 
 gather! {

@@ -16,6 +16,7 @@ use level_zero::Command;
 use parking_lot::ReentrantMutex;
 use queue::{Elision, Observer};
 use stats::STATS;
+pub use stats::{pool_hit, pool_miss};
 use trace::Track;
 
 use crate::config;

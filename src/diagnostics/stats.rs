@@ -6,13 +6,17 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use event_pool::Event;
-use level_zero::{Command, Operation};
+use level_zero::{Address, Command, Operation};
 use queue::Elision;
 
 use crate::error::warn;
-use crate::object::usm::COUNTERS;
 
 pub static STATS: LazyLock<Stats> = LazyLock::new(Stats::default);
+
+/// Allocations that a pool served, and those that went to the driver. They are always counted, and stand apart
+/// from [`STATS`] so that counting needs no check.
+static POOL_HITS: Counter = Counter(AtomicU64::new(0));
+static POOL_MISSES: Counter = Counter(AtomicU64::new(0));
 
 /// The process that is to report. A forked child has its parent's figures, and stays silent.
 static REPORTER: AtomicU32 = AtomicU32::new(0);
@@ -22,6 +26,17 @@ static REPORTER: AtomicU32 = AtomicU32::new(0);
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = report;
+
+#[inline]
+pub fn pool_hit(block: Address) -> Address {
+    POOL_HITS.add(1);
+    block
+}
+
+pub fn pool_miss(block: Address) -> Address {
+    POOL_MISSES.add(1);
+    block
+}
 
 pub fn report_at_exit() {
     REPORTER.store(process::id(), Relaxed);
@@ -134,7 +149,6 @@ impl Stats {
             (&self.waits_implied, "implied"),
         ];
         let milliseconds = self.nanoseconds_waited.get() as f64 / 1e6;
-        let [hits, misses] = [&COUNTERS.hits, &COUNTERS.misses].map(|count| count.load(Relaxed));
         let rows = [
             total("commands", &commands),
             total("driver calls", &driver_calls),
@@ -142,7 +156,7 @@ impl Stats {
             total("waits elided", &waits),
             row("waits folded", self.waits_folded.get(), &format!("{} sent in all", self.waits_sent.get())),
             row("events recycled", self.events_recycled.get(), &format!("{} made", self.events_made.get())),
-            row("pool hits", hits, &format!("{misses} misses")),
+            row("pool hits", POOL_HITS.get(), &format!("{} misses", POOL_MISSES.get())),
             row("time waiting", format!("{milliseconds:.1} ms"), &format!("{} waits", self.host_waits.get())),
         ];
         format!("statistics of process {}{}", process::id(), rows.concat())

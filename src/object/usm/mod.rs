@@ -25,9 +25,10 @@ use self::heap::{Heap, Order, Slot};
 use self::pool::DevicePools;
 pub use self::pool::{Pool, PoolOptions};
 use self::quarantine::{Effort, Freed, Quarantine};
-pub use self::report::{COUNTERS, report_leaked_contexts};
+pub use self::report::report_leaked_contexts;
 use super::Steps;
 use crate::config;
+use crate::diagnostics::{pool_hit, pool_miss};
 use crate::error::{Result, ensure, error};
 
 /// More than any address space holds, and small enough that no arithmetic on a size overflows.
@@ -125,7 +126,7 @@ impl Usm {
             heap.take(request)
         };
         match cached {
-            Some(start) => Ok(COUNTERS.hit(start)),
+            Some(start) => Ok(pool_hit(start)),
             None => self.allocate_slowly(request),
         }
     }
@@ -135,14 +136,14 @@ impl Usm {
         if let Purpose::Stream(Some(queue)) = request.purpose {
             let key = self.shared.heap.lock().key(request);
             if let Some(slot) = key.and_then(|key| self.quarantine.reuse(queue, key)) {
-                return Ok(COUNTERS.hit(self.shared.heap.lock().revive(slot, request)));
+                return Ok(pool_hit(self.shared.heap.lock().revive(slot, request)));
             }
         }
         self.reclaim(Effort::Poll)?;
         let order = {
             let mut heap = self.shared.heap.lock();
             match heap.take(request) {
-                Some(start) => return Ok(COUNTERS.hit(start)),
+                Some(start) => return Ok(pool_hit(start)),
                 None => heap.order(request),
             }
         };
@@ -152,7 +153,7 @@ impl Usm {
             self.run_now(request.place.device.unwrap_or(self.roots()[0]), Steps::one(zeros))?;
         }
         peers::admit(&self.shared, request.place, memory, |memory| {
-            COUNTERS.miss(self.shared.heap.lock().add(memory, order, request))
+            pool_miss(self.shared.heap.lock().add(memory, order, request))
         })
     }
 

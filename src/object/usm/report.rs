@@ -1,9 +1,6 @@
-//! What the user can ask to be told about memory: pool counters and leaks.
+//! What the user can ask to be told about memory: the pools' peaks, and leaks.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use level_zero::Address;
 
 use super::heap::Heap;
 use super::peers;
@@ -12,28 +9,6 @@ use crate::error::warn;
 
 /// The largest leaks are listed, as many as fit on a screen.
 const MAX_LISTED: usize = 32;
-
-pub struct Counters {
-    /// Allocations that a pool served.
-    pub hits: AtomicU64,
-    /// Allocations that went to the driver.
-    pub misses: AtomicU64,
-}
-
-pub static COUNTERS: Counters = Counters { hits: AtomicU64::new(0), misses: AtomicU64::new(0) };
-
-impl Counters {
-    #[inline]
-    pub(super) fn hit(&self, block: Address) -> Address {
-        self.hits.fetch_add(1, Relaxed);
-        block
-    }
-
-    pub(super) fn miss(&self, block: Address) -> Address {
-        self.misses.fetch_add(1, Relaxed);
-        block
-    }
-}
 
 /// Reports on the contexts that will never end, because the program leaked them or something in them.
 pub fn report_leaked_contexts() {
