@@ -1,7 +1,7 @@
 //! What a UR handle points to: the dispatch table, a reference count, and the object.
 
 use std::ffi::c_void;
-use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
+use std::mem::{ManuallyDrop, offset_of};
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -120,20 +120,9 @@ unsafe impl<T: Object> Sync for Ref<T> {}
 
 impl<T: Object> Ref<T> {
     pub fn new(object: T) -> Self {
-        Self::place(Box::new_uninit(), object)
-    }
-
-    /// For an object whose parts must know its C handle. They cannot use it until this has returned.
-    pub fn new_cyclic(make: impl FnOnce(*mut T::Opaque) -> Result<T>) -> Result<Self> {
-        let mut room = Box::<Handle<T>>::new_uninit();
-        let object = make(room.as_mut_ptr().cast())?;
-        Ok(Self::place(room, object))
-    }
-
-    fn place(room: Box<MaybeUninit<Handle<T>>>, object: T) -> Self {
         const { assert!(offset_of!(Handle<T>, table) == 0, "the loader reads the table from word 0") };
         let handle = Handle { table: dispatch_table(), references: AtomicU32::new(1), object };
-        let handle = NonNull::from(Box::leak(Box::write(room, handle)));
+        let handle = NonNull::from(Box::leak(Box::new(handle)));
         census::add::<T>(handle.addr().get());
         Self(handle)
     }

@@ -24,7 +24,7 @@ unsafe extern "C" fn urAdapterGet(
 ) -> ur_result_t {
     entry(|| {
         let adapter = if getters::is_refused() { None } else { Adapter::get() };
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let given = unsafe { list(adapter.as_slice(), NumEntries, phAdapters, pNumAdapters)? };
         given.iter().for_each(|adapter| adapter.add_client());
         Ok(())
@@ -32,12 +32,12 @@ unsafe extern "C" fn urAdapterGet(
 }
 
 unsafe extern "C" fn urAdapterRetain(hAdapter: ur_adapter_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Adapter::borrow(hAdapter) }.map(|adapter| adapter.add_client()))
 }
 
 unsafe extern "C" fn urAdapterRelease(hAdapter: ur_adapter_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Adapter::borrow(hAdapter) }?.remove_client())
 }
 
@@ -47,7 +47,7 @@ unsafe extern "C" fn urAdapterGetLastError(
     pError: *mut i32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (_, message_out, code_out) = unsafe {
             (Adapter::borrow(hAdapter)?, output(ppMessage, "ppMessage")?, output(pError, "pError")?)
         };
@@ -66,7 +66,7 @@ unsafe extern "C" fn urAdapterGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (adapter, reply) =
             unsafe { (Adapter::borrow(hAdapter)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
@@ -91,7 +91,7 @@ unsafe extern "C" fn urAdapterSetLoggerCallback(
     level: ur_logger_level_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         unsafe { Adapter::borrow(hAdapter) }?;
         let callback = pfnLoggerCallback.ok_or_else(|| null_pointer("pfnLoggerCallback"))?;
         set_level(level)?;
@@ -108,7 +108,7 @@ unsafe extern "C" fn urAdapterSetLoggerCallbackLevel(
     hAdapter: ur_adapter_handle_t,
     level: ur_logger_level_t,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Adapter::borrow(hAdapter) }.and_then(|_| set_level(level)))
 }
 

@@ -32,7 +32,7 @@ pub unsafe fn sync_points<'a>(count: u32, list: *const SyncPoint) -> Result<&'a 
 /// `memories` are an entry point's own.
 pub unsafe fn hold_memories(uses: &mut Uses, memories: &[ur_mem_handle_t]) {
     // SAFETY: the caller's promise.
-    let memories = memories.iter().flat_map(|&memory| unsafe { Mem::borrow(memory) });
+    let memories = memories.iter().filter_map(|&memory| unsafe { Mem::optional(memory) });
     memories.for_each(|memory| hold(&mut uses.memories, memory));
 }
 

@@ -337,5 +337,5 @@ entries! {
     urBindlessImagesImageCopyExp =
         copy_in_2025_3: v2025_3::urBindlessImagesImageCopyExp, Release::V2025_3..=Release::V2025_3;
     urBindlessImagesImageCopyExp =
-        urBindlessImagesImageCopyExp: pfn::urBindlessImagesImageCopyExp, Release::V2026_0..=Release::V2026_2;
+        urBindlessImagesImageCopyExp: pfn::urBindlessImagesImageCopyExp, Release::V2026_0..=*Release::EVERY.end();
 }

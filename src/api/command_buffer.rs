@@ -55,7 +55,7 @@ unsafe extern "C" fn urCommandBufferCreateExp(
 
 unsafe extern "C" fn urCommandBufferRetainExp(hCommandBuffer: ur_exp_command_buffer_handle_t) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| unsafe { CommandBuffer::borrow(hCommandBuffer) }.map(|buffer| buffer.retain()))
+    entry(|| unsafe { CommandBuffer::borrow(hCommandBuffer) }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urCommandBufferReleaseExp(

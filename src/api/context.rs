@@ -20,7 +20,7 @@ unsafe extern "C" fn urContextCreate(
     phContext: *mut ur_context_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (devices, properties, out) = unsafe {
             input(phDevices, "phDevices")?;
             (
@@ -40,12 +40,12 @@ unsafe extern "C" fn urContextCreate(
 }
 
 unsafe extern "C" fn urContextRetain(hContext: ur_context_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Context::borrow(hContext) }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urContextRelease(hContext: ur_context_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Context::take(hContext) }.map(drop))
 }
 
@@ -57,7 +57,7 @@ unsafe extern "C" fn urContextGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, reply) =
             unsafe { (Context::borrow(hContext)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
@@ -76,7 +76,7 @@ unsafe extern "C" fn urContextGetNativeHandle(
     phNativeContext: *mut ur_native_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, out) =
             unsafe { (Context::borrow(hContext)?, output(phNativeContext, "phNativeContext")?) };
         out.write(context.native.raw().expose_provenance());
@@ -93,7 +93,7 @@ unsafe extern "C" fn urContextCreateWithNativeHandle(
     phContext: *mut ur_context_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (devices, properties, out) = unsafe {
             Adapter::borrow(hAdapter)?;
             (
@@ -118,7 +118,7 @@ unsafe extern "C" fn urContextSetExtendedDeleter(
     pUserData: *mut c_void,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let context = unsafe { Context::borrow(hContext) }?;
         let deleter = pfnDeleter.ok_or_else(|| null_pointer("pfnDeleter"))?;
         let data = pUserData.expose_provenance();

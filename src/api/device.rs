@@ -20,7 +20,7 @@ unsafe extern "C" fn urDeviceGet(
     pNumDevices: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let platform = unsafe { Platform::borrow(hPlatform) }?;
         ensure!(
             (UR_DEVICE_TYPE_DEFAULT..=UR_DEVICE_TYPE_CUSTOM).contains(&DeviceType),
@@ -29,7 +29,7 @@ unsafe extern "C" fn urDeviceGet(
         );
         ensure!(NumEntries == 0 || !phDevices.is_null(), INVALID_NULL_POINTER, "phDevices is null");
         let devices = platform.devices_of_type(DeviceType);
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         unsafe { list(&devices, NumEntries, phDevices, pNumDevices) }.map(drop)
     })
 }
@@ -42,7 +42,7 @@ unsafe extern "C" fn urDeviceGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, reply) =
             unsafe { (Device::borrow(hDevice)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         device_info::answer(device, propName, reply)
@@ -52,7 +52,7 @@ unsafe extern "C" fn urDeviceGetInfo(
 /// Only sub-devices are counted, as the specification says.
 unsafe extern "C" fn urDeviceRetain(hDevice: ur_device_handle_t) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let device = unsafe { Device::borrow(hDevice) }?;
         if device.parent.is_some() {
             device.retain();
@@ -63,7 +63,7 @@ unsafe extern "C" fn urDeviceRetain(hDevice: ur_device_handle_t) -> ur_result_t 
 
 unsafe extern "C" fn urDeviceRelease(hDevice: ur_device_handle_t) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let device = unsafe { Device::borrow(hDevice) }?;
         // The last reference is the platform's.
         if device.reference_count() > 1 {
@@ -102,15 +102,15 @@ unsafe extern "C" fn urDevicePartition(
     pNumDevicesRet: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, properties) = unsafe { (Device::borrow(hDevice)?, input(pProperties, "pProperties")?) };
         ensure!(!properties.pProperties.is_null(), INVALID_NULL_POINTER, "pProperties->pProperties is null");
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let parts = partition(device, unsafe {
             array(properties.pProperties, properties.PropCount, "pProperties")
         }?)?;
         let out = if NumDevices == 0 { std::ptr::null_mut() } else { phSubDevices };
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         unsafe { list(&parts, NumDevices, out, pNumDevicesRet) }?.iter().for_each(|part| part.retain());
         Ok(())
     })
@@ -123,13 +123,13 @@ unsafe extern "C" fn urDeviceSelectBinary(
     pSelectedBinary: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (_, out) = unsafe { (Device::borrow(hDevice)?, output(pSelectedBinary, "pSelectedBinary")?) };
         if pBinaries.is_null() {
             return Err(null_pointer("pBinaries"));
         }
         ensure!(NumBinaries > 0, INVALID_SIZE, "NumBinaries is 0");
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let targets = unsafe {
             array(pBinaries, NumBinaries as usize, "pBinaries")?
                 .iter()
@@ -153,7 +153,7 @@ unsafe extern "C" fn urDeviceGetNativeHandle(
     phNativeDevice: *mut ur_native_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, out) = unsafe { (Device::borrow(hDevice)?, output(phNativeDevice, "phNativeDevice")?) };
         out.write(device.native.raw().expose_provenance());
         Ok(())
@@ -168,7 +168,7 @@ unsafe extern "C" fn urDeviceCreateWithNativeHandle(
     phDevice: *mut ur_device_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (adapter, out) = unsafe { (Adapter::borrow(hAdapter)?, output(phDevice, "phDevice")?) };
         let raw = native(hNativeDevice, "hNativeDevice")?;
         let found = adapter.platforms.iter().find_map(|platform| platform.find(raw));
@@ -188,7 +188,7 @@ unsafe extern "C" fn urDeviceGetGlobalTimestamps(
     pHostTimestamp: *mut u64,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, device_out, host_out) = unsafe {
             (Device::borrow(hDevice)?, optional_output(pDeviceTimestamp), optional_output(pHostTimestamp))
         };

@@ -33,7 +33,7 @@ unsafe extern "C" fn urKernelCreate(
     phKernel: *mut ur_kernel_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, name, out) = unsafe {
             (Program::borrow(hProgram)?, string(pKernelName, "pKernelName")?, output(phKernel, "phKernel")?)
         };
@@ -50,7 +50,7 @@ unsafe extern "C" fn urKernelCreateWithNativeHandle(
     phKernel: *mut ur_kernel_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, program, properties, out) = unsafe {
             (
                 Context::borrow(hContext)?,
@@ -80,7 +80,7 @@ unsafe extern "C" fn urKernelGetNativeHandle(
     phNativeKernel: *mut ur_native_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (kernel, out) = unsafe { (Kernel::borrow(hKernel)?, output(phNativeKernel, "phNativeKernel")?) };
         out.write(kernel.natives[0].export().expose_provenance());
         Ok(())
@@ -88,12 +88,12 @@ unsafe extern "C" fn urKernelGetNativeHandle(
 }
 
 unsafe extern "C" fn urKernelRetain(hKernel: ur_kernel_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Kernel::borrow(hKernel) }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urKernelRelease(hKernel: ur_kernel_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Kernel::take(hKernel) }.map(drop))
 }
 
@@ -105,7 +105,7 @@ unsafe extern "C" fn urKernelGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (kernel, reply) =
             unsafe { (Kernel::borrow(hKernel)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
@@ -138,7 +138,7 @@ unsafe extern "C" fn urKernelGetGroupInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (native, reply) =
             unsafe { (on(hKernel, hDevice)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         let widen = |sizes: [u32; 3]| sizes.map(|size| size as usize);
@@ -177,7 +177,7 @@ unsafe extern "C" fn urKernelGetSubGroupInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (native, reply) =
             unsafe { (on(hKernel, hDevice)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         reply.value::<u32>(match propName {
@@ -211,19 +211,19 @@ unsafe extern "C" fn urKernelSetExecInfo(
     pPropValue: *const c_void,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let kernel = unsafe { Kernel::borrow(hKernel) }?;
         ensure!(!pPropValue.is_null(), INVALID_NULL_POINTER, "pPropValue is null");
         match propName {
             UR_KERNEL_EXEC_INFO_USM_INDIRECT_ACCESS => {
-                // SAFETY: the contract of every entry point.
+                // SAFETY: the entry point's contract.
                 let wanted = unsafe { exec_value::<ur_bool_t>(pPropValue, propSize) }? != 0;
                 if wanted { kernel.allow_indirect_access() } else { Ok(()) }
             }
             // Level Zero takes no list of allocations, but allowing all covers those listed.
             UR_KERNEL_EXEC_INFO_USM_PTRS => kernel.allow_indirect_access(),
             UR_KERNEL_EXEC_INFO_CACHE_CONFIG => {
-                // SAFETY: the contract of every entry point.
+                // SAFETY: the entry point's contract.
                 kernel.set_cache_config(match unsafe { exec_value(pPropValue, propSize) }? {
                     UR_KERNEL_CACHE_CONFIG_DEFAULT => 0,
                     UR_KERNEL_CACHE_CONFIG_LARGE_SLM => ZE_CACHE_CONFIG_FLAG_LARGE_SLM,
@@ -247,14 +247,14 @@ unsafe extern "C" fn urKernelSuggestMaxCooperativeGroupCount(
     pGroupCountRet: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (kernel, device, out) = unsafe {
             input(pLocalWorkSize, "pLocalWorkSize")?;
             (Kernel::borrow(hKernel)?, Device::borrow(hDevice)?, output(pGroupCountRet, "pGroupCountRet")?)
         };
         kernel.context.check(device)?;
         ensure!((1..=3).contains(&workDim), INVALID_WORK_DIMENSION, "workDim is {workDim}");
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let given = unsafe { array(pLocalWorkSize, workDim as usize, "pLocalWorkSize") }?;
         let size = std::array::from_fn(|axis| {
             given.get(axis).map_or(1, |&size| u32::try_from(size).unwrap_or(u32::MAX))

@@ -25,14 +25,14 @@ unsafe extern "C" fn urPlatformGet(
     pNumPlatforms: *mut u32,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let adapter = unsafe { Adapter::borrow(hAdapter) }?;
         ensure!(
             !phPlatforms.is_null() || !pNumPlatforms.is_null(),
             INVALID_VALUE,
             "phPlatforms and pNumPlatforms are both null"
         );
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         unsafe { list(&adapter.platforms, NumEntries, phPlatforms, pNumPlatforms) }.map(drop)
     })
 }
@@ -45,7 +45,7 @@ unsafe extern "C" fn urPlatformGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (platform, reply) =
             unsafe { (Platform::borrow(hPlatform)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         let version = platform.native.api_version();
@@ -69,7 +69,7 @@ unsafe extern "C" fn urPlatformGetApiVersion(
     pVersion: *mut ur_api_version_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (_, out) = unsafe { (Platform::borrow(hPlatform)?, output(pVersion, "pVersion")?) };
         out.write(UR_API_VERSION_CURRENT);
         Ok(())
@@ -81,7 +81,7 @@ unsafe extern "C" fn urPlatformGetNativeHandle(
     phNativePlatform: *mut ur_native_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (platform, out) =
             unsafe { (Platform::borrow(hPlatform)?, output(phNativePlatform, "phNativePlatform")?) };
         out.write(platform.native.raw().expose_provenance());
@@ -97,7 +97,7 @@ unsafe extern "C" fn urPlatformCreateWithNativeHandle(
     phPlatform: *mut ur_platform_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (adapter, out) = unsafe { (Adapter::borrow(hAdapter)?, output(phPlatform, "phPlatform")?) };
         let raw = native(hNativePlatform, "hNativePlatform")?;
         let found = adapter.platforms.iter().find(|platform| platform.native.raw() == raw);
@@ -116,7 +116,7 @@ unsafe extern "C" fn urPlatformGetBackendOption(
     ppPlatformOption: *mut *const c_char,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (_, option, out) = unsafe {
             (
                 Platform::borrow(hPlatform)?,

@@ -89,7 +89,7 @@ unsafe extern "C" fn urProgramCreateWithIL(
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, il, properties, out) = unsafe {
             input(pIL.cast::<u8>(), "pIL")?;
             (
@@ -117,7 +117,7 @@ unsafe extern "C" fn urProgramCreateWithBinary(
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, devices, properties, out) = unsafe {
             (
                 Context::borrow(hContext)?,
@@ -127,7 +127,7 @@ unsafe extern "C" fn urProgramCreateWithBinary(
             )
         };
         check_metadata(properties)?;
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let binaries = unsafe {
             let starts = array(ppBinaries, devices.len(), "ppBinaries")?;
             let lengths = array(pLengths, devices.len(), "pLengths")?;
@@ -150,7 +150,7 @@ unsafe extern "C" fn urProgramCreateWithNativeHandle(
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, properties, out) =
             unsafe { (Context::borrow(hContext)?, pProperties.as_ref(), output(phProgram, "phProgram")?) };
         let raw = native(hNativeProgram, "hNativeProgram")?;
@@ -168,7 +168,7 @@ unsafe extern "C" fn urProgramGetNativeHandle(
     phNativeProgram: *mut ur_native_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, out) =
             unsafe { (Program::borrow(hProgram)?, output(phNativeProgram, "phNativeProgram")?) };
         // Clients take this code to mean "not yet", and carry on.
@@ -181,12 +181,12 @@ unsafe extern "C" fn urProgramGetNativeHandle(
 }
 
 unsafe extern "C" fn urProgramRetain(hProgram: ur_program_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Program::borrow(hProgram) }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urProgramRelease(hProgram: ur_program_handle_t) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { Program::take(hProgram) }.map(drop))
 }
 
@@ -196,7 +196,7 @@ unsafe extern "C" fn urProgramSetSpecializationConstants(
     pSpecConstants: *const ur_specialization_constant_info_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, constants) = unsafe {
             input(pSpecConstants, "pSpecConstants")?;
             (Program::borrow(hProgram)?, array(pSpecConstants, count as usize, "pSpecConstants")?)
@@ -204,7 +204,7 @@ unsafe extern "C" fn urProgramSetSpecializationConstants(
         ensure!(count > 0, INVALID_SIZE, "count is 0");
         let read = |&ur_specialization_constant_info_t { id, size, pValue }| {
             ensure!(!pValue.is_null(), INVALID_VALUE, "pSpecConstants has a null value for id {id}");
-            // SAFETY: the contract of every entry point.
+            // SAFETY: the entry point's contract.
             Ok((id, unsafe { array(pValue.cast(), size, "pValue") }?))
         };
         program.set_constants(&constants.iter().map(read).collect::<Result<Vec<_>>>()?)
@@ -217,7 +217,7 @@ unsafe extern "C" fn urProgramBuild(
     pOptions: *const c_char,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, program, options) =
             unsafe { (Context::borrow(hContext)?, Program::borrow(hProgram)?, options(pOptions)) };
         program.build(own_devices(context, program)?, options, Imports::Resolved)
@@ -232,7 +232,7 @@ unsafe extern "C" fn urProgramBuildExp(
     pOptions: *const c_char,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, devices, options) =
             unsafe { (Program::borrow(hProgram)?, devices(phDevices, numDevices)?, options(pOptions)) };
         program.build(&devices, options, imports(flags)?)
@@ -245,7 +245,7 @@ unsafe extern "C" fn build_without_flags(
     phDevices: *mut ur_device_handle_t,
     pOptions: *const c_char,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     unsafe { urProgramBuildExp(hProgram, numDevices, phDevices, 0, pOptions) }
 }
 
@@ -255,7 +255,7 @@ unsafe extern "C" fn urProgramCompile(
     pOptions: *const c_char,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, program, options) =
             unsafe { (Context::borrow(hContext)?, Program::borrow(hProgram)?, options(pOptions)) };
         program.compile(own_devices(context, program)?, options)
@@ -270,7 +270,7 @@ unsafe extern "C" fn urProgramCompileExp(
     pOptions: *const c_char,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, devices, options) =
             unsafe { (Program::borrow(hProgram)?, devices(phDevices, numDevices)?, options(pOptions)) };
         imports(flags)?;
@@ -284,7 +284,7 @@ unsafe extern "C" fn compile_without_flags(
     phDevices: *mut ur_device_handle_t,
     pOptions: *const c_char,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     unsafe { urProgramCompileExp(hProgram, numDevices, phDevices, 0, pOptions) }
 }
 
@@ -325,7 +325,7 @@ unsafe extern "C" fn urProgramLink(
     pOptions: *const c_char,
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe { link(hContext, None, Imports::Resolved, count, phPrograms, pOptions, phProgram) })
 }
 
@@ -339,7 +339,7 @@ unsafe extern "C" fn urProgramLinkExp(
     pOptions: *const c_char,
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let devices = devices(phDevices, numDevices)?;
         link(hContext, Some(devices), imports(flags)?, count, phPrograms, pOptions, phProgram)
@@ -355,7 +355,7 @@ unsafe extern "C" fn link_without_flags(
     pOptions: *const c_char,
     phProgram: *mut ur_program_handle_t,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     unsafe { urProgramLinkExp(hContext, numDevices, phDevices, 0, count, phPrograms, pOptions, phProgram) }
 }
 
@@ -365,7 +365,7 @@ unsafe extern "C" fn urProgramDynamicLinkExp(
     phPrograms: *const ur_program_handle_t,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (context, programs) = unsafe { (Context::borrow(hContext)?, programs(phPrograms, count)?) };
         Program::link_dynamically(context, &programs)
     })
@@ -378,7 +378,7 @@ unsafe extern "C" fn urProgramGetFunctionPointer(
     ppFunctionPointer: *mut *mut c_void,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, program, name, out) = unsafe {
             (
                 Device::borrow(hDevice)?,
@@ -401,7 +401,7 @@ unsafe extern "C" fn urProgramGetGlobalVariablePointer(
     ppGlobalVariablePointerRet: *mut *mut c_void,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (device, program, name, size_out, out) = unsafe {
             (
                 Device::borrow(hDevice)?,
@@ -456,7 +456,7 @@ unsafe extern "C" fn urProgramGetInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, reply) =
             unsafe { (Program::borrow(hProgram)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         match propName {
@@ -468,7 +468,7 @@ unsafe extern "C" fn urProgramGetInfo(
             UR_PROGRAM_INFO_BINARY_SIZES => {
                 reply.array::<usize>(&binaries(program)?.iter().map(Vec::len).collect::<Vec<_>>())
             }
-            // SAFETY: the contract of every entry point.
+            // SAFETY: the entry point's contract.
             UR_PROGRAM_INFO_BINARIES => unsafe { copy_binaries(program, propSize, pPropValue.cast(), reply) },
             UR_PROGRAM_INFO_NUM_KERNELS => {
                 reply.value::<usize>(program.any_module()?.1.kernel_names()?.len())
@@ -493,7 +493,7 @@ unsafe extern "C" fn urProgramGetBuildInfo(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let (program, device, reply) = unsafe {
             (
                 Program::borrow(hProgram)?,

@@ -8,7 +8,7 @@ use ur_sys::*;
 
 use super::argument::{chained, check_flags, output};
 use super::reply::{Reply, unknown_query, unsupported_query};
-use crate::abi::{Object, entry};
+use crate::abi::{Handle, Object, entry};
 use crate::error::{Result, ensure};
 use crate::object::{Context, Device, Queue};
 
@@ -60,7 +60,7 @@ unsafe extern "C" fn urQueueCreateWithNativeHandle(
             (
                 Context::borrow(hContext)?,
                 output(phQueue, "phQueue")?,
-                Device::borrow(hDevice).ok(),
+                Device::optional(hDevice),
                 pProperties.as_ref(),
             )
         };
@@ -136,7 +136,7 @@ unsafe extern "C" fn urQueueGetInfo(
 
 unsafe extern "C" fn urQueueRetain(hQueue: ur_queue_handle_t) -> ur_result_t {
     // SAFETY: the entry point's contract.
-    entry(|| unsafe { Queue::borrow(hQueue) }.map(|queue| queue.retain()))
+    entry(|| unsafe { Queue::borrow(hQueue) }.map(Handle::retain))
 }
 
 unsafe extern "C" fn urQueueRelease(hQueue: ur_queue_handle_t) -> ur_result_t {

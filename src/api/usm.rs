@@ -249,7 +249,7 @@ unsafe extern "C" fn urUSMHostAllocRegisterExp(
         ensure!(
             context.native.driver.can_register_memory(),
             UNSUPPORTED_FEATURE,
-            "the driver cannot do this"
+            "the driver cannot register host memory"
         );
         ensure!(context.usm.place_of(start)?.is_none(), INVALID_VALUE, "pHostMem is USM already");
         let read_only = flags & UR_EXP_USM_HOST_ALLOC_REGISTER_FLAG_READ_ONLY != 0;

@@ -34,7 +34,7 @@ unsafe extern "C" fn adapters(
     phAdapters: *mut *const c_void,
     pNumAdapters: *mut u32,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     unsafe {
         // Any address will do: that loader wraps handles instead of reading them.
         optional_output(phAdapters).filter(|_| NumEntries > 0).map(|out| out.write(dispatch_table()));
@@ -51,7 +51,7 @@ unsafe extern "C" fn adapter_info(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the contract of every entry point.
+        // SAFETY: the entry point's contract.
         let reply = unsafe { Reply::new(propSize, pPropValue, pPropSizeRet) }?;
         match propName {
             UR_ADAPTER_INFO_BACKEND => reply.value::<ur_backend_t>(UR_BACKEND_LEVEL_ZERO),
@@ -67,7 +67,7 @@ unsafe extern "C" fn platforms(
     _phPlatforms: *mut ur_platform_handle_t,
     pNumPlatforms: *mut u32,
 ) -> ur_result_t {
-    // SAFETY: the contract of every entry point.
+    // SAFETY: the entry point's contract.
     unsafe { optional_output(pNumPlatforms) }.map(|out| out.write(0));
     UR_RESULT_SUCCESS
 }

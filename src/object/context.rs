@@ -59,7 +59,7 @@ impl Context {
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
         let (bindless, deleters) = Default::default();
-        Ref::new_cyclic(|_handle| Ok(Self { engine, native, devices, bindless, usm, deleters }))
+        Ok(Ref::new(Self { engine, native, devices, bindless, usm, deleters }))
     }
 
     /// Accepts a device of the context, or a part of one.

@@ -12,7 +12,7 @@ use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, io, thread};
 
-use crate::{Adapter, Bed, Fixture, Output, Profile, Release, Setup, artifacts, compile, execute};
+use crate::{Adapter, Bed, Fixture, Output, Profile, Release, Setup, artifacts, execute};
 
 /// Holds, in a child, the number of the body to run.
 const BODY: &str = "ZEAL_TEST_BODY";
@@ -224,13 +224,6 @@ impl Test {
         assert!(output.stderr.contains(DONE), "the test's body did not run to its end\n{output}");
         self.assert_no_leak(&output);
         Some(output)
-    }
-
-    /// Builds a SYCL program for the release under test, and runs it as [`run_program`](Self::run_program) does.
-    #[track_caller]
-    pub fn run_sycl(self, sources: &[&str], flags: &[&str], arguments: &[&str]) -> Option<Output> {
-        let program = self.applies().then(|| compile::sycl_program(self.setup.release, sources, flags))?;
-        self.run_program(program, arguments)
     }
 
     /// Runs a program, which must succeed with no violation and no leak.
