@@ -16,7 +16,6 @@ pub fn native_context(context: &Context) -> ze_context_handle_t {
     out(|native| unsafe { Ur.urContextGetNativeHandle(context.raw(), native) }) as _
 }
 
-/// Field fault 33.
 #[test]
 fn contexts_of_a_card_with_its_parts_or_of_a_repeated_device_run_kernels_on_each() {
     test().zeal_only().profile(Profile::Max).run(|t| {

@@ -263,7 +263,6 @@ fn both_clocks_advance_and_the_hosts_needs_no_driver_call() {
     });
 }
 
-/// Field fault 21.
 #[test]
 fn a_listed_extension_whose_function_is_null_is_absent_and_the_rest_works() {
     let hidden = "zexCounterBasedEventCreate2,zeEventCounterBasedCreate,zeIntelGetDriverVersionString,\

@@ -136,7 +136,6 @@ fn assert_gives(t: &Fixture, device: ur_device_handle_t, program: &Program, expe
     t.assert_data(&data, &[expected]);
 }
 
-/// Includes field fault 12.
 #[test]
 fn a_program_that_was_never_built_answers_queries_and_can_be_released() {
     test().zeal_only().run(|t| {

@@ -114,7 +114,6 @@ fn rectangles_go_in_across_and_out() {
     });
 }
 
-/// Field fault 6.
 #[test]
 fn a_map_behind_a_slow_kernel_shows_its_result() {
     for profile in [Profile::Battlemage, Profile::Integrated] {

@@ -10,7 +10,6 @@ fn with_and_without_peer_access(body: impl Fn(&Fixture, [Queue; 2])) {
     }
 }
 
-/// Field fault 31.
 #[test]
 fn memory_is_resident_on_a_peer_only_while_access_is_enabled() {
     test().zeal_only().devices(2, true).run(|t| {
@@ -59,7 +58,7 @@ fn access_cannot_be_enabled_where_there_is_no_link() {
     });
 }
 
-/// Field fault 32. The referee reports a device that touches a peer to which it has no access.
+/// The referee reports a device that touches a peer to which it has no access.
 #[test]
 fn a_copy_between_devices_works_from_either_queue_without_blocking() {
     with_and_without_peer_access(|t, queues| {

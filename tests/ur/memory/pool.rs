@@ -140,7 +140,6 @@ fn a_chosen_pool_serves_the_device_until_it_is_destroyed() {
     });
 }
 
-/// Field fault 10.
 #[test]
 fn a_block_freed_behind_a_kernel_goes_only_to_its_own_in_order_queue() {
     test().zeal_only().run(|t| {
@@ -163,7 +162,7 @@ fn a_block_freed_behind_a_kernel_goes_only_to_its_own_in_order_queue() {
     });
 }
 
-/// Field fault 17. The referee reports a list that is closed or submitted twice.
+/// The referee reports a list that is closed or submitted twice.
 #[test]
 fn two_batched_queues_allocate_and_free_for_256_rounds() {
     test().run(|t| {

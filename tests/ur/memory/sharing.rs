@@ -262,7 +262,7 @@ fn exported_memory_can_be_imported_and_mapped_at_an_offset() {
     });
 }
 
-/// Includes field fault 18. The mock takes a file for a timeline semaphore, so the test can play the other API.
+/// The mock takes a file for a timeline semaphore, so the test can play the other API.
 #[test]
 fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush() {
     test().zeal_only().bed(Bed::Intel).run(|t| {

@@ -4,7 +4,6 @@ use super::*;
 
 const GUARD: u8 = 0xee;
 
-/// Field fault 29.
 #[test]
 fn any_pattern_fills_exactly_at_any_offset() {
     test().zeal_only().run(|t| {
@@ -78,7 +77,6 @@ fn a_2d_copy_changes_the_pitch_and_spares_the_gaps() {
     });
 }
 
-/// Field fault 30.
 #[test]
 fn a_2d_copy_may_have_no_width_or_a_pitch_above_32_bits() {
     test().zeal_only().bed(Bed::Cpu).run(|t| {

@@ -92,7 +92,7 @@ fn the_cache_shrinks_after_a_burst() {
     });
 }
 
-/// Field fault 11, below and above the pooling limit.
+/// Below and above the pooling limit.
 #[test]
 fn a_fill_survives_the_kernel_that_still_writes_freed_memory() {
     test().zeal_only().run(|t| {
