@@ -123,9 +123,8 @@ fn settings(config: &Config) -> Settings {
 
 /// Warns if a switch that was asked for cannot work.
 fn check(switch: Switch) {
-    let version = loader::version().map(|parts| Version(parts.map(|part| part as u32)));
-    let too_old =
-        version.filter(|version| switch != Switch::Validate && *version < FIRST_LOADER_THAT_DIAGNOSES);
+    let too_old = loader::version()
+        .filter(|version| switch != Switch::Validate && *version < FIRST_LOADER_THAT_DIAGNOSES);
     let cause = match (too_old, std::env::var(VALIDATION_VARIABLE)) {
         (Some(version), _) => {
             format!("the Level Zero loader is {version}, older than {FIRST_LOADER_THAT_DIAGNOSES}")

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use level_zero::{Driver, loader, sys};
+use level_zero::{Driver, loader};
 
 use crate::environment::{Environment, inherited_text};
 use crate::error::{Error, Result};
@@ -30,12 +30,10 @@ pub fn loader(folder: Option<&Path>, cxx: &Path) -> std::result::Result<(), Stri
 
 /// Succeeds if a program would find an Intel GPU in this environment.
 pub fn intel_gpu(environment: &Environment) -> Result<()> {
-    let is_intel_gpu = |device: &&level_zero::Device| {
-        device.properties.vendorId == INTEL && device.properties.type_ == sys::ZE_DEVICE_TYPE_GPU
-    };
     in_child(|| {
         environment.apply();
-        let found = Driver::all()?.iter().flat_map(|driver| driver.devices()).any(is_intel_gpu);
+        let found =
+            Driver::all()?.iter().flat_map(|driver| driver.devices()).any(|device| device.is_intel_gpu());
         found.then_some(()).ok_or_else(|| "no Level Zero driver has one".into())
     })
     .map_err(|cause| {

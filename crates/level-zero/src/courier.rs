@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Command, Context, Device, Event, EventOptions, EventPool, ImmediateOptions, List};
+use crate::{Command, Context, Device, Event, ImmediateOptions, List};
 use crate::{Operation, Result, Sync};
 
 struct Courier {
@@ -31,38 +31,6 @@ struct Courier {
 pub struct Couriers {
     context: Arc<Context>,
     couriers: Mutex<Vec<Courier>>,
-}
-
-impl Event {
-    /// An event that lists of any two devices can signal and wait for, with or without peer access.
-    pub fn between_devices(context: &Arc<Context>) -> Result<Self> {
-        let event = EventPool::new(context, 1, EventOptions::default())?.event(0)?;
-        // Intel's driver turns a pool event into a counter in device memory when an in-order list
-        // signals it, unless the host has signalled it before.
-        event.signal()?;
-        event.reset()?;
-        Ok(event)
-    }
-}
-
-impl List {
-    pub fn append_signal(&mut self, event: &Event) -> Result<()> {
-        self.append(Command::BARRIER, Sync { waits: &[], signal: Some(event.borrow()) })
-    }
-
-    pub fn append_wait(&mut self, event: &Event) -> Result<()> {
-        self.append(Command::BARRIER, Sync { waits: &[event.borrow()], signal: None })
-    }
-
-    fn append_wait_and_reset(&mut self, event: &Event) -> Result<()> {
-        self.append_wait(event).and_then(|()| self.append_reset(event))
-    }
-
-    /// Has the device reset a pool event.
-    pub fn append_reset(&mut self, event: &Event) -> Result<()> {
-        // SAFETY: both are alive, and `&mut` keeps other calls off the list.
-        unsafe { call!(self.api, zeCommandListAppendEventReset(self.raw(), event.raw())) }
-    }
 }
 
 impl Couriers {
@@ -102,11 +70,11 @@ impl Couriers {
 impl Courier {
     fn run(&mut self, client: &mut List, operation: &Operation) -> Result<()> {
         client.append_signal(&self.go)?;
-        self.list.append_wait_and_reset(&self.go)?;
+        wait_and_reset(&mut self.list, &self.go)?;
         let sync = Sync { waits: &[], signal: Some(self.done.borrow()) };
         self.list.append(Command::Operation(operation), sync)?;
         // Without this wait, the client's progress says nothing of the errand, and its memory could be freed.
-        client.append_wait_and_reset(&self.done).inspect_err(|_| _ = self.list.wait_until_idle())
+        wait_and_reset(client, &self.done).inspect_err(|_| _ = self.list.wait_until_idle())
     }
 }
 
@@ -114,4 +82,8 @@ impl Drop for Courier {
     fn drop(&mut self) {
         let _ = self.list.wait_until_idle();
     }
+}
+
+fn wait_and_reset(list: &mut List, event: &Event) -> Result<()> {
+    list.append_wait(event).and_then(|()| list.append_reset(event))
 }

@@ -1,4 +1,4 @@
-//! Native events, counter-based or from a pool.
+//! Native events, counter-based or from a pool, and the commands that only signal, await or reset one.
 
 use std::marker::PhantomData;
 use std::ptr;
@@ -9,7 +9,7 @@ use level_zero_sys::*;
 use crate::api::Api;
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::{Context, Device, Ownership, Raw, Result};
+use crate::{Command, Context, Device, List, Ownership, Raw, Result, Sync};
 
 const FIRST_BUILD_THAT_SHARES_EVENTS: u32 = 38646;
 
@@ -127,6 +127,16 @@ impl Event {
         ))
     }
 
+    /// An event that lists of any two devices can signal and wait for, with or without peer access.
+    pub fn between_devices(context: &Arc<Context>) -> Result<Self> {
+        let event = EventPool::new(context, 1, EventOptions::default())?.event(0)?;
+        // Intel's driver turns a pool event into a counter in device memory when an in-order list
+        // signals it, unless the host has signalled it before.
+        event.signal()?;
+        event.reset()?;
+        Ok(event)
+    }
+
     /// Whether this driver can share counter-based events between processes.
     pub fn can_share(device: &Device) -> bool {
         let api = device.driver.api;
@@ -215,5 +225,21 @@ impl Drop for Event {
                 _ => call!(self.api, zeEventDestroy(self.raw())),
             }
         };
+    }
+}
+
+impl List {
+    pub fn append_signal(&mut self, event: &Event) -> Result<()> {
+        self.append(Command::BARRIER, Sync { waits: &[], signal: Some(event.borrow()) })
+    }
+
+    pub fn append_wait(&mut self, event: &Event) -> Result<()> {
+        self.append(Command::BARRIER, Sync { waits: &[event.borrow()], signal: None })
+    }
+
+    /// Has the device reset a pool event.
+    pub fn append_reset(&mut self, event: &Event) -> Result<()> {
+        // SAFETY: both are alive, and `&mut` keeps other calls off the list.
+        unsafe { call!(self.api, zeCommandListAppendEventReset(self.raw(), event.raw())) }
     }
 }

@@ -10,6 +10,7 @@ use std::{env, fs, mem, ptr};
 use level_zero_sys::*;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
+use crate::Version;
 use crate::api::Api;
 use crate::descriptor::text;
 
@@ -115,8 +116,8 @@ pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
     }
 }
 
-/// The loader's release, such as `[1, 33, 1]`. An old loader tells it only once it has started.
-pub fn version() -> Option<[i32; 3]> {
+/// The loader's release, such as 1.33.1. An old loader tells it only once it has started.
+pub fn version() -> Option<Version> {
     let api = Api::load().ok()?;
     let (mut loader, mut count) = (zel_component_version_t::default(), 1);
     // SAFETY: there is room for one component, and the loader lists itself first.
@@ -126,7 +127,7 @@ pub fn version() -> Option<[i32; 3]> {
             .ok()?;
     }
     let zel_version_t { major, minor, patch } = loader.component_lib_version;
-    (major != 0).then_some([major, minor, patch])
+    (major != 0).then_some(Version([major, minor, patch].map(|part| part as u32)))
 }
 
 /// Something that the loader's validation layer can do for every caller in the process.

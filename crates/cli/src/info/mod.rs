@@ -49,7 +49,7 @@ fn gather(wanted: Device, report: &mut Value) -> Result<()> {
     let surveyed = adapter::survey(&file);
     // An adapter with no device gives no reason, so Level Zero is asked for it.
     let drivers = Driver::all();
-    let version = loader::version().map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
+    let version = loader::version().map(|version| version.to_string());
     report["loader"] =
         loader::path().map(|path| json!({ "path": path.to_string_lossy(), "version": version })).into();
     drivers.map_err(|cause| Error::new(cause, advice(device)))?;
