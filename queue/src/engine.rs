@@ -165,7 +165,7 @@ impl Shared {
     /// Submits to `lane`, whatever the waits are.
     #[inline(always)]
     pub fn submit(&self, lane: &Lane, submission: &Submission<'_>) -> Result<Option<Event>> {
-        if submission.waits.iter().all(|event| lane.can_reach(event)) {
+        if submission.waits.iter().all(|event| lane.is_ready_for(event)) {
             lane.submit(submission)
         } else {
             self.reach_and_submit(lane, submission)
@@ -186,7 +186,7 @@ impl Shared {
         use_them: impl FnOnce(&[Event]) -> Result<R>,
     ) -> Result<R> {
         let reachable;
-        let waits = if waits.iter().all(|event| lane.can_reach(event)) {
+        let waits = if waits.iter().all(|event| lane.is_ready_for(event)) {
             waits
         } else {
             reachable = self.make_reachable(lane, waits)?;
@@ -197,6 +197,9 @@ impl Shared {
 
     #[inline(never)]
     fn make_reachable(&self, lane: &Lane, waits: &[Event]) -> Result<SmallVec<[Event; 4]>> {
+        if waits.iter().any(|event| event.timeline().is_none()) {
+            self.send_barriers(Some(lane))?;
+        }
         let reach = |event: &Event| {
             if !lane.can_reach(event) {
                 event.flush()?;
@@ -207,6 +210,14 @@ impl Shared {
             self.bridges.lock().reach(&self.provider, lane.timeline.device, event)
         };
         waits.iter().map(reach).collect()
+    }
+
+    /// To be called before a wait that the host may have to end. Lanes can share a hardware ring, where
+    /// a barrier that was sent after that wait would be stuck behind it. `except` keeps its own order.
+    pub fn send_barriers(&self, except: Option<&Lane>) -> Result<()> {
+        let lanes = self.lanes.read();
+        let mut others = lanes.iter().filter(|lane| !except.is_some_and(|own| std::ptr::eq(own, &***lane)));
+        others.try_for_each(|lane| lane.send_barriers())
     }
 
     pub fn retire_behind(&self, fence: Fence, value: Box<dyn Send>) {

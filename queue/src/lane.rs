@@ -159,6 +159,17 @@ impl Lane {
             || (event.is_sent() && event.device().is_none_or(|device| device == self.timeline.device))
     }
 
+    /// Whether this lane [can reach](Self::can_reach) `event`, which is not foreign either.
+    #[inline]
+    pub fn is_ready_for(&self, event: &Event) -> bool {
+        event.timeline().is_some() && self.can_reach(event)
+    }
+
+    /// Sends the barriers that are held back, unless the lane is in use: its user may be blocked in the driver.
+    pub fn send_barriers(&self) -> Result<()> {
+        self.state.try_lock().filter(|state| state.holds_barriers()).map_or(Ok(()), |mut state| state.send())
+    }
+
     /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).
     #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
@@ -480,8 +491,13 @@ impl State {
     }
 
     #[inline(always)]
+    fn holds_barriers(&self) -> bool {
+        !(self.folded.is_empty() && self.postponed.is_empty())
+    }
+
+    #[inline(always)]
     fn send(&mut self) -> Result<()> {
-        if !(self.folded.is_empty() && self.postponed.is_empty()) {
+        if self.holds_barriers() {
             self.send_barriers()?;
         }
         self.track.send()

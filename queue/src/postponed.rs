@@ -1,8 +1,8 @@
 //! The events of barriers that join several lanes.
 //!
 //! Signalling one costs the driver a submission, and SYCL keeps the event of a queue's last barrier though it
-//! seldom looks at it. So such an event belongs to a lane that runs no work, where nothing later can delay
-//! it, and is sent only when it is observed.
+//! seldom looks at it. So such an event belongs to a lane that runs no work, where no later command is ahead
+//! of it, and is sent only when it is observed, or before any wait that the host may have to end.
 
 use std::collections::VecDeque;
 

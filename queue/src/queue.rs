@@ -156,6 +156,7 @@ impl Queue {
         signal: Signal<'_>,
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
+        self.engine.send_barriers(None)?;
         let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
         // Where the host does not see the device's cache, signalling a pool event flushes it.
         let flush = self.engine.provider.native(false)?;

@@ -237,3 +237,19 @@ fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
         assert!(last.is_complete());
     });
 }
+
+/// Intel's driver puts all the immediate lists of an engine in one ring, where a wait holds up what follows.
+#[test]
+fn a_folded_barrier_is_not_delayed_by_another_queues_wait_for_the_host() {
+    test().zeal_only().run(|t| {
+        let (gate, [first, second, third]) = (Gate::new(t), [(); 3].map(|()| t.queue(IN_ORDER)));
+        let (launch, held) = (t.empty(), t.hold());
+        let barrier = second.event(&Barrier, &[&first.event(&launch, &[])]);
+        third.after(&launch, &[&gate.event]);
+        drop(held);
+        let passed = eventually(|| barrier.is_complete());
+        gate.open();
+        third.finish();
+        assert!(passed);
+    });
+}
