@@ -21,6 +21,10 @@ pub fn adapter_folder() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = scratch("adapter");
         let link = folder.join("libur_adapter_level_zero_v2.so.0");
+        // A checkout that was moved or copied has a link to the old one's adapter.
+        if link.read_link().is_ok_and(|to| to != adapter()) {
+            _ = fs::remove_file(&link);
+        }
         let made = std::os::unix::fs::symlink(adapter(), &link);
         assert!(link.exists(), "cannot make {}: {made:?}", link.display());
         folder

@@ -223,6 +223,8 @@ fn a_call_that_the_driver_fails_can_be_made_again() {
                 }
             };
             data.set(0, 0);
+            // The second replay then always records a copy, so the number of calls does not depend on timing.
+            let held = t.hold();
             t.control.fail(None, nth, level_zero_sys::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
             for edges in [&[][..], &[0], &[1]] {
                 // SAFETY: the buffer is alive.
@@ -233,6 +235,7 @@ fn a_call_that_the_driver_fails_can_be_made_again() {
             persist(&|| queue.try_submit(&graph, &[], None));
             persist(&|| queue.try_submit(&graph, &[], None));
             t.control.fail(None, 0, 0);
+            drop(held);
             queue.finish();
             assert_eq!(data.get(0), 6, "in order: {in_order}, call {nth}");
         }
