@@ -85,6 +85,12 @@ impl Engine {
         }
     }
 
+    /// To be called before a wait that only something outside can end, unless it is a foreign event's: no
+    /// barrier that is held back may be sent behind it.
+    pub fn send_barriers(&self) -> Result<()> {
+        self.0.send_barriers(None)
+    }
+
     /// Drops what was [retired](Self::retire) and is no longer in use.
     pub fn reap(&self) {
         self.0.reap(usize::MAX);

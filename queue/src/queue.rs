@@ -242,6 +242,8 @@ impl Queue {
         if let Some(spread) = &self.spread {
             spread.lock(&self.engine).narrow()?;
         }
+        // Whoever gets the list may append a wait for the host.
+        self.engine.send_barriers(None)?;
         self.first.export()
     }
 }

@@ -281,7 +281,10 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
             let semaphore = out(|out| {
                 ur!(urBindlessImagesImportExternalSemaphoreExp(t.raw(), t.device, kind, &mut desc, out))
             });
-            let (queue, launch, before) = (t.queue(flags), t.empty(), t.control.counter("kernels"));
+            let (queue, launch, before) = (t.queue(flags), t.empty(), t.control.counter("kernels") + 1);
+            // An earlier barrier, folded on another queue, must not end up behind the wait.
+            let ([first, second], held) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.hold());
+            let earlier = second.event(&Barrier, &[&first.event(&launch, &[])]);
             let waited =
                 queue.event(&command!(urBindlessImagesWaitExternalSemaphoreExp(semaphore, true, go)), &[]);
             let ran = queue.event(&launch, &[&waited]);
@@ -289,6 +292,8 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
                 &command!(urBindlessImagesSignalExternalSemaphoreExp(semaphore, true, go + 1)),
                 &[&ran],
             );
+            drop(held);
+            assert!(crate::commands::eventually(|| earlier.is_complete()));
             t.settle();
             assert_eq!([t.control.counter("kernels"), value()], [before, go - 1]);
             timeline.write_all_at(&go.to_ne_bytes(), 0).unwrap();
