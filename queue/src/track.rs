@@ -166,10 +166,12 @@ impl Track {
     ) -> Result<()> {
         let point = self.timeline.submitted() + 1;
         let foreign = || waits.iter().copied().chain(signal).any(|event| event.timeline().is_none());
+        // Intel's driver may have moved such an event's timestamps out of its pool, where a regular list looks.
+        let timed_in_pool = || waits.iter().any(|event| event.is_timed() && event.must_be_held());
         let may_be_held_back = self.sharing == Sharing::Private
             && match self.route {
                 Route::Direct(_) => !is_late(command),
-                _ => command.is_recordable() && !foreign(),
+                _ => command.is_recordable() && !foreign() && !timed_in_pool(),
             };
         let appended = if may_be_held_back {
             self.route.append(point, command, waits, signal)

@@ -103,6 +103,7 @@ fn an_event_goes_from_thread_to_thread_while_all_share_a_pool_and_a_command_buff
 fn callbacks_submit_wait_and_release() {
     in_both_modes(|t| {
         let (queue, (sender, receiver)) = (t.queue(OUT_OF_ORDER), mpsc::channel());
+        let watched = Mutex::new(Vec::new());
         on_each_thread(|number| {
             let (data, sender, own) = (t.host(&[0]), sender.clone(), queue.clone());
             let (set, add) = (queue.event(&t.set(&data, number as u32), &[]), t.add(&data, 10));
@@ -111,9 +112,18 @@ fn callbacks_submit_wait_and_release() {
                 drop((add, own));
                 sender.send(data).unwrap();
             }));
+            watched.lock().unwrap().push(set);
         });
         let sum: u32 = receiver.iter().take(THREADS).map(|data| data.get(0)).sum();
         assert!(!t.has_data() || sum == (10..).take(THREADS).sum::<u32>());
+        // An event is let go a moment after its callback returns, and would count as a leak until then.
+        queue.finish();
+        drop(queue);
+        for event in watched.into_inner().unwrap() {
+            let count =
+                |n, p, r| ur!(urEventGetInfo(event.raw(), ur_sys::UR_EVENT_INFO_REFERENCE_COUNT, n, p, r));
+            assert!(eventually(|| info::<u32>(count) == 1));
+        }
     });
 }
 
