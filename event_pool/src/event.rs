@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use level_zero::{self as ze, Device, Result};
+use parking_lot::Mutex;
 
 use crate::recycle::Shared;
 use crate::reusable::Listing;
@@ -37,6 +38,8 @@ pub(crate) struct Body {
     /// A reusable event that no list has signalled, which the driver refuses in a wait list.
     blank: AtomicBool,
     pub(crate) timing: Option<Box<Timing>>,
+    /// For a join, the events that it stands for.
+    pub(crate) parts: Option<Box<Mutex<Vec<Event>>>>,
     pub(crate) listing: OnceLock<Listing>,
 }
 
@@ -55,6 +58,7 @@ impl Body {
             held_by_waiters: true,
             blank: AtomicBool::new(false),
             timing: None,
+            parts: None,
             listing: OnceLock::new(),
         }
     }
@@ -168,6 +172,25 @@ impl Event {
         self.0.blank.store(false, Release);
     }
 
+    /// Whether it is from a [pool of joins](crate::EventPool::of_joins).
+    #[inline]
+    pub fn is_join(&self) -> bool {
+        self.0.parts.is_some()
+    }
+
+    /// Makes a join complete, for the host, exactly when all of `parts` are. None of them may be a join.
+    #[inline]
+    pub fn stand_for(&self, parts: &[Event]) {
+        let mut own = self.0.parts.as_ref().expect("it is a join").lock();
+        own.clear();
+        own.extend_from_slice(parts);
+    }
+
+    /// What a join [stands for](Self::stand_for).
+    pub fn parts(&self) -> Vec<Event> {
+        self.0.parts.as_ref().map(|parts| parts.lock().clone()).unwrap_or_default()
+    }
+
     /// Whether the driver has the command that signals it.
     #[inline]
     pub fn is_sent(&self) -> bool {
@@ -203,6 +226,9 @@ impl Event {
     /// Also flushes, so that polling makes progress.
     pub fn is_complete(&self) -> Result<bool> {
         let Some(timeline) = self.timeline() else { return self.is_signalled() };
+        if self.is_join() {
+            return self.parts().iter().try_fold(true, |all, part| Ok(all && part.is_complete()?));
+        }
         if !timeline.is_known_complete(self.point()) {
             self.flush()?;
             if !timeline.watch(self.is_signalled())? {
@@ -219,6 +245,9 @@ impl Event {
 
     pub fn wait_in(&self, mode: WaitMode) -> Result<()> {
         let Some(timeline) = self.timeline() else { return mode.wait(self) };
+        if self.is_join() {
+            return self.parts().iter().try_for_each(|part| part.wait_in(mode));
+        }
         if !timeline.is_synchronized(self.point()) {
             self.flush()?;
             timeline.watch(mode.wait(self))?;

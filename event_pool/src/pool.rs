@@ -14,6 +14,7 @@ pub struct EventPool {
     recycler: Recycler<Body>,
     counter_based: bool,
     timed: bool,
+    joins: bool,
     made: u64,
     timeline: Arc<Timeline>,
     provider: Arc<Provider>,
@@ -23,7 +24,12 @@ impl EventPool {
     /// Events that are not `counter_based` [must be held](Event::must_be_held).
     pub fn new(provider: &Arc<Provider>, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
         let (timeline, provider) = (timeline.clone(), provider.clone());
-        Self { recycler: Recycler::new(), counter_based, timed, made: 0, timeline, provider }
+        Self { recycler: Recycler::new(), counter_based, timed, joins: false, made: 0, timeline, provider }
+    }
+
+    /// A pool whose events each [stand for](Event::stand_for) others.
+    pub fn of_joins(provider: &Arc<Provider>, timeline: &Arc<Timeline>, counter_based: bool) -> Self {
+        Self { joins: true, ..Self::new(provider, timeline, counter_based, false) }
     }
 
     /// An event for a command to signal. It has yet to be [given a point](Event::assign).
@@ -60,7 +66,9 @@ impl EventPool {
         } else {
             self.provider.native(self.timed)?
         };
-        let body = Body::new(self.provider.header, native).on(&self.timeline, self.counter_based, self.timed);
+        let mut body =
+            Body::new(self.provider.header, native).on(&self.timeline, self.counter_based, self.timed);
+        body.parts = self.joins.then(Box::default);
         self.made += 1;
         Ok(Event(self.recycler.adopt(body)))
     }

@@ -182,7 +182,7 @@ impl Lane {
     }
 
     /// An event for `waits`, which this lane [can reach](Self::can_reach), that is [sent](crate::postponed) only
-    /// if it is observed. The lane must take no commands.
+    /// if the device needs it. The lane must take no commands.
     pub fn postpone(&self, waits: &[Event]) -> Result<Event> {
         let mut state = self.state.lock();
         while state.postponed.forget_oldest() {
@@ -191,9 +191,10 @@ impl Lane {
         if state.postponed.is_full() {
             state.send_oldest_postponed()?;
         }
-        let event = state.track.take_event(false)?;
+        let event = state.track.joins.take()?;
         event.assign(Timeline::UNASSIGNED);
-        state.postponed.push(event.clone(), waits);
+        event.stand_for(waits);
+        state.postponed.0.push_back(event.clone());
         Ok(event)
     }
 
@@ -404,7 +405,12 @@ impl State {
             }
         }
         self.track.append(command, &needed, signal)?;
-        needed.iter().for_each(|event| self.awaited.remember(event));
+        if self.elide {
+            needed.iter().for_each(|event| self.awaited.remember(event));
+        } else {
+            // A wait that is known complete may be on a list that is gone, whose counter only the event keeps.
+            needed.iter().for_each(|event| self.track.hold(event));
+        }
         drop(needed);
         self.folded.clear();
         Ok(())
@@ -521,9 +527,10 @@ impl State {
             return Ok(());
         }
         self.check_if_due()?;
-        let Some(join) = self.postponed.take_oldest() else { return Ok(()) };
-        let sent = self.append(Command::BARRIER, &join.waits, Some(&join.event));
-        sent.inspect_err(|_| self.postponed.put_back(join))
+        let Some(join) = self.postponed.0.front().cloned() else { return Ok(()) };
+        self.append(Command::BARRIER, &join.parts(), Some(&join))?;
+        self.postponed.0.pop_front();
+        Ok(())
     }
 
     #[inline(always)]

@@ -1,25 +1,20 @@
 //! The events of barriers that join several lanes.
 //!
 //! Signalling one costs the driver a submission, and SYCL keeps the event of a queue's last barrier though it
-//! seldom looks at it. So such an event belongs to a lane that runs no work, where no later command is ahead
-//! of it, and is sent only when it is observed, or before any wait that the host may have to end.
+//! seldom looks at it. So such an event belongs to a lane that runs no work, and is sent only when the device
+//! needs it, or before any wait that the host may have to end. The host asks its [parts](Event::parts) instead,
+//! because lists may share an engine, where a signal that is sent late stands behind later work.
 
 use std::collections::VecDeque;
 
 use event_pool::Event;
-use smallvec::SmallVec;
 
 /// A program that keeps more events than this keeps them all, and the oldest is sent.
 const MOST: usize = 8;
 
-pub(crate) struct Join {
-    pub event: Event,
-    /// They imply those of every earlier join.
-    pub waits: SmallVec<[Event; 4]>,
-}
-
+/// Oldest first. The parts of each imply those of all before it.
 #[derive(Default)]
-pub(crate) struct Postponed(VecDeque<Join>);
+pub(crate) struct Postponed(pub VecDeque<Event>);
 
 impl Postponed {
     #[inline]
@@ -31,28 +26,13 @@ impl Postponed {
         self.0.len() >= MOST
     }
 
-    /// Drops the oldest join if nobody can observe it, and says whether it did.
+    /// Drops the oldest event if nobody can observe it, and says whether it did.
+    #[inline]
     pub fn forget_oldest(&mut self) -> bool {
-        let unseen = self.0.front().is_some_and(|join| join.event.reference_count() == 1);
+        let unseen = self.0.front().is_some_and(|event| event.reference_count() == 1);
         if unseen {
             self.0.pop_front();
         }
         unseen
-    }
-
-    pub fn push(&mut self, event: Event, waits: &[Event]) {
-        self.0.push_back(Join { event, waits: SmallVec::new() });
-        if let Some(join) = self.0.back_mut() {
-            waits.iter().for_each(|wait| join.waits.push(wait.clone()));
-        }
-    }
-
-    pub fn take_oldest(&mut self) -> Option<Join> {
-        self.0.pop_front()
-    }
-
-    /// Undoes [`take_oldest`](Self::take_oldest).
-    pub fn put_back(&mut self, join: Join) {
-        self.0.push_front(join);
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! A barrier submits nothing either. It is a set of events, the *gate*: the last event of every lane with
 //! work since the previous full barrier, or the barrier's own wait list. Each lane, idle or made later,
-//! folds the gate into its next command. Nor is the barrier's event [sent](crate::postponed) until it is observed.
+//! folds the gate into its next command. Nor is the barrier's event [sent](crate::postponed) until the device needs it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -322,10 +322,13 @@ impl<'a> Scheduler<'a> {
             self.schedule.gate.clear();
         }
         self.raise_gate(covered, waits.is_empty());
-        let joins_lanes = || self.schedule.gate.iter().any(|event| !event.is_on(&lane.timeline));
+        // A join that stood for another queue's could keep a chain of them alive for ever.
+        let gate = &self.schedule.gate;
+        let joins_lanes =
+            gate.iter().any(|event| !event.is_on(&lane.timeline)) && !gate.iter().any(Event::is_join);
         match signal {
             Signal::Event | Signal::TimedEvent if as_command => Ok(own),
-            Signal::Event if joins_lanes() => {
+            Signal::Event if joins_lanes => {
                 // Finish has to cover a wait list even if the event is dropped.
                 if !waits.is_empty() {
                     self.engine.reaching(lane, &self.schedule.gate, |gate| lane.follow(gate))?;

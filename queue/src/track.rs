@@ -35,6 +35,7 @@ pub(crate) struct Track {
     pub observer: Option<&'static dyn Observer>,
     pub events: EventPool,
     timed_events: EventPool,
+    pub joins: EventPool,
     counter_based: bool,
     /// Events that must outlive the command at their point.
     held: VecDeque<(u64, Event)>,
@@ -72,6 +73,7 @@ impl Track {
             observer,
             events: EventPool::new(provider, timeline, counter_based, false),
             timed_events: EventPool::new(provider, timeline, counter_based, true),
+            joins: EventPool::of_joins(provider, timeline, counter_based),
             counter_based,
             held: VecDeque::new(),
             held_at_last_check: 0,
@@ -180,7 +182,7 @@ impl Track {
         };
         let waited = waits.iter().copied().filter(|event| event.must_be_held_by_waiters());
         for event in waited.chain(signal.filter(|event| event.must_be_held())) {
-            self.held.push_back((point, event.clone()));
+            self.hold(event);
         }
         self.timeline.watch(appended)?;
         self.timeline.advance();
@@ -212,6 +214,11 @@ impl Track {
         if is_late(command) {
             self.timeline.note_sent(self.timeline.advance());
         }
+    }
+
+    /// Keeps `event` until the last command so far has run.
+    pub fn hold(&mut self, event: &Event) {
+        self.held.push_back((self.timeline.submitted(), event.clone()));
     }
 
     /// Appends a marker behind everything, and sends it.

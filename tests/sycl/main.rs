@@ -23,6 +23,7 @@ const ZEAL_ONLY: &[&str] = &[
     "recorded_graph",
     "rejected_launches",
     "submit_times",
+    "unordered_barriers",
 ];
 const TIMEOUT: Duration = Duration::from_secs(120);
 
