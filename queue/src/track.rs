@@ -182,7 +182,7 @@ impl Track {
         };
         let waited = waits.iter().copied().filter(|event| event.must_be_held_by_waiters());
         for event in waited.chain(signal.filter(|event| event.must_be_held())) {
-            self.hold(event);
+            self.held.push_back((point, event.clone()));
         }
         self.timeline.watch(appended)?;
         self.timeline.advance();

@@ -49,7 +49,9 @@ unsafe fn resolve(target: Target<'_>, bound: Bound, steps: &mut Steps) -> Result
                 memory_argument(target, ptr::with_exposed_provenance_mut(handle), flags, steps)
             }
             Bound::Sampler { handle } => {
-                Sampler::borrow(ptr::with_exposed_provenance_mut(handle))?.argument(target.device)
+                let sampler = Sampler::borrow(ptr::with_exposed_provenance_mut(handle))?;
+                ensure!(*sampler.context == *target.context, INVALID_SAMPLER, "a sampler argument is of another context");
+                sampler.argument(target.device)
             }
         }
     }

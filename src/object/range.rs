@@ -12,16 +12,6 @@ pub struct Range<'a> {
     pub offset: Option<&'a [usize]>,
 }
 
-fn max_group_size(kernel: &Kernel) -> [u32; 3] {
-    let limits = &kernel.device.compute;
-    [limits.maxGroupSizeX, limits.maxGroupSizeY, limits.maxGroupSizeZ]
-}
-
-fn max_group_count(kernel: &Kernel) -> [u32; 3] {
-    let limits = &kernel.device.compute;
-    [limits.maxGroupCountX, limits.maxGroupCountY, limits.maxGroupCountZ]
-}
-
 impl Range<'_> {
     /// `None` if there are no work-items. SYCL allows that, and the launch then only keeps its place.
     #[inline(always)]
@@ -80,7 +70,7 @@ fn widen_axis(
     if global == 0 {
         return Ok(false);
     }
-    let (most_items, most_groups) = (max_group_size(kernel)[axis], max_group_count(kernel)[axis]);
+    let (most_items, most_groups) = (kernel.device.max_group_sizes()[axis], kernel.device.max_group_counts()[axis]);
     if !(1..=most_items as usize).contains(&local) || global % local != 0 {
         return Err(bad_group_size(axis, global, local, most_items));
     }
@@ -150,7 +140,7 @@ pub fn suggest_group_size(kernel: &Kernel, global: &[usize]) -> Result<[usize; 3
         _ => {
             let mut room = kernel.max_group_size;
             std::array::from_fn(|axis| {
-                let most = room.min(max_group_size(kernel)[axis]);
+                let most = room.min(kernel.device.max_group_sizes()[axis]);
                 let length =
                     (1..=most).rfind(|&length| global[axis].is_multiple_of(length as usize)).unwrap_or(1);
                 room /= length;

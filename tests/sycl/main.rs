@@ -15,7 +15,8 @@ use test_support::*;
 const APART: &[&str] =
     &["device_assert_fails", "device_printf", "device_stream", "natively_recorded_graph", "static_objects"];
 /// The cases that Intel's v2 adapter refuses, gets wrong or hangs on. In a graph with branches it signals
-/// the last commands' events again with no reset, which the referee reports.
+/// the last commands' events again with no reset, which the referee reports. On 2025.3 its out-of-order
+/// barrier does not hold back every list.
 const ZEAL_ONLY: &[&str] = &[
     "batched_queues_need_no_flush",
     "explicit_graph",

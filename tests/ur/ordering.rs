@@ -1,5 +1,5 @@
 //! Orders that must hold, and work that must not be held up. The numbered cases are faults that users of
-//! other adapters met; docs/testing.md lists them.
+//! other adapters met.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;

@@ -152,6 +152,10 @@ fn sample_past_the_edge(t: &Fixture, device: ur_device_handle_t) {
         worker.finish();
         assert_read(t, &read_image(&reader, &to, at(0, 0, 0), region(2, 1, 1)), &[edge, beyond].concat());
     }
+    let other = Context::new(&t.devices);
+    let stranger: Owned<_> = Owned::create(|out| ur!(urSamplerCreate(other.raw(), &sampling(0), out)));
+    let launch = shift.launch(2, [(&to).into(), (&from).into(), Arg::Sampler(stranger.raw())]);
+    assert_refused(t, worker.try_submit(&launch, &[], None), UR_RESULT_ERROR_INVALID_SAMPLER, "another context");
 }
 
 #[test]
