@@ -12,14 +12,13 @@ use std::thread;
 
 use event_pool::{Event, Sender, Timeline, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{Command, Device, EventRef, Launch, List, Operation, Result, Sync};
+use level_zero::{Command, Device, EventRef, Launch, List, Operation, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::engine::Shared;
 use crate::host_task::HostWorker;
 use crate::postponed::Postponed;
-use crate::route::Route;
 use crate::track::{CHECK_INTERVAL, Sharing, Track};
 use crate::waits::{Awaited, WaitList, merge};
 use crate::{Elision, Mode, Signal, Submission};
@@ -90,7 +89,7 @@ impl Lane {
             && self.owns(submission.waits)
             && let Signal::Nothing | Signal::Event = submission.signal
         {
-            return state.append_plain(timeline, submission.command, &[], submission.signal.is_wanted());
+            return state.track.append_plain(submission.command, &[], submission.signal.is_wanted());
         }
         let Submission { waits, steps, command, signal } = *submission;
         state.submit(waits, steps, command, signal)
@@ -102,7 +101,7 @@ impl Lane {
         let (timeline, command) = (&*self.timeline, Command::Launch(launch));
         let mut state = self.state.lock();
         if timeline.submitted() < state.plain_until {
-            return state.append_plain(timeline, command, &[], false).map(drop);
+            return state.track.append_plain(command, &[], false).map(drop);
         }
         state.submit(&[], &[], command, Signal::Nothing).map(drop)
     }
@@ -128,9 +127,7 @@ impl Lane {
         let plain = timeline.submitted() < state.plain_until
             && submission.steps.is_empty()
             && matches!(submission.signal, Signal::Nothing | Signal::Event);
-        plain.then(|| {
-            state.append_plain(timeline, submission.command, &natives, submission.signal.is_wanted())
-        })
+        plain.then(|| state.track.append_plain(submission.command, &natives, submission.signal.is_wanted()))
     }
 
     #[inline(always)]
@@ -146,7 +143,7 @@ impl Lane {
         match signal {
             _ if timeline.submitted() >= state.plain_until => None,
             Signal::Nothing => Some(Ok(None)),
-            Signal::Event => Some(state.append_plain(timeline, Command::BARRIER, &[], true)),
+            Signal::Event => Some(state.track.append_plain(Command::BARRIER, &[], true)),
             _ => None,
         }
     }
@@ -307,22 +304,6 @@ impl State {
         }
     }
 
-    #[inline(always)]
-    fn append_plain(
-        &mut self,
-        timeline: &Timeline,
-        command: Command<'_>,
-        waits: &[EventRef<'_>],
-        with_event: bool,
-    ) -> Result<Option<Event>> {
-        let Route::Direct(list) = &mut self.track.route else { unreachable!("a plain lane is direct") };
-        let event = if with_event { Some(self.track.events.take_counter_based()?) } else { None };
-        let signal = event.as_ref().map(|event| event.native().borrow());
-        timeline.watch(list.append(command, Sync { waits, signal }))?;
-        let point = timeline.advance();
-        Ok(event.inspect(|event| event.assign(point)))
-    }
-
     /// To be called when nothing is folded or deferred.
     fn allow_plain(&mut self) {
         self.plain_until =
@@ -340,6 +321,12 @@ impl State {
     ) -> Result<Option<Event>> {
         self.settle_deferred()?;
         self.check_if_due()?;
+        if waits.is_empty()
+            && steps.is_empty()
+            && let Some(result) = self.take_over(command, signal)
+        {
+            return result;
+        }
         let event = self.track.event_for(signal, command)?;
         match steps {
             [] => self.append(command, waits, event.as_ref())?,
@@ -349,6 +336,20 @@ impl State {
             event.note_reused();
         }
         Ok(event)
+    }
+
+    /// The short path for the command after a hand-off, which folded one wait, if it can be taken.
+    #[inline(always)]
+    fn take_over(&mut self, command: Command<'_>, signal: Signal<'_>) -> Option<Result<Option<Event>>> {
+        let ([wait], Signal::Nothing | Signal::Event) = (&self.folded[..], signal) else { return None };
+        if !self.track.is_plain() || wait.must_be_held_by_waiters() || wait.is_known_complete() {
+            return None;
+        }
+        let result = self.track.append_plain(command, &[wait.native().borrow()], signal.is_wanted());
+        Some(result.inspect(|_| {
+            self.folded.pop().inspect(|wait| self.awaited.remember(wait));
+            self.allow_plain();
+        }))
     }
 
     #[inline(never)]

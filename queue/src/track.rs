@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use event_pool::{Event, EventPool, Provider, Timeline};
-use level_zero::{Command, List, Operation, Result};
+use level_zero::{Command, EventRef, List, Operation, Result, Sync};
 
 use crate::route::{Route, append};
 use crate::{Mode, Observer, Signal};
@@ -86,6 +86,22 @@ impl Track {
     /// Whether a command with no waits needs nothing but an append and a number.
     pub fn is_plain(&self) -> bool {
         self.counter_based && self.observer.is_none()
+    }
+
+    /// The shortest path of a [plain](Self::is_plain) lane. No wait may need holding.
+    #[inline(always)]
+    pub fn append_plain(
+        &mut self,
+        command: Command<'_>,
+        waits: &[EventRef<'_>],
+        with_event: bool,
+    ) -> Result<Option<Event>> {
+        let Route::Direct(list) = &mut self.route else { unreachable!("a plain lane is direct") };
+        let event = if with_event { Some(self.events.take_counter_based()?) } else { None };
+        let signal = event.as_ref().map(|event| event.native().borrow());
+        self.timeline.watch(list.append(command, Sync { waits, signal }))?;
+        let point = self.timeline.advance();
+        Ok(event.inspect(|event| event.assign(point)))
     }
 
     /// The first point from `next_check` on at which a [check](Self::check) would have something to do.

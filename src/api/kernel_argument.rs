@@ -50,7 +50,11 @@ unsafe fn resolve(target: Target<'_>, bound: Bound, steps: &mut Steps) -> Result
             }
             Bound::Sampler { handle } => {
                 let sampler = Sampler::borrow(ptr::with_exposed_provenance_mut(handle))?;
-                ensure!(*sampler.context == *target.context, INVALID_SAMPLER, "a sampler argument is of another context");
+                ensure!(
+                    *sampler.context == *target.context,
+                    INVALID_SAMPLER,
+                    "a sampler argument is of another context"
+                );
                 sampler.argument(target.device)
             }
         }

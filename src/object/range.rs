@@ -70,7 +70,8 @@ fn widen_axis(
     if global == 0 {
         return Ok(false);
     }
-    let (most_items, most_groups) = (kernel.device.max_group_sizes()[axis], kernel.device.max_group_counts()[axis]);
+    let (most_items, most_groups) =
+        (kernel.device.max_group_sizes()[axis], kernel.device.max_group_counts()[axis]);
     if !(1..=most_items as usize).contains(&local) || global % local != 0 {
         return Err(bad_group_size(axis, global, local, most_items));
     }

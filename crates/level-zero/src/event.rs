@@ -129,12 +129,9 @@ impl Event {
 
     /// An event that lists of any two devices can signal and wait for, with or without peer access.
     pub fn between_devices(context: &Arc<Context>) -> Result<Self> {
-        let event = EventPool::new(context, 1, EventOptions::default())?.event(0)?;
         // Intel's driver turns a pool event into a counter in device memory when an in-order list
-        // signals it, unless the host has signalled it before.
-        event.signal()?;
-        event.reset()?;
-        Ok(event)
+        // signals it, unless its pool can be shared between processes.
+        EventPool::new(context, 1, EventOptions { shared: true, timed: false })?.event(0)
     }
 
     /// Whether this driver can share counter-based events between processes.

@@ -155,7 +155,12 @@ fn sample_past_the_edge(t: &Fixture, device: ur_device_handle_t) {
     let other = Context::new(&t.devices);
     let stranger: Owned<_> = Owned::create(|out| ur!(urSamplerCreate(other.raw(), &sampling(0), out)));
     let launch = shift.launch(2, [(&to).into(), (&from).into(), Arg::Sampler(stranger.raw())]);
-    assert_refused(t, worker.try_submit(&launch, &[], None), UR_RESULT_ERROR_INVALID_SAMPLER, "another context");
+    assert_refused(
+        t,
+        worker.try_submit(&launch, &[], None),
+        UR_RESULT_ERROR_INVALID_SAMPLER,
+        "another context",
+    );
 }
 
 #[test]
