@@ -73,6 +73,9 @@ fn run() {
 
 /// `pending` lists points seen incomplete in this round, which spares a query for every later one.
 fn is_over(event: &Event, pending: &mut Vec<(u64, u64)>) -> bool {
+    if event.is_join() {
+        return event.parts().iter().all(|part| is_over(part, pending));
+    }
     let place = event.timeline().map(|timeline| (timeline.id, event.point()));
     if place
         .is_some_and(|(id, point)| pending.iter().any(|&(other, earlier)| id == other && earlier <= point))

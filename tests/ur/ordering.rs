@@ -2,6 +2,7 @@
 //! other adapters met.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::mpsc;
 use std::thread;
 
 use test_support::*;
@@ -231,8 +232,12 @@ fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
         drop(held);
         joins.iter().rev().for_each(Event::wait);
         branches.iter().for_each(|data| t.assert_data(data, &[JOINS as u32]));
-        assert!(!last.is_complete());
+        let (sender, called) = mpsc::channel();
+        check(on_complete(&last, move || sender.send(()).unwrap()));
+        t.settle();
+        assert!(!last.is_complete() && called.try_recv().is_err());
         gate.open();
+        called.recv().unwrap();
         queue.finish();
         assert!(last.is_complete());
     });
