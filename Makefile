@@ -55,4 +55,4 @@ test-packages:
 
 # Prints the whole table, and writes it and the chart to docs/. Needs valgrind.
 bench:
-	cargo bench --bench submission -- --publish instructions times stack-instructions stack-times
+	cargo bench --bench submission -- --publish instructions stack-instructions times stack-times

@@ -94,7 +94,8 @@ fn what_intels_adapter_gets_wrong() {
 
 #[test]
 fn static_objects_are_released_at_exit() {
-    if let Some(output) = run(test(), &["static_objects"]) {
+    // These releases come after the loader has begun to close, so its leak checker misses them under any adapter.
+    if let Some(output) = run(test().may_leak(), &["static_objects"]) {
         assert!(output.stdout.contains("static objects released"), "{output}");
     }
 }
@@ -128,8 +129,10 @@ fn bad_spirv_is_a_build_failure_with_a_log() {
     let mut bytes = fs::read(&original).unwrap();
     let modules: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&MAGIC)).collect();
     for module in modules {
-        // The first instruction gets an opcode that does not exist.
-        bytes[module + HEADER_BYTES..][..2].fill(0xff);
+        // The first instruction gets an opcode that does not exist. That crashes Intel's GPU compiler, under
+        // any adapter, so there it also gets a length of 0, which zeal refuses itself.
+        let length = if test().setup().bed == Bed::Cpu { 2 } else { 0 };
+        bytes[module + HEADER_BYTES..][..4].copy_from_slice(&[0xff, 0xff, length, 0]);
     }
     let damaged = artifacts::scratch("sycl").join(format!("damaged-{}", std::process::id()));
     artifacts::write_program(&damaged, &bytes);

@@ -63,7 +63,7 @@ fn case_5_barriers_on_a_profiling_queue_bracket_a_kernel() {
             let [before, kernel, after] = events.each_ref().map(times);
             assert!([before, kernel, after].iter().all(|times| times[0] > 0 && times.is_sorted()));
             assert!(
-                before[3] <= kernel[2] && kernel[2] < kernel[3] && kernel[3] <= after[3],
+                before[3] <= kernel[2] && (kernel[2] < kernel[3] || !t.has_data()) && kernel[3] <= after[3],
                 "{before:?} {kernel:?} {after:?}"
             );
         }

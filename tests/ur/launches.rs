@@ -53,7 +53,7 @@ fn every_kind_of_argument_arrives_however_it_is_passed() {
         test().env("UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS", one_by_one).run(|t| {
             let program = t.program(KERNELS);
             for flags in QUEUE_KINDS {
-                let (queue, out) = (t.queue(flags), t.shared(&[0; 4]));
+                let (queue, out) = (t.queue(flags), t.host(&[0; 4]));
                 // The launch, its kernel and its values are gone before it runs.
                 let held = t.hold();
                 queue.submit(&mixed(&program, &out, 16));

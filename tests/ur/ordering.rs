@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use test_support::*;
+use ur_sys::UR_EVENT_INFO_REFERENCE_COUNT;
 
 use crate::commands::*;
 
@@ -240,6 +241,10 @@ fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
         called.recv().unwrap();
         queue.finish();
         assert!(last.is_complete());
+        // The callback's thread lets go a moment later, and the leak checker must not come first.
+        let references =
+            || info::<u32>(|n, p, r| ur!(urEventGetInfo(last.raw(), UR_EVENT_INFO_REFERENCE_COUNT, n, p, r)));
+        assert!(eventually(|| references() == 1));
     });
 }
 
