@@ -35,7 +35,9 @@ impl Provider {
         let (pool, next) = match &mut *current {
             Some(current) if current.1 < EVENTS_PER_POOL => current,
             current => {
-                let options = EventOptions { timed, shared: false };
+                // Intel's driver turns any other pool event into a counter when an immediate list signals it.
+                // With such events on both sides of a batch, it lost work when a command buffer was replayed.
+                let options = EventOptions { timed, shared: true };
                 current.insert((ze::EventPool::new(&self.context, EVENTS_PER_POOL, options)?, 0))
             }
         };

@@ -52,7 +52,9 @@ fn launches_host_tasks_and_replays_take_turns_on_an_in_order_queue() {
             thread::yield_now();
             total.set(0, before + 1);
         }));
-        for flags in [IN_ORDER, BATCHED] {
+        // A batched queue is where Intel's driver lost work, in about one round of ten.
+        let kinds = [IN_ORDER, BATCHED, BATCHED, BATCHED, BATCHED, BATCHED, BATCHED];
+        for flags in kinds {
             let queue = t.queue(flags);
             on_each_thread(|number| {
                 for round in number..number + count {
@@ -61,7 +63,7 @@ fn launches_host_tasks_and_replays_take_turns_on_an_in_order_queue() {
             });
             queue.finish();
         }
-        t.assert_data(&total, &[(2 * THREADS * count) as u32]);
+        t.assert_data(&total, &[(kinds.len() * THREADS * count) as u32]);
     });
 }
 
