@@ -1,4 +1,4 @@
-.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu soak bench
+.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu soak memcheck bench
 
 # Exported, so that the shell needs no quoting of it.
 export PREFIX ?= $(HOME)/.local
@@ -48,6 +48,12 @@ soak: run = CARGO_PROFILE_BENCH_OPT_LEVEL=1 cargo test --profile bench --test ur
 soak:
 	ZEAL_TEST_SOAK=50000000 $(run)
 	ZEAL_TEST_SOAK=1000000 ZEAL_TEST_BED=intel $(run)
+
+# The UR-level tests under valgrind. The first variable keeps kernels to instructions that it knows.
+memcheck: options = -q --error-exitcode=1 --fair-sched=yes --read-inline-info=no --vex-guest-chase=no
+memcheck:
+	CL_CONFIG_CPU_TARGET_ARCH=core-avx2 ZEAL_TEST_BRIEF=1 \
+	ZEAL_TEST_UNDER="valgrind $(options) --suppressions=tests/memcheck.supp" cargo test --test ur $(ONLY)
 
 # Both pip routes and `make install`, outside the checkout.
 test-packages:

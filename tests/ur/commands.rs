@@ -56,7 +56,7 @@ pub fn is_empty(queue: &Queue) -> bool {
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > Duration::from_secs(20) {
+        if start.elapsed() > patience(Duration::from_secs(20)) {
             return false;
         }
         std::thread::yield_now();

@@ -34,6 +34,6 @@ pub use control::{Control, Held};
 pub use ffi::{Ur, Ur2025, Ze, check, out};
 pub use fixture::Fixture;
 pub use process::{Output, execute};
-pub use runner::{Test, not_applicable, rounds, test};
+pub use runner::{Test, not_applicable, patience, rounds, test};
 pub use setup::{Adapter, Bed, Profile, Release, Setup};
 pub use ur::*;

@@ -28,7 +28,7 @@ const LOADER_CHECKS: [&str; 3] =
 
 /// Begins the description of a test, from the configuration that `ZEAL_TEST_*` gives.
 pub fn test() -> Test {
-    Test { setup: Setup::current(), obstacle: None, timeout: TIMEOUT, may_leak: false }
+    Test { setup: Setup::current(), obstacle: None, timeout: patience(TIMEOUT), may_leak: false }
 }
 
 /// How often to repeat something: `full`, or a twentieth of it with `ZEAL_TEST_BRIEF=1`.
@@ -36,6 +36,16 @@ pub fn test() -> Test {
 /// A long test runs at full length once, and briefly on each of the other configurations.
 pub fn rounds(full: usize) -> usize {
     if env::var("ZEAL_TEST_BRIEF").is_ok_and(|value| value == "1") { full.div_ceil(20) } else { full }
+}
+
+/// How long to wait before calling something a hang: `usual`, or ten times that under `ZEAL_TEST_UNDER`.
+pub fn patience(usual: Duration) -> Duration {
+    if tool().is_empty() { usual } else { 10 * usual }
+}
+
+/// The command line that each child runs under.
+fn tool() -> String {
+    env::var("ZEAL_TEST_UNDER").unwrap_or_default()
 }
 
 /// Ends a test's body early, and has the reason shown.
@@ -241,8 +251,7 @@ impl Test {
         if setup.bed != Bed::Cpu {
             setup.variables.splice(0..0, LOADER_CHECKS.map(|name| (name.to_owned(), Some("1".into()))));
         }
-        let tool = env::var("ZEAL_TEST_UNDER").unwrap_or_default();
-        self.applies().then(|| setup.command_under(&tool.split_whitespace().collect::<Vec<_>>(), program))
+        self.applies().then(|| setup.command_under(&tool().split_whitespace().collect::<Vec<_>>(), program))
     }
 
     fn applies(&self) -> bool {
