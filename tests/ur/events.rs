@@ -53,7 +53,7 @@ fn an_event_knows_its_queue_context_and_command() {
 }
 
 #[test]
-fn case_5_barriers_on_a_profiling_queue_bracket_a_kernel() {
+fn barriers_on_a_profiling_queue_bracket_a_kernel() {
     test().run(|t| {
         for flags in QUEUE_KINDS {
             let (queue, data) = (t.queue(flags | PROFILING), t.shared(&[0]));
@@ -101,7 +101,7 @@ fn an_event_without_profiling_has_no_times() {
 }
 
 #[test]
-fn case_8_events_outlive_their_queue() {
+fn events_outlive_their_queue() {
     test().zeal_only().run(|t| {
         for flags in QUEUE_KINDS {
             let (queue, data, launch) = (t.queue(flags), t.host(&[0]), t.empty());
@@ -123,7 +123,7 @@ fn case_8_events_outlive_their_queue() {
 }
 
 #[test]
-fn case_9_a_failed_call_leaves_its_output_and_loses_no_folded_wait() {
+fn a_failed_call_leaves_its_output_and_loses_no_folded_wait() {
     counted().shuffled(5).run(|t| {
         let (first, second, data) = (t.queue(IN_ORDER), t.queue(IN_ORDER), t.host(&[0]));
         let (launch, held) = (t.add(&data, 1), t.hold());
@@ -170,7 +170,7 @@ fn a_pipelined_failure_comes_back_from_the_next_wait() {
 }
 
 #[test]
-fn case_22_a_lost_device_is_reported_by_every_wait_and_query() {
+fn a_lost_device_is_reported_by_every_wait_and_query() {
     for flags in QUEUE_KINDS {
         test().zeal_only().bed(Bed::Cpu).run(|t| {
             let (queue, launch) = (t.queue(flags), t.empty());
@@ -203,7 +203,7 @@ fn case_22_a_lost_device_is_reported_by_every_wait_and_query() {
 }
 
 #[test]
-fn case_23_times_follow_the_host_across_wraps_of_a_32_bit_timer() {
+fn times_follow_the_host_across_wraps_of_a_32_bit_timer() {
     // At this rate the timer wraps every second or so, and a tick is no whole number of nanoseconds.
     let fast = test().zeal_only().profile(Profile::Max).unshuffled().env("ZEAL_CPU_CLOCK_RATE", "200");
     fast.env("ZEAL_CPU_CLOCK_WRAP", "1").run(|t| {
@@ -239,7 +239,7 @@ fn processor_time() -> Duration {
 }
 
 #[test]
-fn case_25_a_low_power_wait_sleeps() {
+fn a_low_power_wait_sleeps() {
     test().zeal_only().run(|t| {
         let pause = Duration::from_millis(rounds(2000) as u64).max(Duration::from_millis(300));
         let (gate, sleepy, plain) =

@@ -1,5 +1,4 @@
-//! Orders that must hold, and work that must not be held up. The numbered cases are faults that users of
-//! other adapters met.
+//! Orders that must hold, and work that must not be held up.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::mpsc;
@@ -11,7 +10,7 @@ use ur_sys::UR_EVENT_INFO_REFERENCE_COUNT;
 use crate::commands::*;
 
 #[test]
-fn case_1_every_lane_waits_for_an_out_of_order_barrier() {
+fn every_lane_waits_for_an_out_of_order_barrier() {
     test().shuffled(1).run(|t| {
         let (queue, source) = (t.queue(OUT_OF_ORDER), t.shared(&[0; 4]));
         let readers = [(); 9].map(|()| t.shared(&[0; 4]));
@@ -24,7 +23,7 @@ fn case_1_every_lane_waits_for_an_out_of_order_barrier() {
 }
 
 #[test]
-fn case_2_nothing_passes_a_barrier_on_an_unsignalled_native_event() {
+fn nothing_passes_a_barrier_on_an_unsignalled_native_event() {
     test().run(|t| {
         for flags in QUEUE_KINDS {
             let (gate, queue, launch) = (Gate::new(t), t.queue(flags), t.empty());
@@ -41,7 +40,7 @@ fn case_2_nothing_passes_a_barrier_on_an_unsignalled_native_event() {
 }
 
 #[test]
-fn cases_3_and_7_an_empty_wait_list_covers_work_that_has_no_event() {
+fn an_empty_wait_list_covers_work_that_has_no_event() {
     test().shuffled(2).run(|t| {
         for flags in QUEUE_KINDS {
             for join in [&Barrier as &dyn Command, &EventsWait] {
@@ -59,7 +58,7 @@ fn cases_3_and_7_an_empty_wait_list_covers_work_that_has_no_event() {
 }
 
 #[test]
-fn case_4_a_barrier_on_another_queues_barrier_sees_its_result() {
+fn a_barrier_on_another_queues_barrier_sees_its_result() {
     test().shuffled(3).run(|t| {
         for (first, second) in
             QUEUE_KINDS.into_iter().flat_map(|first| QUEUE_KINDS.map(|second| (first, second)))
@@ -122,7 +121,7 @@ fn an_independent_branch_finishes_while_another_is_blocked() {
 }
 
 #[test]
-fn case_18_a_batched_command_needs_no_flush() {
+fn a_batched_command_needs_no_flush() {
     test().run(|t| {
         let (batched, other, launch) = (t.queue(BATCHED), t.queue(IN_ORDER), t.empty());
         batched.event(&launch, &[]).wait();
@@ -135,7 +134,7 @@ fn case_18_a_batched_command_needs_no_flush() {
 }
 
 #[test]
-fn case_19_a_thread_can_submit_to_a_queue_that_another_waits_on() {
+fn a_thread_can_submit_to_a_queue_that_another_waits_on() {
     test().run(|t| {
         for flags in QUEUE_KINDS {
             let (gate, queue, launch) = (Gate::new(t), t.queue(flags), t.empty());

@@ -69,7 +69,7 @@ fn fill_natively(list: ze_command_list_handle_t, data: &Usm<u32>, value: u32) {
 }
 
 #[test]
-fn case_13_an_adopted_list_works_as_a_queue_and_outlives_it() {
+fn an_adopted_list_works_as_a_queue_and_outlives_it() {
     test().zeal_only().shuffled(7).run(|t| {
         for (flags, owned) in [(ZE_COMMAND_QUEUE_FLAG_IN_ORDER, false), (0, false), (0, true)] {
             let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
@@ -195,7 +195,7 @@ fn assert_levels_off(t: &Fixture, count: usize, mut round: impl FnMut(usize)) {
 }
 
 #[test]
-fn case_14_launches_with_waits_on_events_only_level_off() {
+fn launches_with_waits_on_events_only_level_off() {
     test().zeal_only().noop().run(|t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         assert_levels_off(t, rounds(1_000_000), |_| queue.event(&launch, &[]).wait());
@@ -205,7 +205,7 @@ fn case_14_launches_with_waits_on_events_only_level_off() {
 }
 
 #[test]
-fn case_15_launches_with_no_event_level_off() {
+fn launches_with_no_event_level_off() {
     test().zeal_only().noop().run(|t| {
         for flags in QUEUE_KINDS {
             let (queue, launch) = (t.queue(flags), t.empty());
@@ -218,7 +218,7 @@ fn case_15_launches_with_no_event_level_off() {
 }
 
 #[test]
-fn case_16_barriers_whose_events_are_released_level_off() {
+fn barriers_whose_events_are_released_level_off() {
     test().zeal_only().noop().run(|t| {
         for flags in QUEUE_KINDS.into_iter().chain([PROFILING]) {
             let (first, second) = (t.queue(flags), t.queue(flags));
