@@ -17,7 +17,7 @@ pub fn adapter() -> &'static Path {
 }
 
 /// A folder that holds only the adapter, under the name that the UR loader searches for.
-pub fn adapter_folder() -> &'static Path {
+pub(crate) fn adapter_folder() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = scratch("adapter");
         let link = folder.join("libur_adapter_level_zero_v2.so.0");
@@ -39,7 +39,7 @@ pub fn cpu_device() -> &'static Path {
 }
 
 /// The mock kernel driver that goes under Intel's GPU driver.
-pub fn mock_xe() -> &'static Path {
+pub(crate) fn mock_xe() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("crates/mock-xe", "libmock_xe.so"));
     &PATH
 }

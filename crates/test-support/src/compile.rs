@@ -57,7 +57,7 @@ pub fn spirv(source: &str) -> Vec<u8> {
 }
 
 /// The file in the cache for `key`, which `make` writes if no process has yet.
-pub(crate) fn cached(name: &str, key: impl Hash, make: impl FnOnce(&Path)) -> PathBuf {
+fn cached(name: &str, key: impl Hash, make: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     let folder = toolchain::cache().join(format!("compiled/{name}-{:016x}", hasher.finish()));

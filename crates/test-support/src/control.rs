@@ -1,13 +1,13 @@
 //! Holds the device and reads its counters, on the beds that allow it.
 
 use std::env;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::ptr::null;
 use std::sync::LazyLock;
 
 use libloading::Library;
 
-use crate::ffi::{open, symbol};
+use crate::ffi::{c_string, open, symbol};
 use crate::{Bed, not_applicable};
 
 static CPU_DEVICE: LazyLock<Library> = LazyLock::new(|| {
@@ -108,8 +108,4 @@ impl Control {
         // SAFETY: the caller names the right type, and neither library is ever closed.
         unsafe { symbol(library, &format!("{prefix}_{name}")) }
     }
-}
-
-pub(crate) fn c_string(text: &str) -> CString {
-    CString::new(text).expect("a name has no NUL")
 }

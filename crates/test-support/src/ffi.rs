@@ -1,7 +1,7 @@
 //! Every function of the UR loader and of the Level Zero loader, as a method.
 #![allow(non_snake_case, clippy::too_many_arguments, clippy::missing_safety_doc)]
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::sync::{LazyLock, OnceLock};
 
 use level_zero_sys::*;
@@ -44,10 +44,15 @@ pub(crate) fn open(name: impl AsRef<OsStr>) -> Library {
     unsafe { Library::new(name) }.unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// # Safety
 /// `F` must be the function's type, and the library must stay open while it is used.
 pub(crate) unsafe fn symbol<F: Copy>(library: &Library, name: &str) -> F {
     // SAFETY: the caller names the right type.
     *unsafe { library.get(name.as_bytes()) }.unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub(crate) fn c_string(text: &str) -> CString {
+    CString::new(text).expect("a name has no NUL")
 }
 
 /// Panics unless a UR or Level Zero call succeeded.

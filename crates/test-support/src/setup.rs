@@ -127,12 +127,7 @@ impl Setup {
         }
     }
 
-    /// A command that starts `program` on this stack.
-    pub fn command(&self, program: impl AsRef<Path>) -> Command {
-        self.command_under(&[], program)
-    }
-
-    /// The same, under a tool such as `valgrind` and its options.
+    /// A command that starts `program` on this stack, under `tool` and its options if there are any.
     pub fn command_under(&self, tool: &[&str], program: impl AsRef<Path>) -> Command {
         let mut words: Vec<OsString> = tool.iter().map(OsString::from).collect();
         if self.bed == Bed::Intel {

@@ -14,7 +14,7 @@ pub fn workspace() -> &'static Path {
 }
 
 /// The folder of everything fetched or compiled, which all checkouts share.
-pub fn cache() -> PathBuf {
+pub(crate) fn cache() -> PathBuf {
     // Each child of a test is told, which saves it starting the script.
     let told = env::var_os("ZEAL_CACHE").map(PathBuf::from).filter(|path| path.is_absolute());
     told.unwrap_or_else(|| locate(&["cache"]))
@@ -41,7 +41,7 @@ pub fn loader(version: Option<&str>) -> PathBuf {
 }
 
 /// The folder of Intel's GPU driver, which also holds a loader and the C library that both need.
-pub fn intel_driver() -> PathBuf {
+pub(crate) fn intel_driver() -> PathBuf {
     locate(&["intel-driver"])
 }
 

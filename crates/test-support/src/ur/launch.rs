@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ur_sys::*;
 
 use super::command::span;
-use crate::control::c_string;
+use crate::ffi::c_string;
 use crate::{Buffer, Command, Owned, Program, Record, Release, Ur, Ur2025, Usm};
 
 /// A kernel handle. Clones share it.
@@ -80,7 +80,7 @@ macro_rules! values {
     )*};
 }
 
-values!(u8, u16, u32, u64, i32, f32);
+values!(u8, u32);
 
 impl<T> From<&Usm<T>> for Arg {
     fn from(memory: &Usm<T>) -> Self {
@@ -96,7 +96,7 @@ impl From<&Buffer> for Arg {
 
 impl Arg {
     /// The argument as UR takes it. A value's bytes are borrowed.
-    pub fn describe(&self, index: u32) -> ur_exp_kernel_arg_properties_t {
+    fn describe(&self, index: u32) -> ur_exp_kernel_arg_properties_t {
         type Value = ur_exp_kernel_arg_value_t;
         let word = size_of::<usize>();
         let (type_, size, value) = match *self {

@@ -99,16 +99,12 @@ impl Event {
     }
 
     #[track_caller]
-    pub fn status(&self) -> ur_event_status_t {
-        // SAFETY: the event is alive, and the output has the size given.
-        info(|size, value, size_out| unsafe {
-            Ur.urEventGetInfo(self.raw(), UR_EVENT_INFO_COMMAND_EXECUTION_STATUS, size, value, size_out)
-        })
-    }
-
-    #[track_caller]
     pub fn is_complete(&self) -> bool {
-        self.status() == UR_EVENT_STATUS_COMPLETE
+        // SAFETY: the event is alive, and the output has the size given.
+        let status: ur_event_status_t = info(|size, value, size_out| unsafe {
+            Ur.urEventGetInfo(self.raw(), UR_EVENT_INFO_COMMAND_EXECUTION_STATUS, size, value, size_out)
+        });
+        status == UR_EVENT_STATUS_COMPLETE
     }
 
     /// A profiling time, in nanoseconds.

@@ -18,7 +18,8 @@ pub struct Usm<T> {
 
 // SAFETY: the memory belongs to no thread.
 unsafe impl<T: Send> Send for Usm<T> {}
-// SAFETY: the memory is only ever read and written as volatile, as the device shares it too.
+// SAFETY: no reference to the memory is given out, and a test orders its threads' accesses as it does the
+// device's.
 unsafe impl<T: Sync> Sync for Usm<T> {}
 
 impl Context {
