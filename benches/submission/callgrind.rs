@@ -21,9 +21,7 @@ pub struct Part {
 
 impl Profiles {
     pub fn new(name: &str) -> Self {
-        let name = format!("bench/{name}");
-        fs::remove_dir_all(artifacts::scratch(&name)).expect("target/ is writable");
-        Self(artifacts::scratch(&name))
+        Self(artifacts::empty_scratch(&format!("bench/{name}")))
     }
 
     /// The words that run a program under callgrind.

@@ -270,23 +270,7 @@ fn update(meter: &Meter, nodes: usize) {
     let (queue, (graph, command)) = (bench.t.queue(IN_ORDER), bench.recorded(nodes, true));
     graph.finalize();
     let update_and_replay = |value: u32| {
-        let argument = ur_exp_command_buffer_update_value_arg_desc_t {
-            stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_VALUE_ARG_DESC,
-            argIndex: OFFSET_ARGUMENT,
-            argSize: size_of_val(&value),
-            pNewValueArg: (&raw const value).cast(),
-            ..Default::default()
-        };
-        let change = ur_exp_command_buffer_update_kernel_launch_desc_t {
-            stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
-            hCommand: command,
-            newWorkDim: 1,
-            numNewValueArgs: 1,
-            pNewValueArgList: &argument,
-            ..Default::default()
-        };
-        // SAFETY: the buffer is alive, and the descriptions outlive the call.
-        check(unsafe { Ur.urCommandBufferUpdateKernelLaunchExp(graph.raw(), 1, &change) });
+        check(update_value(&graph, command, OFFSET_ARGUMENT, value));
         submit(&queue, &graph, &[]);
     };
     meter.batches(REPLAYS, || queue.finish(), |()| (0..REPLAYS as u32).for_each(update_and_replay));

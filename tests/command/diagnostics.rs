@@ -1,9 +1,8 @@
 //! The sanitizer, leaks, logs, statistics, and the loaders' layers and tools, on SYCL programs.
 
-use crate::*;
+use test_support::toolchain::LOADERS;
 
-/// The oldest loader that counts leaks and logs calls, and the newest.
-const LOADERS: [&str; 2] = ["1.21.2", "1.33.1"];
+use crate::*;
 
 fn sanitized(fault: &str) -> Output {
     let output = zeal_run(WITH_TOOLS, &[], program::sanitized()).arg(fault).finish();

@@ -46,9 +46,7 @@ fn tool(name: &str) -> PathBuf {
 }
 
 fn empty_folder(name: &str) -> PathBuf {
-    let name = format!("command/{name}");
-    fs::remove_dir_all(artifacts::scratch(&name)).unwrap();
-    artifacts::scratch(&name)
+    artifacts::empty_scratch(&format!("command/{name}"))
 }
 
 trait Run {

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use test_support::*;
 use ur_sys::*;
 
+use crate::commands::direct;
+
 fn platform_name(platform: ur_platform_handle_t) -> String {
     // SAFETY: platforms live as long as their adapter.
     info_string(|n, p, r| unsafe { Ur.urPlatformGetInfo(platform, UR_PLATFORM_INFO_NAME, n, p, r) })
@@ -30,14 +32,6 @@ pub fn level_zero_platforms() -> Vec<String> {
 fn fail() {
     // SAFETY: a null handle is checked.
     assert_eq!(unsafe { Ur.urContextRetain(null_mut()) }, UR_RESULT_ERROR_INVALID_NULL_HANDLE);
-}
-
-/// For tests that pass null handles, which the loader itself reads when it has several adapters.
-pub fn direct() -> Test {
-    test()
-        .zeal_only()
-        .env("UR_ADAPTERS_FORCE_LOAD", artifacts::adapter())
-        .without_env("UR_ENABLE_LOADER_INTERCEPT")
 }
 
 #[test]
@@ -147,7 +141,7 @@ fn with_no_loader_or_no_driver_there_is_no_platform_and_the_log_says_why() {
 #[test]
 fn the_last_error_belongs_to_its_thread_and_carries_the_drivers_code() {
     direct().noop().run(|t| {
-        let lost = level_zero::sys::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+        let lost = level_zero_sys::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
         t.control.fail(Some("zeContextCreate"), 1, lost);
         let (mut context, mut message, mut code) = (null_mut(), null(), 0);
         // SAFETY: the handles are alive, and the outputs are locals.

@@ -1,11 +1,11 @@
 //! What every other test relies on: that each bed holds, counts and completes as it says.
 
-use std::ffi::c_void;
-use std::ptr::null;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use test_support::*;
 use ur_sys::*;
+
+use crate::commands::HostTask;
 
 #[test]
 fn a_launch_gives_the_right_data_on_every_kind_of_queue() {
@@ -128,19 +128,11 @@ fn timestamps_follow_the_order_of_commands() {
 
 #[test]
 fn a_host_task_runs_only_once_the_device_is_released() {
-    unsafe extern "C" fn raise(flag: *mut c_void) {
-        // SAFETY: the test passes its flag, and keeps it until the queue is finished.
-        unsafe { &*flag.cast::<AtomicBool>() }.store(true, SeqCst);
-    }
-
     test().since(Release::V2026_2).run(|t| {
         let (queue, launch, ran) = (t.queue(IN_ORDER), t.empty(), AtomicBool::new(false));
-        let held = t.hold();
+        let (task, held) = (HostTask(Box::new(|| ran.store(true, SeqCst))), t.hold());
         queue.submit(&launch);
-        // SAFETY: the queue passes its own handles, and the flag outlives the task.
-        queue.submit(&|queue, count, waits, event| unsafe {
-            t.ur.urEnqueueHostTaskExp(queue, Some(raise), ran.as_ptr().cast(), null(), count, waits, event)
-        });
+        queue.submit(&task);
         t.settle();
         assert!(!ran.load(SeqCst));
         drop(held);

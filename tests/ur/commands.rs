@@ -1,7 +1,8 @@
-//! Commands and events that the tests of queues share.
+//! What the tests of several subjects share, and the fuzzer with them.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
+use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use level_zero_sys::*;
@@ -30,9 +31,33 @@ macro_rules! command {
     };
 }
 
+// The driver's functions whose calls are counted, failed or stalled most.
+pub const LAUNCH: &str = "zeCommandListAppendLaunchKernelWithArguments";
+pub const APPEND_LISTS: &str = "zeCommandListImmediateAppendCommandListsExp";
+
+/// A test with zeal as the only adapter. With several, the loader itself reads handles, null ones included.
+pub fn direct() -> Test {
+    test()
+        .zeal_only()
+        .env("UR_ADAPTERS_FORCE_LOAD", artifacts::adapter())
+        .without_env("UR_ENABLE_LOADER_INTERCEPT")
+}
+
 /// A test that counts driver calls: on the default route, with every fast path.
 pub fn counted() -> Test {
     test().zeal_only().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT")
+}
+
+/// Ends the test as not applicable unless the device has `feature`.
+pub fn require(t: &Fixture, feature: ur_device_info_t, name: &str) {
+    if t.device_info::<ur_bool_t>(feature) == 0 {
+        not_applicable(&format!("it needs {name}"));
+    }
+}
+
+pub fn native_device(device: ur_device_handle_t) -> ze_device_handle_t {
+    // SAFETY: devices live as long as their adapter.
+    out(|native| unsafe { Ur.urDeviceGetNativeHandle(device, native) }) as _
 }
 
 pub fn native_context(t: &Context) -> ze_context_handle_t {
@@ -59,9 +84,29 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
         if start.elapsed() > patience(Duration::from_secs(20)) {
             return false;
         }
-        std::thread::yield_now();
+        thread::yield_now();
     }
     true
+}
+
+/// Starts `call` on another thread, and returns once that waits for an event in the driver.
+pub fn start_waiting<'scope>(
+    t: &Fixture,
+    scope: &'scope Scope<'scope, '_>,
+    call: impl FnOnce() + Send + 'scope,
+) {
+    let waits = || t.control.calls(Some("zeEventHostSynchronize"));
+    let (before, thread) = (waits(), scope.spawn(call));
+    assert!(
+        eventually(|| waits() > before || thread.is_finished()) && !thread.is_finished(),
+        "it did not wait"
+    );
+}
+
+/// The size of the process's resident set.
+pub fn resident_bytes() -> usize {
+    let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
+    4096 * pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap()
 }
 
 /// A native pool event that only the host signals. Drop it after the work that waits for it has finished.
@@ -111,7 +156,7 @@ impl Gate {
 
 impl Drop for Native {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if !thread::panicking() {
             // SAFETY: both are this gate's own.
             unsafe {
                 check(Ze.zeEventDestroy(self.1));
@@ -131,12 +176,8 @@ impl Command for Tag {
         waits: &[ur_event_handle_t],
         event: *mut ur_event_handle_t,
     ) -> ur_result_t {
-        // SAFETY: the caller vouches for the handles.
-        let tag = |queue, count, waits, event| unsafe {
-            Ur.urEnqueueTimestampRecordingExp(queue, false, count, waits, event)
-        };
-        // SAFETY: as above.
-        unsafe { tag.enqueue(queue, waits, event) }
+        let (count, waits) = span(waits);
+        ur!(urEnqueueTimestampRecordingExp(queue, false, count, waits, event))
     }
 }
 
@@ -154,39 +195,9 @@ impl Command for HostTask<'_> {
             // SAFETY: the task outlives its runs.
             unsafe { (*task.cast::<HostTask<'_>>()).0() }
         }
-        let data = std::ptr::from_ref(self).cast_mut().cast();
-        // SAFETY: the caller vouches for the handles.
-        let task = |queue, count, waits, event| unsafe {
-            Ur.urEnqueueHostTaskExp(queue, Some(run), data, null(), count, waits, event)
-        };
-        // SAFETY: as above.
-        unsafe { task.enqueue(queue, waits, event) }
+        let (data, (count, waits)) = (std::ptr::from_ref(self).cast_mut().cast(), span(waits));
+        ur!(urEnqueueHostTaskExp(queue, Some(run), data, null(), count, waits, event))
     }
-}
-
-/// Gives a recorded launch of one dimension a new value for one argument.
-pub fn update_value(
-    buffer: &CommandBuffer,
-    command: ur_exp_command_buffer_command_handle_t,
-    index: u32,
-    value: u32,
-) -> ur_result_t {
-    let argument = ur_exp_command_buffer_update_value_arg_desc_t {
-        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_VALUE_ARG_DESC,
-        argIndex: index,
-        argSize: size_of::<u32>(),
-        pNewValueArg: (&raw const value).cast(),
-        ..Default::default()
-    };
-    let update = ur_exp_command_buffer_update_kernel_launch_desc_t {
-        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
-        hCommand: command,
-        newWorkDim: 1,
-        numNewValueArgs: 1,
-        pNewValueArgList: &argument,
-        ..Default::default()
-    };
-    ur!(urCommandBufferUpdateKernelLaunchExp(buffer.raw(), 1, &update))
 }
 
 /// Has `callback` called when `event` is complete.

@@ -4,17 +4,12 @@ use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use level_zero::sys::*;
+use level_zero_sys::*;
 use test_support::*;
 use ur_sys::*;
 
-use crate::adapter::direct;
+use crate::commands::direct;
 use crate::device::{slices, tiles};
-
-pub fn native_context(context: &Context) -> ze_context_handle_t {
-    // SAFETY: the context is alive.
-    out(|native| unsafe { Ur.urContextGetNativeHandle(context.raw(), native) }) as _
-}
 
 #[test]
 fn contexts_of_a_card_with_its_parts_or_of_a_repeated_device_run_kernels_on_each() {

@@ -3,11 +3,11 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
 
-use level_zero::sys::*;
+use level_zero_sys::*;
 use test_support::*;
 use ur_sys::*;
 
-use crate::adapter::direct;
+use crate::commands::{direct, native_device};
 
 /// Every number that a release gives to a device query, and some that none does.
 pub fn queries() -> impl Iterator<Item = ur_device_info_t> {
@@ -53,11 +53,6 @@ pub fn tiles(device: ur_device_handle_t) -> Vec<ur_device_handle_t> {
 
 pub fn slices(device: ur_device_handle_t) -> Vec<ur_device_handle_t> {
     partition(device, UR_DEVICE_PARTITION_BY_CSLICE, 0)
-}
-
-pub fn native_device(device: ur_device_handle_t) -> ze_device_handle_t {
-    // SAFETY: devices live as long as their adapter.
-    out(|native| unsafe { Ur.urDeviceGetNativeHandle(device, native) }) as _
 }
 
 #[test]

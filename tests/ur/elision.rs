@@ -6,7 +6,6 @@ use crate::commands::*;
 
 const WAIT: &str = "zeCommandListAppendWaitOnEvents";
 const BARRIER: &str = "zeCommandListAppendBarrier";
-const LAUNCH: &str = "zeCommandListAppendLaunchKernelWithArguments";
 
 /// Runs `round` until it is warm, then gives `count`'s measure of `rounds` more with the device held.
 fn measure(
@@ -202,7 +201,7 @@ fn a_batched_queue_submits_once_for_many_commands_and_never_blocks() {
     counted().run(|t| {
         let (queue, data) = (t.queue(BATCHED), t.shared(&[0]));
         let (add, held) = (t.add(&data, 1), t.hold());
-        let submissions = t.calls_to("zeCommandListImmediateAppendCommandListsExp", || {
+        let submissions = t.calls_to(APPEND_LISTS, || {
             (0..2000).for_each(|_| queue.submit(&add));
         });
         assert!((2..=2000 / 64).contains(&submissions), "{submissions}");

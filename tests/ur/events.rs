@@ -132,16 +132,12 @@ fn a_failed_call_leaves_its_output_and_loses_no_folded_wait() {
         for _ in 0..3 {
             let untouched = 0x5eed as ur_event_handle_t;
             let mut output = untouched;
-            t.control.fail(
-                Some("zeCommandListAppendLaunchKernelWithArguments"),
-                1,
-                ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
-            );
+            t.control.fail(Some(LAUNCH), 1, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
             assert_eq!(
                 second.try_submit(&launch, &[], Some(&mut output)),
                 UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY
             );
-            assert!(t.last_error().contains("zeCommandListAppendLaunchKernelWithArguments"));
+            assert!(t.last_error().contains(LAUNCH));
             assert_eq!(output, untouched);
             assert_eq!(*live.get_or_insert(t.control.counter("live:event")), t.control.counter("live:event"));
         }
@@ -157,11 +153,7 @@ fn a_pipelined_failure_comes_back_from_the_next_wait() {
     counted().env("ZEAL_SUBMIT", "pipelined").run(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
         let launch = t.add(&data, 1);
-        t.control.fail(
-            Some("zeCommandListAppendLaunchKernelWithArguments"),
-            2,
-            ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
-        );
+        t.control.fail(Some(LAUNCH), 2, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
         let events = [(); 3].map(|()| queue.event(&launch, &[]));
         assert_eq!(try_wait(&events[1]), UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
         queue.finish();
@@ -312,9 +304,7 @@ pub fn reusable(t: &Fixture, flags: ur_exp_event_flags_t) -> Event {
 }
 
 fn try_reusable(t: &Fixture, flags: ur_exp_event_flags_t) -> Result<Event, ur_result_t> {
-    if !t.device_info::<bool>(UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP) {
-        not_applicable("it needs counter-based events");
-    }
+    require(t, UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP, "counter-based events");
     let desc = ur_exp_event_desc_t { stype: UR_STRUCTURE_TYPE_EXP_EVENT_DESC, pNext: null(), flags };
     // SAFETY: the handles are alive.
     Event::try_create(|out| unsafe { Ur.urEventCreateExp(t.raw(), t.device, &desc, out) })
@@ -360,9 +350,7 @@ fn a_reusable_event_stands_for_its_latest_barrier() {
 #[test]
 fn an_event_opened_through_its_ipc_handle_follows_the_original() {
     test().zeal_only().since(Release::V2026_2).run(|t| {
-        if !t.device_info::<bool>(UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP) {
-            not_applicable("it needs IPC of events");
-        }
+        require(t, UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP, "IPC of events");
         let (plain, event) = (reusable(t, 0), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP));
         let (mut data, mut size) = (null_mut(), 0);
         let both = try_reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP | UR_EXP_EVENT_FLAG_ENABLE_PROFILING);

@@ -2,7 +2,7 @@
 
 use std::ptr::{null, null_mut};
 
-use level_zero::sys::*;
+use level_zero_sys::*;
 use test_support::*;
 use ur_sys::*;
 

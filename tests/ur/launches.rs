@@ -5,7 +5,7 @@ use std::thread;
 use test_support::*;
 use ur_sys::*;
 
-use crate::commands::{counted, eventually};
+use crate::commands::{LAUNCH, counted, eventually};
 
 const KERNELS: &str = "
 kernel void where(global uint *ids) {
@@ -160,7 +160,7 @@ fn a_thread_stalled_in_the_driver_does_not_hold_up_one_on_another_queue() {
             )
         });
         let launch = t.set(&data, 1).local(&[1]);
-        t.control.stall(Some("zeCommandListAppendLaunchKernelWithArguments"));
+        t.control.stall(Some(LAUNCH));
         thread::scope(|scope| {
             scope.spawn(|| queues[0].submit(&launch));
             assert!(eventually(|| t.control.counter("stalled") == 1));

@@ -8,9 +8,6 @@ use test_support::*;
 
 use crate::commands::*;
 
-const LAUNCH: &str = "zeCommandListAppendLaunchKernelWithArguments";
-const BATCH: &str = "zeCommandListImmediateAppendCommandListsExp";
-
 fn pipelined() -> Test {
     counted().env("ZEAL_SUBMIT", "pipelined")
 }
@@ -67,7 +64,7 @@ fn the_caller_appends_nothing_and_a_backlog_goes_into_one_list() {
         queue.submit(&launch);
         assert!(eventually(|| t.control.counter("stalled") == 1), "the worker takes a launch unasked");
         assert_eq!(t.calls_to(LAUNCH, || (0..BACKLOG).for_each(|_| queue.submit(&launch))), 0);
-        let batches = t.calls_to(BATCH, || {
+        let batches = t.calls_to(APPEND_LISTS, || {
             t.control.stall(None);
             queue.finish();
         });

@@ -3,12 +3,11 @@
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
-use level_zero::sys::*;
+use level_zero_sys::*;
 use test_support::*;
 use ur_sys::*;
 
-use crate::context::native_context;
-use crate::device::native_device;
+use crate::commands::{native_context, native_device};
 
 const SEVEN: &str = "kernel void run(global uint *data) { *data = 7; }";
 const IMPORTS: &str = "uint answer(void); kernel void run(global uint *data) { *data = answer(); }";

@@ -81,7 +81,7 @@ fn an_adopted_list_works_as_a_queue_and_outlives_it() {
             };
             // SAFETY: each call gets handles that are alive.
             let (list, queue) = unsafe {
-                let device = out(|native| Ur.urDeviceGetNativeHandle(t.device, native)) as _;
+                let device = native_device(t.device);
                 let list =
                     out(|list| Ze.zeCommandListCreateImmediate(native_context(t), device, &desc, list));
                 (
@@ -172,14 +172,7 @@ fn assert_levels_off(t: &Fixture, count: usize, mut round: impl FnMut(usize)) {
         let natives = ["event", "event_pool", "kernel", "command_list"]
             .map(|kind| t.control.counter(&format!("live:{kind}")));
         let mappings = std::fs::read_to_string("/proc/self/maps").unwrap().lines().count() as u64;
-        let pages = std::fs::read_to_string("/proc/self/statm")
-            .unwrap()
-            .split(' ')
-            .nth(1)
-            .unwrap()
-            .parse::<u64>()
-            .unwrap();
-        (natives.iter().sum::<u64>(), mappings, pages * 4096)
+        (natives.iter().sum::<u64>(), mappings, resident_bytes())
     };
     (0..5000).for_each(&mut round);
     let warm = sample();

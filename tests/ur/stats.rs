@@ -2,12 +2,12 @@
 
 use test_support::*;
 
-use crate::adapter::direct;
+use crate::commands::direct;
 
 const HEADING: &str = "zeal: statistics of process";
 
 /// With no other adapter, whose calls the driver would count too.
-fn counted() -> Test {
+fn with_stats() -> Test {
     direct().env("ZEAL_STATS", "1").without_env("ZEAL_SUBMIT")
 }
 
@@ -23,7 +23,7 @@ fn figure(output: &Output, name: &str) -> f64 {
 
 #[test]
 fn a_known_program_has_exactly_its_figures() {
-    let output = counted().profile(Profile::Battlemage).run_bare(|| {
+    let output = with_stats().profile(Profile::Battlemage).run_bare(|| {
         let t = Fixture::new();
         let (first, second, launch) = (t.queue(IN_ORDER), t.queue(IN_ORDER), t.empty());
         let [from, to] = [(); 2].map(|()| t.device_memory::<u32>(16));
@@ -59,7 +59,7 @@ fn a_known_program_has_exactly_its_figures() {
 
 #[test]
 fn a_barrier_counts_once_however_many_lanes_follow_it() {
-    let output = counted().output(|t| {
+    let output = with_stats().output(|t| {
         let (queue, launch) = (t.queue(OUT_OF_ORDER), t.empty());
         let events = [(); 4].map(|()| queue.event(&launch, &[]));
         queue.submit(&Barrier);
@@ -74,7 +74,7 @@ fn a_barrier_counts_once_however_many_lanes_follow_it() {
 #[test]
 fn waiting_counts_whether_it_spins_or_sleeps() {
     for flags in [IN_ORDER, ur_sys::UR_QUEUE_FLAG_LOW_POWER_EVENTS_SUPPORT_EXP] {
-        let output = counted().output(|t| t.queue(flags).event(&t.empty(), &[]).wait());
+        let output = with_stats().output(|t| t.queue(flags).event(&t.empty(), &[]).wait());
         output.inspect(|output| assert!(row(output, "time waiting").ends_with("(1 waits)"), "{output}"));
     }
 }

@@ -3,12 +3,13 @@
 use std::env;
 use std::ptr::{null, null_mut};
 
+use test_support::toolchain::LOADERS;
 use test_support::*;
 use ur_sys::*;
 
-use crate::adapter::{direct, level_zero_platforms};
+use crate::adapter::level_zero_platforms;
+use crate::commands::{APPEND_LISTS, direct};
 
-const LOADERS: [&str; 2] = ["1.21.2", "1.33.1"];
 const LAYER: &str = "ZE_ENABLE_VALIDATION_LAYER";
 
 fn warnings(output: &Output) -> Vec<&str> {
@@ -133,7 +134,7 @@ fn a_variable_makes_every_queue_batched() {
         let test = direct().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT");
         test.env("UR_L0_V2_FORCE_BATCHED", value).run(|t| {
             let (queue, launch) = (t.queue(IN_ORDER), t.empty());
-            let appended = t.calls_to("zeCommandListImmediateAppendCommandListsExp", || {
+            let appended = t.calls_to(APPEND_LISTS, || {
                 (0..20).for_each(|_| queue.submit(&launch));
                 queue.finish();
             });
@@ -144,7 +145,7 @@ fn a_variable_makes_every_queue_batched() {
 
 #[test]
 fn a_variable_starts_npu_drivers_too() {
-    use level_zero::sys::{ZE_INIT_FLAG_GPU_ONLY, ZE_INIT_FLAG_VPU_ONLY};
+    use level_zero_sys::{ZE_INIT_FLAG_GPU_ONLY, ZE_INIT_FLAG_VPU_ONLY};
     for (value, flags) in [("0", ZE_INIT_FLAG_GPU_ONLY), ("1", ZE_INIT_FLAG_GPU_ONLY | ZE_INIT_FLAG_VPU_ONLY)]
     {
         direct().noop().env("UR_L0_INIT_ALL_DRIVERS", value).run(|t| {

@@ -170,7 +170,7 @@ fn an_event_that_was_not_to_be_profiled_has_no_times() {
         for moment in UR_PROFILING_INFO_COMMAND_QUEUED..=UR_PROFILING_INFO_COMMAND_END {
             // SAFETY: the event is alive, and the output has the size given.
             let result = unsafe {
-                t.ur.urEventGetProfilingInfo(event.raw(), moment, 8, (&raw mut time).cast(), null_mut())
+                Ur.urEventGetProfilingInfo(event.raw(), moment, 8, (&raw mut time).cast(), null_mut())
             };
             assert_eq!(result, UR_RESULT_ERROR_PROFILING_INFO_NOT_AVAILABLE);
         }
@@ -234,8 +234,8 @@ fn a_buffers_calls_transfers_and_migrations_name_it() {
         let (queue, host) = (queues[0].raw(), host.as_mut_ptr().cast());
         // SAFETY: the handles are alive, and the write blocks.
         unsafe {
-            check(t.ur.urEnqueueMemBufferWrite(queue, from, true, 0, 64, host, 0, null(), null_mut()));
-            check(t.ur.urEnqueueMemBufferCopy(queue, from, to, 0, 0, 64, 0, null(), null_mut()));
+            check(Ur.urEnqueueMemBufferWrite(queue, from, true, 0, 64, host, 0, null(), null_mut()));
+            check(Ur.urEnqueueMemBufferCopy(queue, from, to, 0, 0, 64, 0, null(), null_mut()));
         }
         queues[0].finish();
         queues[1].submit(&t.kernel("add").launch(16, [Arg::from(&buffers[1]), 1u32.into()]));

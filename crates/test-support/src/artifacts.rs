@@ -62,6 +62,12 @@ pub fn scratch(name: &str) -> PathBuf {
     folder
 }
 
+/// The same, without what an earlier run left there.
+pub fn empty_scratch(name: &str) -> PathBuf {
+    fs::remove_dir_all(scratch(name)).expect("target/ is writable");
+    scratch(name)
+}
+
 /// Writes an executable file. Another process does so, because a child that another thread is just
 /// starting would hold this one's descriptor, and the file could not be run meanwhile.
 pub fn write_program(path: &Path, contents: &[u8]) {

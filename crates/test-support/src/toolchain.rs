@@ -8,6 +8,9 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::Release;
 
+/// The oldest Level Zero loader that counts leaks and logs calls, and the newest.
+pub const LOADERS: [&str; 2] = ["1.21.2", "1.33.1"];
+
 /// The checkout's top folder.
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")

@@ -11,9 +11,7 @@ struct Cache(PathBuf);
 
 impl Cache {
     fn new(name: &str) -> Self {
-        let name = format!("toolchain/{name} cache");
-        fs::remove_dir_all(artifacts::scratch(&name)).unwrap();
-        Self(artifacts::scratch(&name))
+        Self(artifacts::empty_scratch(&format!("toolchain/{name} cache")))
     }
 
     fn fetch(&self, broken: bool) -> Output {

@@ -12,7 +12,7 @@ fn new_signal(node: &Node) -> Result<Event, ur_result_t> {
 
 fn new_waits(node: &Node, waits: &[&Event]) -> ur_result_t {
     let waits = raw_events(waits);
-    let (count, waits) = counted_list(&waits);
+    let (count, waits) = span(&waits);
     ur!(urCommandBufferUpdateWaitEventsExp(node.handle, count, waits))
 }
 
@@ -121,7 +121,7 @@ fn only_a_replay_that_has_an_event_to_reset_waits_and_it_holds_no_lock() {
 fn once_its_events_are_released_a_buffer_replays_as_one_list() {
     counted().run(|t| {
         let (queue, (_arrays, graph, node)) = (t.queue(IN_ORDER), copier(t, &SIGNALS));
-        let lists = || t.calls_to("zeCommandListImmediateAppendCommandListsExp", || run(&queue, &graph));
+        let lists = || t.calls_to(APPEND_LISTS, || run(&queue, &graph));
         assert_eq!(lists(), 0);
         drop(node);
         assert_eq!(lists(), 1);

@@ -67,10 +67,6 @@ fn after(after: &[SyncPoint]) -> Links<'_> {
     Links { after, ..Links::default() }
 }
 
-fn counted_list<T>(items: &[T]) -> (u32, *const T) {
-    (items.len() as u32, if items.is_empty() { null() } else { items.as_ptr() })
-}
-
 fn raw_events(events: &[&Event]) -> Vec<ur_event_handle_t> {
     events.iter().map(|event| event.raw()).collect()
 }
@@ -88,8 +84,7 @@ impl Links<'_> {
     ) -> Result<Node, ur_result_t> {
         let (mut point, mut handle, waits) = (SyncPoint::MAX, null_mut(), raw_events(self.waits));
         let wanted = if self.handle { &raw mut handle } else { null_mut() };
-        let call =
-            |event| call(counted_list(self.after), counted_list(&waits), &raw mut point, event, wanted);
+        let call = |event| call(span(self.after), span(&waits), &raw mut point, event, wanted);
         let event = match self.event {
             true => Event::try_create(call).map(Some),
             false => Some(call(null_mut())).filter(|&code| code != UR_RESULT_SUCCESS).map_or(Ok(None), Err),
@@ -185,7 +180,7 @@ impl Change {
     }
 
     fn describe(&self, new: &NewArguments) -> ur_exp_command_buffer_update_kernel_launch_desc_t {
-        let sizes = |sizes: &[usize]| counted_list(sizes).1.cast_mut();
+        let sizes = |sizes: &[usize]| span(sizes).1.cast_mut();
         ur_exp_command_buffer_update_kernel_launch_desc_t {
             stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
             pNext: null(),
@@ -195,9 +190,9 @@ impl Change {
             numNewPointerArgs: new.pointers.len() as u32,
             numNewValueArgs: new.values.len() as u32,
             newWorkDim: self.global.len().max(1) as u32,
-            pNewMemObjArgList: counted_list(&new.memories).1,
-            pNewPointerArgList: counted_list(&new.pointers).1,
-            pNewValueArgList: counted_list(&new.values).1,
+            pNewMemObjArgList: span(&new.memories).1,
+            pNewPointerArgList: span(&new.pointers).1,
+            pNewValueArgList: span(&new.values).1,
             pNewGlobalWorkOffset: sizes(&self.offset),
             pNewGlobalWorkSize: sizes(&self.global),
             pNewLocalWorkSize: sizes(&self.local),
@@ -214,21 +209,6 @@ fn try_update(graph: &CommandBuffer, changes: &[Change]) -> ur_result_t {
 #[track_caller]
 fn update(graph: &CommandBuffer, change: Change) {
     check(try_update(graph, &[change]));
-}
-
-/// Starts `call` on another thread, and returns once that waits for the device.
-fn start_waiting<'scope>(
-    t: &Fixture,
-    scope: &'scope std::thread::Scope<'scope, '_>,
-    call: impl FnOnce() + Send + 'scope,
-) -> std::thread::ScopedJoinHandle<'scope, ()> {
-    let waits = || t.control.calls(Some("zeEventHostSynchronize"));
-    let (before, thread) = (waits(), scope.spawn(call));
-    assert!(
-        eventually(|| waits() > before || thread.is_finished()) && !thread.is_finished(),
-        "it did not wait"
-    );
-    thread
 }
 
 /// What a queue captured.
@@ -271,7 +251,7 @@ impl Command for Executable {
         waits: &[ur_event_handle_t],
         event: *mut ur_event_handle_t,
     ) -> ur_result_t {
-        let (count, waits) = counted_list(waits);
+        let (count, waits) = span(waits);
         ur!(urEnqueueGraphExp(queue, self.0, count, waits, event))
     }
 }

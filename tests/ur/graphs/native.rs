@@ -28,7 +28,7 @@ fn native_fill(
             ));
         }
     }
-    let (mut job, mut point, (count, after)) = ((graph, data, value), 0, counted_list(after));
+    let (mut job, mut point, (count, after)) = ((graph, data, value), 0, span(after));
     let job = (&raw mut job).cast();
     match ur!(urCommandBufferAppendNativeCommandExp(
         graph.raw(),

@@ -4,8 +4,6 @@ use std::thread;
 
 use super::*;
 
-const SUBMIT: &str = "zeCommandListImmediateAppendCommandListsExp";
-
 /// Two branches between a first and a last launch. A replay makes `x` into `5 * (x + 1)`.
 struct Diamond {
     graph: CommandBuffer,
@@ -132,7 +130,7 @@ fn a_replay_is_one_append_whatever_its_size() {
             (0..3).for_each(|_| run(&queue, &graph));
             let (mut calls, mut allocations) = (0, 0);
             let replay = || allocations = t.allocations(|| queue.submit(&graph));
-            assert_eq!(t.calls_to(SUBMIT, || calls = t.calls(replay)), 1);
+            assert_eq!(t.calls_to(APPEND_LISTS, || calls = t.calls(replay)), 1);
             // A batched queue's events are from a pool, and have to be reset.
             assert_eq!((calls, allocations), (if flags & BATCHED == 0 { 1 } else { 2 }, 0), "{flags:#x}");
         }
@@ -221,20 +219,16 @@ fn threads_replay_and_update_one_buffer() {
 #[test]
 fn a_copy_takes_little_memory_for_each_launch() {
     const LAUNCHES: usize = 4000;
-    let resident = || -> usize {
-        let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
-        4096 * pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap()
-    };
     let output = zeal().bed(Bed::Intel).output(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0; 4]));
         let launch = t.affine(&data, &data, 1, 1);
         run(&queue, &chain(t, true, &[&launch]));
-        let (empty, held) = (resident(), t.hold());
+        let (empty, held) = (resident_bytes(), t.hold());
         let graph = chain(t, true, &vec![&launch as &dyn Record; LAUNCHES]);
         queue.submit(&graph);
-        let one = resident();
+        let one = resident_bytes();
         (1..RING).for_each(|_| queue.submit(&graph));
-        let copy = (resident() - one) / LAUNCHES / (RING as usize - 1);
+        let copy = (resident_bytes() - one) / LAUNCHES / (RING as usize - 1);
         drop(held);
         println!(
             "bytes for each launch: {} with one copy, {copy} for each further copy",

@@ -251,11 +251,10 @@ fn a_buffer_frees_the_native_memory_that_it_owns() {
     // Intel's driver keeps freed host memory for reuse, and meanwhile describes it as if it were allocated.
     let uncached = test().env("NEOReadDebugKeys", "1").env("ExperimentalEnableHostAllocationCache", "0");
     uncached.zeal_only().run(|t| {
-        let context = out(|out| ur!(urContextGetNativeHandle(t.raw(), out))) as ze_context_handle_t;
         let desc =
             ze_host_mem_alloc_desc_t { stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, ..Default::default() };
         // SAFETY: the context is alive.
-        let native = out(|out| unsafe { t.ze.zeMemAllocHost(context, &desc, 8 * MIB, 0, out) });
+        let native = out(|out| unsafe { Ze.zeMemAllocHost(native_context(t), &desc, 8 * MIB, 0, out) });
         for pointer in [native, allocate(t, null_mut(), 64)] {
             let kind = || allocation_info::<ur_usm_type_t>(t, pointer, UR_USM_ALLOC_INFO_TYPE);
             let buffer = adopt(t, pointer, true).unwrap();

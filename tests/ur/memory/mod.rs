@@ -6,6 +6,8 @@ use std::ptr::{null, null_mut};
 use test_support::*;
 use ur_sys::*;
 
+use crate::commands::*;
+
 mod bindless;
 mod buffer;
 mod devices;
@@ -47,12 +49,6 @@ fn assert_refused(t: &Fixture, result: ur_result_t, expected: ur_result_t, cause
     let message = t.last_error();
     assert_eq!(result, expected, "{message}");
     assert!(message.contains(cause), "{message:?} does not mention {cause}");
-}
-
-fn require(t: &Fixture, feature: ur_device_info_t, name: &str) {
-    if t.device_info::<ur_bool_t>(feature) == 0 {
-        not_applicable(&format!("it needs {name}"));
-    }
 }
 
 fn allocate(t: &Context, pool: ur_usm_pool_handle_t, size: usize) -> *mut c_void {

@@ -8,7 +8,6 @@ use std::os::unix::fs::FileExt;
 use std::{env, process};
 
 use super::*;
-use crate::commands::Gate;
 use crate::events::{reusable, signal};
 
 type Physical = Owned<ur_physical_mem_handle_t>;
@@ -293,7 +292,7 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
                 &[&ran],
             );
             drop(held);
-            assert!(crate::commands::eventually(|| earlier.is_complete()));
+            assert!(eventually(|| earlier.is_complete()));
             t.settle();
             assert_eq!([t.control.counter("kernels"), value()], [before, go - 1]);
             timeline.write_all_at(&go.to_ne_bytes(), 0).unwrap();

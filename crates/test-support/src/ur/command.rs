@@ -35,7 +35,7 @@ pub trait Record {
 
 /// A slice as UR takes it: an empty one must be null.
 #[inline]
-pub(super) fn span<T>(items: &[T]) -> (u32, *const T) {
+pub fn span<T>(items: &[T]) -> (u32, *const T) {
     (items.len() as u32, if items.is_empty() { null() } else { items.as_ptr() })
 }
 
@@ -167,4 +167,31 @@ impl CommandBuffer {
         // SAFETY: the buffer is alive.
         check(unsafe { Ur.urCommandBufferFinalizeExp(self.raw()) });
     }
+}
+
+/// Gives a recorded launch of one dimension a new value for one argument.
+#[inline]
+pub fn update_value(
+    buffer: &CommandBuffer,
+    command: ur_exp_command_buffer_command_handle_t,
+    index: u32,
+    value: u32,
+) -> ur_result_t {
+    let argument = ur_exp_command_buffer_update_value_arg_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_VALUE_ARG_DESC,
+        argIndex: index,
+        argSize: size_of::<u32>(),
+        pNewValueArg: (&raw const value).cast(),
+        ..Default::default()
+    };
+    let update = ur_exp_command_buffer_update_kernel_launch_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
+        hCommand: command,
+        newWorkDim: 1,
+        numNewValueArgs: 1,
+        pNewValueArgList: &argument,
+        ..Default::default()
+    };
+    // SAFETY: the buffer is alive, the test vouches for the command, and the descriptions outlive the call.
+    unsafe { Ur.urCommandBufferUpdateKernelLaunchExp(buffer.raw(), 1, &update) }
 }

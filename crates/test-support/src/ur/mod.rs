@@ -9,7 +9,7 @@ mod query;
 mod queue;
 mod usm;
 
-pub use command::{Barrier, Command, EventsWait, Fill, Memcpy, Record};
+pub use command::{Barrier, Command, EventsWait, Fill, Memcpy, Record, span, update_value};
 pub use context::Context;
 pub use handle::{Buffer, CommandBuffer, Event, Handle, Owned, Program, Queue};
 pub use launch::{Arg, Kernel, Launch};
