@@ -72,8 +72,7 @@ fn release(name: &str) -> Result<Release, String> {
 fn main() {
     let arguments = Arguments::parse();
     if let Some(name) = arguments.child {
-        let scenario = scenarios::of(arguments.with[0]).iter().find(|scenario| scenario.name == name);
-        let scenario = scenario.expect("the parent names a scenario");
+        let scenario = runs::scenario_of(arguments.with[0], &name).expect("the parent names a scenario");
         return (scenario.run)(&Meter::new(
             scenario.name,
             arguments.with[0],

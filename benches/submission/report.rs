@@ -6,7 +6,7 @@ use std::{fs, thread};
 use test_support::Release;
 
 use crate::contender::Contender;
-use crate::{runs, scenarios};
+use crate::scenarios::{self, PATTERNS, WORKER};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -104,7 +104,7 @@ impl Report {
     /// The ratio to the better of Intel's two adapters.
     fn ratio(&self, row: Row, contender: Contender, quantity: Quantity) -> Option<f64> {
         // Intel's adapters have no worker, so ours is compared with their whole launch.
-        let theirs = if row.scenario == runs::WORKER { Row { scenario: "launch", ..row } } else { row };
+        let theirs = if row.scenario == WORKER { Row { scenario: "launch", ..row } } else { row };
         let intel =
             [Contender::V2, Contender::Legacy].into_iter().filter_map(|c| self.value(theirs, c, quantity));
         Some(
@@ -120,7 +120,7 @@ impl Report {
             ["scenario", "release"].into_iter().chain(contenders.iter().map(|contender| contender.title()));
         let mut lines = vec![header.map(str::to_owned).collect::<Vec<_>>()];
         let adapter = scenarios::ALL.iter().map(|scenario| (Level::Adapter, scenario.name));
-        let stack = runs::PATTERNS.into_iter().chain([runs::WORKER]).map(|name| (Level::Stack, name));
+        let stack = PATTERNS.into_iter().chain([WORKER]).map(|name| (Level::Stack, name));
         let names: Vec<_> = adapter.chain(stack).collect();
         for (quantity, level) in self.distinct(|figure| (figure.quantity, figure.level)) {
             let place = if level == Level::Adapter { "UR, no-op device" } else { "SYCL, Intel's driver" };

@@ -12,24 +12,9 @@ use test_support::{Bed, Release, artifacts, compile, execute};
 use crate::callgrind::Profiles;
 use crate::contender::Contender;
 use crate::meter::MEASURED_FUNCTION;
+use crate::raw;
 use crate::report::{Figure, Level, Quantity, Report};
-use crate::scenarios;
-
-/// The patterns of `stack.cpp`.
-pub const PATTERNS: [&str; 10] = [
-    "launch",
-    "launch_event",
-    "same_queue_barrier",
-    "stream_handoff",
-    "unordered_chain",
-    "unordered_barrier",
-    "unordered_fork_join",
-    "launch_to_completion",
-    "decode_step",
-    "dynamics_step",
-];
-/// The row for what an adapter's own threads do during the `launch` pattern.
-pub const WORKER: &str = "launch, worker thread";
+use crate::scenarios::{self, PATTERNS, Scenario, WORKER};
 
 /// Where criterion cannot sample, contenders take turns this often, and the median counts.
 const TURNS: usize = 5;
@@ -67,8 +52,7 @@ impl Selection {
     fn scenarios(&self) -> Vec<(&'static str, Run)> {
         let names = scenarios::ALL.iter().map(|scenario| scenario.name).filter(|name| self.has(name));
         let all = names.flat_map(|name| self.runs(Level::Adapter).into_iter().map(move |run| (name, run)));
-        all.filter(|(name, run)| scenarios::of(run.contender).iter().any(|known| known.name == *name))
-            .collect()
+        all.filter(|(name, run)| scenario_of(run.contender, name).is_some()).collect()
     }
 
     fn patterns(&self) -> (Vec<&'static str>, Vec<Run>) {
@@ -77,6 +61,16 @@ impl Selection {
         runs.retain(|run| run.contender != Contender::Raw && !names.is_empty());
         (names, runs)
     }
+}
+
+/// The contender's scenario of this name, if it has one.
+pub fn scenario_of(contender: Contender, name: &str) -> Option<&'static Scenario> {
+    let all = match contender {
+        Contender::Zeal | Contender::V2 | Contender::Legacy => scenarios::ALL,
+        Contender::Raw => raw::ALL,
+        Contender::Pipelined => &[],
+    };
+    all.iter().find(|scenario| scenario.name == name)
 }
 
 pub fn times(selection: &Selection, report: &mut Report) {

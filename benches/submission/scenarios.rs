@@ -1,4 +1,4 @@
-//! The operations that are measured through the UR loader.
+//! What is measured: operations through the UR loader, and the names of the SYCL patterns.
 
 use std::ffi::c_void;
 use std::fs;
@@ -9,7 +9,6 @@ use std::thread;
 use test_support::*;
 use ur_sys::*;
 
-use crate::contender::Contender;
 use crate::meter::Meter;
 
 /// Operations in a batch: enough to take in an adapter's periodic work.
@@ -28,14 +27,6 @@ pub struct Scenario {
 
 pub const fn scenario(name: &'static str, run: fn(&Meter)) -> Scenario {
     Scenario { name, run }
-}
-
-pub fn of(contender: Contender) -> &'static [Scenario] {
-    match contender {
-        Contender::Zeal | Contender::V2 | Contender::Legacy => ALL,
-        Contender::Raw => crate::raw::ALL,
-        Contender::Pipelined => &[],
-    }
 }
 
 pub const ALL: &[Scenario] = &[
@@ -76,6 +67,22 @@ pub const ALL: &[Scenario] = &[
     scenario("two_threads", |m| two_threads(&m.without_calls())),
     scenario(START, start),
 ];
+
+/// The patterns of `stack.cpp`.
+pub const PATTERNS: [&str; 10] = [
+    "launch",
+    "launch_event",
+    "same_queue_barrier",
+    "stream_handoff",
+    "unordered_chain",
+    "unordered_barrier",
+    "unordered_fork_join",
+    "launch_to_completion",
+    "decode_step",
+    "dynamics_step",
+];
+/// The row for what an adapter's own threads do during the `launch` pattern.
+pub const WORKER: &str = "launch, worker thread";
 
 /// A loaded adapter, and two arrays to work on.
 pub struct Bench {
