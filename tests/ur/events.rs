@@ -113,6 +113,7 @@ fn events_outlive_their_queue() {
             let next = t.queue(flags);
             let added = next.event(&add, &[&written, &tag]);
             drop(held);
+            Event::wait_all(&[&written, &tag]);
             added.wait();
             next.submit(&launch);
             let later = next.event(&Tag, &[]);
@@ -259,6 +260,21 @@ fn a_low_power_wait_sleeps() {
             gate.open();
         });
         plain.finish();
+    });
+}
+
+/// A wait that slept between queries would come back late.
+#[test]
+fn a_default_wait_goes_straight_to_the_driver() {
+    counted().run(|t| {
+        let (queue, launch) = (t.queue(IN_ORDER), t.empty());
+        let held = t.hold();
+        let event = queue.event(&launch, &[]);
+        thread::scope(|scope| {
+            assert_eq!(t.calls(|| start_waiting(t, scope, || event.wait())), 1);
+            start_waiting(t, scope, || queue.finish());
+            drop(held);
+        });
     });
 }
 

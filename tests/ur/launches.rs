@@ -83,6 +83,7 @@ fn a_launch_that_the_driver_would_reject_never_reaches_it() {
             (mixed(&program, &out, 1 << 30), UR_RESULT_ERROR_OUT_OF_RESOURCES, "local memory"),
             (mixed(&program, &out, usize::MAX), UR_RESULT_ERROR_OUT_OF_RESOURCES, "local memory"),
             (fixed().local(&[8]), UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE, "pLocalWorkSize"),
+            // Again, in case the refused size was remembered as checked.
             (fixed().local(&[8]), UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE, "pLocalWorkSize"),
             (set().local(&[0]), UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE, "pLocalWorkSize"),
             (set().local(&[5]), UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE, "pLocalWorkSize"),

@@ -153,6 +153,21 @@ fn a_thread_can_submit_to_a_queue_that_another_waits_on() {
 }
 
 #[test]
+fn a_thread_can_submit_the_work_that_ends_anothers_wait() {
+    // The kernel ends only once the fill has run beside it, which a shuffling device need not allow.
+    test().zeal_only().bed(Bed::Cpu).unshuffled().run(|t| {
+        let (queue, flag) = (t.queue(OUT_OF_ORDER), t.host(&[0]));
+        let spun = queue.event(&t.spin(&flag), &[]);
+        thread::scope(|scope| {
+            start_waiting(t, scope, || queue.finish());
+            queue.submit(&Fill::new(&flag, 1));
+        });
+        assert!(spun.is_complete());
+        queue.finish();
+    });
+}
+
+#[test]
 fn devices_wait_for_each_other_with_or_without_peer_access() {
     for peer_access in [true, false] {
         test().zeal_only().devices(2, peer_access).shuffled(4).run(|t| {

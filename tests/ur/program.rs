@@ -259,6 +259,8 @@ fn a_dynamically_linked_library_outlives_its_program() {
         check(link(2));
         if t.setup.bed == Bed::Cpu {
             assert_eq!(t.calls_to("zeModuleDestroy", || drop(library)), 0);
+        } else {
+            drop(library);
         }
         assert_gives(t, t.device, &caller, 42);
     });
@@ -289,9 +291,10 @@ fn a_program_is_built_device_by_device() {
 #[test]
 fn symbols_are_found_or_named_as_missing() {
     test().zeal_only().run(|t| {
-        let program = t.program(
-            "global uint table[5] = {1}; kernel void run(global uint *data) { *data = table[*data]++; }",
-        );
+        let source =
+            "global uint table[5] = {1}; kernel void run(global uint *data) { *data = table[*data]++; }";
+        let program = unbuilt(t, source);
+        build_for(t, &program, t.device, 0, c"-ze-take-global-address");
         let (mut size, mut pointer) = (0, null_mut());
         // SAFETY: the handles are alive, and the outputs are locals.
         unsafe {
@@ -314,7 +317,9 @@ fn symbols_are_found_or_named_as_missing() {
             };
             assert_eq!(global(c"chair"), UR_RESULT_ERROR_INVALID_VALUE);
             assert!(t.last_error().contains("chair"));
+            check(global(c"table"));
         }
+        assert!(size == size_of::<[u32; 5]>() && !pointer.is_null(), "{size} bytes at {pointer:?}");
     });
 }
 

@@ -179,8 +179,8 @@ fn assert_levels_off(t: &Fixture, count: usize, mut round: impl FnMut(usize)) {
     (0..count).for_each(&mut round);
     let end = sample();
     // A pipeline's ring may be full at one sample and empty at the other.
-    let (natives, bytes) =
-        if std::env::var_os("ZEAL_SUBMIT").is_some() { (5000, 8 << 20) } else { (300, 1 << 20) };
+    let pipelined = std::env::var("ZEAL_SUBMIT").is_ok_and(|mode| mode == "pipelined");
+    let (natives, bytes) = if pipelined { (5000, 8 << 20) } else { (300, 1 << 20) };
     assert!(
         end.0 <= warm.0 + natives && end.1 <= warm.1 + 8 && end.2 <= warm.2 + bytes,
         "{warm:?} grew to {end:?}"

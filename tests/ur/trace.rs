@@ -154,7 +154,7 @@ fn each_elision_is_marked_with_its_reason_and_keeps_its_arrow() {
     // Perfetto would hang an arrow on a mark that came before it in the same call.
     let last_submission =
         trace.all("dependency").into_iter().rfind(|end| end["name"] == "submit" && end["ph"] == "s");
-    assert!(last_submission.is_none_or(|from| start(from) < start(marks[4])));
+    assert!(last_submission.is_some_and(|from| start(from) < start(marks[4])));
     assert_eq!(
         trace.arrows("wait"),
         [["affine", "empty"], ["fill", "affine"], ["fill", "set"], ["set", "add"]]

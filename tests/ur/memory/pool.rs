@@ -162,7 +162,7 @@ fn a_block_freed_behind_a_kernel_goes_only_to_its_own_in_order_queue() {
     });
 }
 
-/// The referee reports a list that is closed or submitted twice.
+/// The referee reports a list that is submitted while it is open or pending.
 #[test]
 fn two_batched_queues_allocate_and_free_for_256_rounds() {
     test().run(|t| {
@@ -176,6 +176,9 @@ fn two_batched_queues_allocate_and_free_for_256_rounds() {
         }
         queues.iter().for_each(Queue::finish);
         t.assert_data(&results, &Vec::from_iter(0..512));
+        if t.setup.bed == Bed::Cpu {
+            assert_eq!(t.control.calls(Some("zeCommandListClose")), t.control.calls(Some(APPEND_LISTS)));
+        }
     });
 }
 

@@ -296,9 +296,7 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
             t.settle();
             assert_eq!([t.control.counter("kernels"), value()], [before, go - 1]);
             timeline.write_all_at(&go.to_ne_bytes(), 0).unwrap();
-            while value() == go {
-                std::thread::yield_now();
-            }
+            assert!(eventually(|| value() != go));
             assert_eq!([t.control.counter("kernels"), value()], [before + 1, go + 1]);
             queue.finish();
             check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
