@@ -152,6 +152,24 @@ mod models {
         });
     }
 
+    /// Loom wakes no thread spuriously, so a second wake-up could only come from a push.
+    #[test]
+    fn a_burst_wakes_the_worker_once() {
+        loom::model(|| {
+            let ring = Arc::new(Ring::<u32, ()>::new(()));
+            let shared = ring.clone();
+            let worker = thread::spawn(move || {
+                shared.wait_for_work();
+                // Listens on, without saying that it is asleep.
+                let back = lock(&shared.back);
+                assert!(back.closed || shared.work.wait(back).unwrap().closed, "a later push woke it again");
+            });
+            assert!(ring.push(|slot| *slot = 1) && ring.push(|slot| *slot = 2));
+            ring.close();
+            worker.join().unwrap();
+        });
+    }
+
     /// A lost wake-up would be reported as a deadlock.
     #[test]
     fn the_worker_alone_gets_every_entry() {
