@@ -26,6 +26,7 @@ pub struct Timeline {
     completed: AtomicU64,
     synchronized: AtomicU64,
     watchdog: Watchdog,
+    awaited_elsewhere: AtomicBool,
     failed: AtomicBool,
     failure: Mutex<Option<Error>>,
     sender: OnceLock<Weak<dyn Sender>>,
@@ -47,6 +48,7 @@ impl Timeline {
             completed: AtomicU64::new(0),
             synchronized: AtomicU64::new(0),
             watchdog: Watchdog::default(),
+            awaited_elsewhere: AtomicBool::new(false),
             failed: AtomicBool::new(false),
             failure: Mutex::new(None),
             sender: OnceLock::new(),
@@ -104,6 +106,15 @@ impl Timeline {
     pub fn note_synchronized(&self, point: u64) {
         self.note_complete(point);
         self.synchronized.fetch_max(point, Release);
+    }
+
+    /// Notes that a command of another context waits for one of its events.
+    pub fn note_awaited_elsewhere(&self) {
+        self.awaited_elsewhere.store(true, Release);
+    }
+
+    pub fn is_awaited_elsewhere(&self) -> bool {
+        self.awaited_elsewhere.load(Acquire)
     }
 
     /// Notes that a query found work pending, and fails if that is because the device has hung.

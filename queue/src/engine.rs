@@ -1,29 +1,22 @@
-//! All the lanes of one context, and what waits for them to pass before it is destroyed.
+//! The engine of one context: it makes and ends lanes, and lets each wait for the events of any other.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use event_pool::{Event, Provider, Timeline, WaitMode};
 use level_zero::{Context, Device, List, Result};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::bridge::Bridges;
 use crate::cache::{LaneCache, LaneKind};
 use crate::lane::Lane;
+use crate::ledger::Ledger;
 use crate::track::Sharing;
 use crate::{Fence, Mode, Observer, Submission};
 
-/// Each retirement destroys up to this many earlier ones, so that a backlog shrinks and no call pays for
-/// all of it.
-const REAPED_PER_RETIREMENT: usize = 8;
-/// A batch that nobody waits for is sent once this many retirements are held up behind it.
-const BACKLOG_THAT_SENDS: usize = 1024;
 /// A wait that cannot be reported is tried this often before its work is given up for lost.
 const WAIT_ATTEMPTS: usize = 3;
-
-static ENGINES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
 pub struct EngineOptions {
@@ -41,29 +34,20 @@ pub struct Engine(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub options: EngineOptions,
     pub provider: Arc<Provider>,
-    /// Those of queues and those in the cache.
-    lanes: RwLock<Vec<Arc<Lane>>>,
     cache: LaneCache,
     bridges: Mutex<Bridges>,
-    retired: Mutex<VecDeque<(Fence, Box<dyn Send>)>>,
-    any_retired: AtomicBool,
+    pub ledger: Arc<Ledger>,
 }
 
 impl Engine {
     pub fn new(context: Arc<Context>, options: EngineOptions) -> Self {
-        let shared = Arc::new(Shared {
+        Self(Arc::new(Shared {
             options,
             provider: Arc::new(Provider::new(context, options.event_header)),
-            lanes: RwLock::default(),
             cache: LaneCache::default(),
             bridges: Mutex::default(),
-            retired: Mutex::default(),
-            any_retired: AtomicBool::new(false),
-        });
-        let mut engines = ENGINES.lock();
-        engines.retain(|engine| engine.strong_count() > 0);
-        engines.push(Arc::downgrade(&shared));
-        Self(shared)
+            ledger: Ledger::open(),
+        }))
     }
 
     pub fn events(&self) -> &Provider {
@@ -73,7 +57,7 @@ impl Engine {
     /// All work that is in flight now.
     #[inline]
     pub fn fence(&self) -> Fence {
-        Fence::of(&*self.0.lanes.read())
+        self.0.ledger.fence()
     }
 
     /// Drops `value` once all work that is in flight now has run. This is why a command need not keep its
@@ -81,7 +65,7 @@ impl Engine {
     pub fn retire(&self, value: impl Send + 'static) {
         let fence = self.fence();
         if !fence.is_empty() {
-            self.0.retire_behind(fence, Box::new(value));
+            self.0.ledger.retire_behind(fence, Box::new(value));
         }
     }
 
@@ -93,7 +77,7 @@ impl Engine {
 
     /// Drops what was [retired](Self::retire) and is no longer in use.
     pub fn reap(&self) {
-        self.0.reap(usize::MAX);
+        self.0.ledger.reap(usize::MAX);
     }
 
     /// Waits until no command uses any of these foreign events. One that was reset sooner could keep a
@@ -101,23 +85,27 @@ impl Engine {
     pub fn wait_for_users(&self, events: &[Event]) -> Result<()> {
         let addresses: BTreeSet<_> = events.iter().map(Event::as_raw).collect();
         let wanted = |event: &Event| addresses.contains(&event.as_raw());
-        let (lanes, stand_ins) = (self.0.lanes.read().clone(), self.0.bridges.lock().stand_ins(wanted));
+        let (lanes, stand_ins) =
+            (self.0.ledger.lanes.read().clone(), self.0.bridges.lock().stand_ins(wanted));
         stand_ins.iter().try_for_each(Event::wait)?;
         Fence::at(lanes.into_iter().filter_map(|lane| lane.last_use(wanted).map(|point| (lane, point))))
             .wait()
     }
 
+    /// Drops `event`, and with it the reference of every lane that is done with it. Lanes otherwise keep
+    /// theirs until they next look at their progress. It waits for no command.
+    #[cold]
+    pub fn let_go_of(event: Event) {
+        let lanes = Ledger::all_lanes().take_while(|_| event.reference_count() > 1);
+        lanes.for_each(|lane| lane.let_go_of(&event));
+    }
+
     /// Waits for all work on `device` and its parts, in every context.
     pub fn finish_device(device: &'static Device) -> Result<()> {
-        let engines: Vec<_> = ENGINES.lock().iter().filter_map(Weak::upgrade).collect();
         let within =
             |part| std::iter::successors(Some(part), |part: &&Device| part.parent).any(|part| part == device);
-        for engine in engines {
-            let lanes = engine.lanes.read().clone();
-            let mut lanes = lanes.iter().filter(|lane| within(lane.timeline.device));
-            lanes.try_for_each(|lane| lane.finish(WaitMode::Spin))?;
-        }
-        Ok(())
+        let mut lanes = Ledger::all_lanes().filter(|lane| within(lane.timeline.device));
+        lanes.try_for_each(|lane| lane.finish(WaitMode::Spin))
     }
 }
 
@@ -142,7 +130,8 @@ impl Shared {
         mode: Mode,
         sharing: Sharing,
     ) -> Result<Arc<Lane>> {
-        Lane::new(self, device, list, mode, sharing).inspect(|lane| self.lanes.write().push(lane.clone()))
+        Lane::new(self, device, list, mode, sharing)
+            .inspect(|lane| self.ledger.lanes.write().push(lane.clone()))
     }
 
     /// Takes back the lane of a queue that is going.
@@ -158,13 +147,22 @@ impl Shared {
     }
 
     fn remove_lane(&self, lane: &Arc<Lane>) {
-        self.lanes.write().retain(|other| !Arc::ptr_eq(other, lane));
+        self.ledger.lanes.write().retain(|other| !Arc::ptr_eq(other, lane));
+        self.close_lane(lane);
+    }
+
+    /// Takes leave of a lane whose work has run and that is no longer listed.
+    fn close_lane(&self, lane: &Arc<Lane>) {
         lane.timeline.note_synchronized(Timeline::END);
         // Intel's driver gives the counter of a destroyed list to the next one, which starts it from 0. A wait
         // for it that another lane has yet to reach would never end.
-        let fence = Fence::of(&*self.lanes.read());
-        if fence.poll() != Ok(true) {
-            self.retire_behind(fence, Box::new(lane.clone()));
+        let waiters =
+            if lane.timeline.is_awaited_elsewhere() { Ledger::all() } else { vec![self.ledger.clone()] };
+        for ledger in waiters {
+            let fence = ledger.fence();
+            if fence.poll() != Ok(true) {
+                ledger.retire_behind(fence, Box::new(lane.clone()));
+            }
         }
     }
 
@@ -221,49 +219,19 @@ impl Shared {
     /// To be called before a wait that the host may have to end. Lanes can share a hardware ring, where
     /// a barrier that was sent after that wait would be stuck behind it. `except` keeps its own order.
     pub fn send_barriers(&self, except: Option<&Lane>) -> Result<()> {
-        let lanes = self.lanes.read();
+        let lanes = self.ledger.lanes.read();
         let mut others = lanes.iter().filter(|lane| !except.is_some_and(|own| std::ptr::eq(own, &***lane)));
         others.try_for_each(|lane| lane.send_barriers())
-    }
-
-    pub fn retire_behind(&self, fence: Fence, value: Box<dyn Send>) {
-        self.reap(REAPED_PER_RETIREMENT);
-        let mut retired = self.retired.lock();
-        retired.push_back((fence, value));
-        self.any_retired.store(true, Relaxed);
-        if retired.len().is_multiple_of(BACKLOG_THAT_SENDS) {
-            let oldest = retired[0].0.clone();
-            drop(retired);
-            // A failure leaves the batch for its queue's next wait, which reports it.
-            let _ = oldest.send();
-        }
-    }
-
-    #[inline]
-    pub fn reap(&self, most: usize) {
-        if self.any_retired.load(Relaxed) {
-            // Each is dropped with no lock held, as it may retire something in turn.
-            std::iter::from_fn(|| self.next_passed()).take(most).for_each(drop);
-        }
-    }
-
-    #[inline(never)]
-    fn next_passed(&self) -> Option<(Fence, Box<dyn Send>)> {
-        let mut retired = self.retired.lock();
-        let Some((fence, _)) = retired.front() else {
-            *retired = VecDeque::new();
-            self.any_retired.store(false, Relaxed);
-            return None;
-        };
-        fence.poll().unwrap_or(false).then(|| retired.pop_front())?
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        for lane in self.lanes.get_mut() {
-            drain(lane);
-            lane.timeline.note_synchronized(Timeline::END);
-        }
+        // They stay listed meanwhile, so that another context keeps what they still wait for.
+        let lanes = self.ledger.lanes.read().clone();
+        lanes.iter().for_each(|lane| drain(lane));
+        self.ledger.lanes.write().clear();
+        lanes.iter().for_each(|lane| self.close_lane(lane));
+        self.ledger.reap(usize::MAX);
     }
 }

@@ -9,6 +9,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::Duration;
 
 use event_pool::{Event, Sender, Timeline, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
@@ -22,6 +23,9 @@ use crate::postponed::Postponed;
 use crate::track::{CHECK_INTERVAL, Sharing, Track};
 use crate::waits::{Awaited, WaitList, merge};
 use crate::{Elision, Mode, Signal, Submission};
+
+/// An append takes microseconds. One that takes this long may be waiting for the very thread that wants the lane.
+const LONGEST_APPEND: Duration = Duration::from_millis(10);
 
 pub(crate) type Submit<'a> = dyn FnMut(&Submission<'_>) -> Result<Option<Event>> + 'a;
 
@@ -250,6 +254,13 @@ impl Lane {
     /// As [`Track::last_use`].
     pub fn last_use(&self, wanted: impl Fn(&Event) -> bool) -> Option<u64> {
         self.state.lock().track.last_use(wanted)
+    }
+
+    /// As [`Track::let_go_of`], unless the lane's user is blocked in the driver.
+    pub fn let_go_of(&self, event: &Event) {
+        if let Some(mut state) = self.state.try_lock_for(LONGEST_APPEND) {
+            state.track.let_go_of(event);
+        }
     }
 
     /// The last point, if the device may not have reached it.

@@ -15,6 +15,7 @@ mod engine;
 mod fence;
 mod host_task;
 mod lane;
+mod ledger;
 mod observer;
 mod pipeline;
 mod postponed;

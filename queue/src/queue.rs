@@ -122,7 +122,7 @@ impl Queue {
 
     /// Drops `value` once all that was submitted to this queue so far has run.
     pub fn keep(&self, value: Box<dyn Send>) {
-        self.engine.retire_behind(Fence::of(self.lanes()), value);
+        self.engine.ledger.retire_behind(Fence::of(self.lanes()), value);
     }
 
     /// Makes all later commands wait for `waits`, or for all earlier commands if there are none.
@@ -224,7 +224,7 @@ impl Queue {
             None => self.first.finish(mode)?,
             Some(spread) => spread.lanes().try_for_each(|lane| lane.finish(mode))?,
         }
-        self.engine.reap(usize::MAX);
+        self.engine.ledger.reap(usize::MAX);
         Ok(())
     }
 

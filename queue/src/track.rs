@@ -305,6 +305,16 @@ impl Track {
         self.held.iter().rfind(|(_, event)| wanted(event)).map(|&(point, _)| point)
     }
 
+    /// Stops holding `event` if the commands that use it have run.
+    pub fn let_go_of(&mut self, event: &Event) {
+        let is_it = |held: &Event| held.as_raw() == event.as_raw();
+        let Some(point) = self.last_use(is_it) else { return };
+        // A failure leaves it held, and the queue's next wait meets the failure again.
+        if self.timeline.is_known_complete(point) || self.poll(point) == Ok(true) {
+            self.held.retain(|(_, held)| !is_it(held));
+        }
+    }
+
     /// Whether no marker is pending.
     fn poll_marker(&mut self) -> Result<bool> {
         if let Some(marker) = self.marker.as_ref().filter(|marker| !marker.is_known_complete()) {

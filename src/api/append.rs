@@ -163,7 +163,7 @@ appends! {
     urCommandBufferAppendUSMFillExp(
         call, pMemory: *mut c_void, pPattern: *const c_void, patternSize: usize, size: usize,
     ) {
-        let steps = plan::usm_fill(call.target(), (pMemory, "pMemory"), pPattern, patternSize, size)?;
+        let steps = plan::usm_fill(call.target().planner(), (pMemory, "pMemory"), pPattern, patternSize, size)?;
         call.steps(UR_COMMAND_USM_FILL, steps, &[])
     }
 
@@ -241,7 +241,8 @@ appends! {
         call, hBuffer: ur_mem_handle_t, pPattern: *const c_void, patternSize: usize, offset: usize,
         size: usize,
     ) {
-        let steps = plan::buffer_fill(call.target(), hBuffer, pPattern, patternSize, offset, size)?;
+        let on = call.target();
+ let steps = plan::buffer_fill(on, on.planner(), hBuffer, pPattern, patternSize, offset, size)?;
         call.steps(UR_COMMAND_MEM_BUFFER_FILL, steps, &[hBuffer])
     }
 }

@@ -163,7 +163,8 @@ unsafe extern "C" fn urEnqueueMemBufferFill(
             INVALID_SIZE,
             "patternSize {patternSize} must be a power of two that divides offset {offset}"
         );
-        let steps = plan::buffer_fill(call.queue.target(), hBuffer, pPattern, patternSize, offset, size)?;
+        let (on, planner) = (call.queue.target(), call.queue.planner());
+        let steps = plan::buffer_fill(on, planner, hBuffer, pPattern, patternSize, offset, size)?;
         call.submit_using(UR_COMMAND_MEM_BUFFER_FILL, steps, false, &[hBuffer])
     })
 }

@@ -28,7 +28,7 @@ unsafe extern "C" fn urEnqueueUSMMemcpy(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let ((to, from), planner) = (plan::copy_ends(pDst, pSrc, size)?, call.queue.target().planner());
+        let ((to, from), planner) = (plan::copy_ends(pDst, pSrc, size)?, call.queue.planner());
         // A copy owns nothing, which the compiler cannot tell once the queue has seen it.
         match planner.plain_copy(to, from, size).map(ManuallyDrop::new) {
             Some(copy) => call.submit_one(UR_COMMAND_USM_MEMCPY, &copy, blocking),
@@ -50,13 +50,13 @@ unsafe extern "C" fn urEnqueueUSMFill(
     // SAFETY: the entry point's contract.
     entry(|| unsafe {
         let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
-        let on = call.queue.target();
-        let (to, pattern) = plan::fill_parts(on, (pMem, "pMem"), pPattern, patternSize, size)?;
-        match &on.planner().plain_fill(to, pattern, size) {
+        let planner = call.queue.planner();
+        let (to, pattern) = plan::fill_parts(planner, (pMem, "pMem"), pPattern, patternSize, size)?;
+        match &planner.plain_fill(to, pattern, size) {
             Some(fill) => call.submit_one(UR_COMMAND_USM_FILL, fill, false),
             None => call.submit(
                 UR_COMMAND_USM_FILL,
-                plan::usm_fill(on, (pMem, "pMem"), pPattern, patternSize, size)?,
+                plan::usm_fill(planner, (pMem, "pMem"), pPattern, patternSize, size)?,
                 false,
             ),
         }
@@ -131,7 +131,8 @@ unsafe extern "C" fn urEnqueueUSMFill2D(
         let on = call.queue.target();
         let to = rows(on, pMem, pitch, [width, height], "pMem")?;
         let pattern = plan::pattern(pPattern, patternSize, offset_of([0, height, 0], [width, 0])?)?;
-        call.submit(UR_COMMAND_USM_FILL_2D, on.planner().fill_rows(to, pattern, width, height)?, false)
+        let steps = call.queue.planner().fill_rows(to, pattern, width, height)?;
+        call.submit(UR_COMMAND_USM_FILL_2D, steps, false)
     })
 }
 
@@ -154,7 +155,8 @@ unsafe extern "C" fn urEnqueueUSMMemcpy2D(
         let on = call.queue.target();
         let to = rows(on, pDst, dstPitch, [width, height], "pDst")?;
         let from = rows(on, pSrc, srcPitch, [width, height], "pSrc")?;
-        call.submit(UR_COMMAND_USM_MEMCPY_2D, on.planner().copy_rect(to, from, [width, height, 1])?, blocking)
+        let steps = call.queue.planner().copy_rect(to, from, [width, height, 1])?;
+        call.submit(UR_COMMAND_USM_MEMCPY_2D, steps, blocking)
     })
 }
 
@@ -183,7 +185,7 @@ unsafe fn copy_global(
     );
     // SAFETY: a program's modules are retired behind the work in flight, and a graph keeps this one.
     let (to, from) = ends(unsafe { Address::new(pointer) }.offset(offset));
-    let mut steps = queue.target().planner().copy(to, from, count)?;
+    let mut steps = queue.planner().copy(to, from, count)?;
     if queue.may_be_capturing() {
         steps.keep(program.module(queue.device)?);
     }

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use event_pool::{Event, Moment, WaitMode};
+use event_pool::{Event, Moment, Timeline, WaitMode};
 use level_zero::{EventOptions, Ownership};
 use ur_sys::*;
 
@@ -114,6 +114,8 @@ fn admit_unusual(
         INVALID_EVENT_WAIT_LIST,
         "phEventWaitList has an event of another platform, or of another context's graph"
     );
+    let others = events.iter().filter(|event| !own(event));
+    others.filter_map(Event::timeline).for_each(Timeline::note_awaited_elsewhere);
     events.iter().filter(|event| own(event) && !belongs(event, context)).try_for_each(admit)
 }
 
@@ -181,8 +183,15 @@ unsafe extern "C" fn urEventRetain(hEvent: ur_event_handle_t) -> ur_result_t {
 }
 
 unsafe extern "C" fn urEventRelease(hEvent: ur_event_handle_t) -> ur_result_t {
-    // SAFETY: the entry point's contract, by which the caller gives up one reference.
-    entry(|| unsafe { borrow(&hEvent).map(|event| drop(ptr::read(event))) })
+    entry(|| {
+        // SAFETY: the entry point's contract, by which the caller gives up one reference.
+        let event = unsafe { ptr::read(borrow(&hEvent)?) };
+        // Whoever gave us an event may destroy its pool next.
+        if event.native().was_given() {
+            queue::Engine::let_go_of(event);
+        }
+        Ok(())
+    })
 }
 
 unsafe extern "C" fn urEventWait(numEvents: u32, phEventWaitList: *const ur_event_handle_t) -> ur_result_t {

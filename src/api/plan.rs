@@ -12,7 +12,7 @@ use ur_sys::*;
 use super::argument::{address, array, check_flags};
 use crate::abi::Object;
 use crate::error::{Result, ensure};
-use crate::object::transfer::{self, Extent, Rect, offset_of, span_of};
+use crate::object::transfer::{self, Extent, Planner, Rect, offset_of, span_of};
 use crate::object::{Mem, Steps, Target};
 
 /// UR's advice that Level Zero also has. The specification lets the rest be ignored.
@@ -63,7 +63,7 @@ pub unsafe fn pattern<'a>(pPattern: *const c_void, patternSize: usize, size: usi
 /// The start and the pattern of a fill.
 #[inline(always)]
 pub unsafe fn fill_parts<'a>(
-    on: Target<'_>,
+    planner: Planner<'_>,
     (pMem, name): (*mut c_void, &str),
     pPattern: *const c_void,
     patternSize: usize,
@@ -71,20 +71,20 @@ pub unsafe fn fill_parts<'a>(
 ) -> Result<(Address, &'a [u8])> {
     // SAFETY: the module's terms.
     let (to, pattern) = unsafe { (address(pMem, name)?, pattern(pPattern, patternSize, size)?) };
-    on.context.usm.check_range(to, size, name).map(|()| (to, pattern))
+    planner.usm.check_range(to, size, name).map(|()| (to, pattern))
 }
 
 pub unsafe fn usm_fill(
-    on: Target<'_>,
+    planner: Planner<'_>,
     (pMem, name): (*mut c_void, &str),
     pPattern: *const c_void,
     patternSize: usize,
     size: usize,
 ) -> Result<Steps> {
     // SAFETY: the module's terms.
-    let (to, pattern) = unsafe { fill_parts(on, (pMem, name), pPattern, patternSize, size) }?;
+    let (to, pattern) = unsafe { fill_parts(planner, (pMem, name), pPattern, patternSize, size) }?;
     let mut steps = Steps::default();
-    on.planner().fill(to, pattern, size, &mut steps).map(|()| steps)
+    planner.fill(to, pattern, size, &mut steps).map(|()| steps)
 }
 
 /// The start of a range that a hint is about, if the driver can migrate it.
@@ -242,6 +242,7 @@ pub unsafe fn buffer_copy_rect(
 
 pub unsafe fn buffer_fill(
     on: Target<'_>,
+    planner: Planner<'_>,
     hBuffer: ur_mem_handle_t,
     pPattern: *const c_void,
     patternSize: usize,
@@ -256,5 +257,5 @@ pub unsafe fn buffer_fill(
             Side::Buffer(hBuffer, "hBuffer").locate(on, offset, size, true, &mut steps)?,
         )
     };
-    on.planner().fill(to, pattern, size, &mut steps).map(|()| steps)
+    planner.fill(to, pattern, size, &mut steps).map(|()| steps)
 }

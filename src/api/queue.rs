@@ -3,14 +3,14 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use level_zero::{List, Ownership};
+use level_zero::{ForeignList, Ownership};
 use ur_sys::*;
 
 use super::argument::{chained, check_flags, output};
 use super::reply::{Reply, unknown_query, unsupported_query};
 use crate::abi::{Handle, Object, entry};
 use crate::error::{Result, ensure};
-use crate::object::{Context, Device, Queue};
+use crate::object::{Context, Device, Queue, Target};
 
 /// What a native descriptor's data says of an immediate list. 0 is a command queue.
 const IMMEDIATE_LIST: i32 = 1;
@@ -79,13 +79,21 @@ unsafe extern "C" fn urQueueCreateWithNativeHandle(
             UNSUPPORTED_FEATURE,
             "hNativeQueue is a command queue: only an immediate command list can be adopted"
         );
-        let device = device.unwrap_or(context.devices[0]);
+        // SAFETY: the entry point's contract.
+        let list =
+            unsafe { ForeignList::ask(&context.native, ptr::with_exposed_provenance_mut(hNativeQueue)) }?;
+        ensure!(
+            list.is_immediate,
+            UNSUPPORTED_FEATURE,
+            "hNativeQueue is a regular command list: only an immediate one can be adopted"
+        );
+        let first = context.devices[0];
+        let device = device.or_else(|| first.platform.find(list.device)).unwrap_or(first);
         let ownership =
             Ownership::owned_if(properties.is_some_and(|properties| properties.isNativeHandleOwned));
-        let raw = ptr::with_exposed_provenance_mut(hNativeQueue);
         // SAFETY: the entry point's contract.
-        let list = || unsafe { List::adopt(&context.native, device.native, raw, ownership) };
-        out.write(Queue::adopt(context, device, flags, list)?.into_raw());
+        let take = || unsafe { list.adopt(&context.native, device.native, ownership) };
+        out.write(Queue::adopt(Target { context, device }, flags, &list, take)?.into_raw());
         Ok(())
     })
 }

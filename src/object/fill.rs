@@ -42,7 +42,7 @@ impl Planner<'_> {
     pub fn plain_fill(self, to: Address, pattern: &[u8], size: usize) -> Option<Operation> {
         let pattern = reduce(pattern);
         let length = pattern.len();
-        let longest = self.device.compute_group.maxMemoryFillPatternSize.clamp(1, MAX_NATIVE_PATTERN);
+        let longest = self.longest_pattern.clamp(1, MAX_NATIVE_PATTERN);
         (length.is_power_of_two() && length <= longest && to.is_aligned(length)).then(|| Operation::Fill {
             to,
             pattern: SmallVec::from_slice(pattern),

@@ -3,10 +3,12 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use event_pool::{Event, WaitMode};
-use level_zero::{List, Priority};
+use level_zero::sys::ze_command_queue_group_properties_t;
+use level_zero::{ForeignList, List, Priority};
 use queue::{Mode, QueueOptions, Signal};
 use ur_sys::*;
 
+use super::transfer::Planner;
 use super::{Context, Device, Target};
 use crate::abi::{Handle, Object, Ref};
 use crate::config::{self, Submit};
@@ -22,6 +24,8 @@ pub struct Queue {
     pub blocking: bool,
     /// False unless the queue is in a capture, or was when it last looked.
     pub(super) may_be_capturing: AtomicBool,
+    /// The longest pattern that its engine fills with.
+    longest_pattern: usize,
     id: u64,
 }
 
@@ -70,30 +74,26 @@ impl Queue {
         ensure!(index.unwrap_or(0) < engines, INVALID_VALUE, "computeIndex is not below {engines}");
         let lanes =
             queue::Queue::new(&context.engine, device.native, options(flags, device.engine.or(index))?)?;
-        Ok(Self::assemble(lanes, context, device, flags))
+        Ok(Self::assemble(lanes, Target { context, device }, flags, &device.native.compute_group))
     }
 
-    /// `list` wraps the caller's immediate list, once nothing else can fail.
+    /// `take` wraps the caller's list, once nothing else can fail.
     pub fn adopt(
-        context: &Handle<Context>,
-        device: &'static Handle<Device>,
+        on @ Target { context, device }: Target<'_>,
         flags: ur_queue_flags_t,
-        list: impl FnOnce() -> List,
+        list: &ForeignList,
+        take: impl FnOnce() -> List,
     ) -> Result<Ref<Self>> {
         context.check(device)?;
-        Ok(Self::assemble(
-            queue::Queue::adopt(&context.engine, device.native, list())?,
-            context,
-            device,
-            flags,
-        ))
+        let lanes = queue::Queue::adopt(&context.engine, device.native, take())?;
+        Ok(Self::assemble(lanes, on, flags, list.group(device.native)))
     }
 
     fn assemble(
         lanes: queue::Queue,
-        context: &Handle<Context>,
-        device: &'static Handle<Device>,
+        Target { context, device }: Target<'_>,
         flags: ur_queue_flags_t,
+        group: &ze_command_queue_group_properties_t,
     ) -> Ref<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (blocking, id) = (config::get().block_commands, NEXT_ID.fetch_add(1, Relaxed));
@@ -104,6 +104,7 @@ impl Queue {
             flags,
             blocking,
             may_be_capturing: false.into(),
+            longest_pattern: group.maxMemoryFillPatternSize,
             id,
         })
     }
@@ -111,6 +112,11 @@ impl Queue {
     #[inline]
     pub fn target(&self) -> Target<'_> {
         Target { context: &self.context, device: self.device }
+    }
+
+    #[inline]
+    pub fn planner(&self) -> Planner<'_> {
+        Planner { longest_pattern: self.longest_pattern, ..self.target().planner() }
     }
 
     /// Never used for another queue.

@@ -85,21 +85,30 @@ pub fn split(to: Rect, from: Rect, extent: Extent, push: &mut impl FnMut(Operati
 pub struct Planner<'a> {
     pub usm: &'a Usm,
     pub device: &'static Device,
+    /// What the engine that will run the work says of fills.
+    pub longest_pattern: usize,
+}
+
+impl<'a> Planner<'a> {
+    #[inline]
+    fn for_compute(usm: &'a Usm, device: &'static Device) -> Self {
+        Self { usm, device, longest_pattern: device.compute_group.maxMemoryFillPatternSize }
+    }
 }
 
 impl<'a> Target<'a> {
     #[inline]
     pub fn planner(self) -> Planner<'a> {
-        Planner { usm: &self.context.usm, device: self.device.native }
+        Planner::for_compute(&self.context.usm, self.device.native)
     }
 }
 
 impl Usm {
     /// A copy that belongs to no queue, and has run when this returns.
     pub fn copy_now(&self, to: Address, from: Address, size: usize) -> Result<()> {
-        let planner = Planner { usm: self, device: self.roots()[0] };
+        let planner = Planner::for_compute(self, self.roots()[0]);
         let device = planner.owner(to)?.or(planner.owner(from)?).unwrap_or(planner.device);
-        self.run_now(device, Planner { device, ..planner }.copy(to, from, size)?)
+        self.run_now(device, Planner::for_compute(self, device).copy(to, from, size)?)
     }
 }
 

@@ -263,6 +263,7 @@ impl List {
                 Operation::Image(ref copy) => self.append_image_copy(copy, sync),
                 Operation::Late(ref append) => self.append_between(sync, &**append),
                 Operation::Execute(ref recorded) => {
+                    self.check_computes()?;
                     let mut lists = recorded.raw();
                     call!(
                         api,

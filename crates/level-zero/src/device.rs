@@ -20,6 +20,7 @@ pub struct Device {
     pub capabilities: Capabilities,
     pub properties: ze_device_properties_t,
     pub compute: ze_device_compute_properties_t,
+    pub(crate) groups: Vec<ze_command_queue_group_properties_t>,
     /// The engine group that runs kernels, and its place among the device's groups.
     pub compute_group: ze_command_queue_group_properties_t,
     pub compute_ordinal: u32,
@@ -78,7 +79,7 @@ impl Device {
             enumerate(blank, |n, out| call!(api, zeDeviceGetCommandQueueGroupProperties(raw, n, out)))?
         };
         let (compute_ordinal, compute_group) = (0..)
-            .zip(groups)
+            .zip(groups.iter().copied())
             .find(|(_, group)| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0)
             .ok_or(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"looking for a compute engine"))?;
         Ok(Box::leak(Box::new(Self {
@@ -88,6 +89,7 @@ impl Device {
             capabilities: Capabilities::detect(driver, raw),
             properties: ze_device_properties_t { pNext: ptr::null_mut(), ..properties },
             compute,
+            groups,
             compute_group,
             compute_ordinal,
             ip_version: ip.ipVersion,

@@ -66,7 +66,8 @@ enum Source {
     Pool {
         _pool: Arc<EventPool>,
     },
-    Alone(Ownership),
+    Counter,
+    Adopted(Ownership),
     /// Made to be opened by other processes.
     Shared,
     Opened,
@@ -120,11 +121,7 @@ impl Event {
                 call!(context.api(), zeEventCounterBasedCreate(context.raw(), device.raw(), &desc, &mut raw))
             }?;
         }
-        Ok(Self::new(
-            context,
-            raw,
-            if options.shared { Source::Shared } else { Source::Alone(Ownership::Owned) },
-        ))
+        Ok(Self::new(context, raw, if options.shared { Source::Shared } else { Source::Counter }))
     }
 
     /// An event that lists of any two devices can signal and wait for, with or without peer access.
@@ -166,7 +163,13 @@ impl Event {
     /// # Safety
     /// `raw` is an event of `context` that nobody else destroys while the result is used.
     pub unsafe fn adopt(context: &Arc<Context>, raw: ze_event_handle_t, ownership: Ownership) -> Self {
-        Self::new(context, raw, Source::Alone(ownership))
+        Self::new(context, raw, Source::Adopted(ownership))
+    }
+
+    /// Whether it was made elsewhere, and is ours to destroy.
+    #[inline]
+    pub fn was_given(&self) -> bool {
+        matches!(self.source, Source::Adopted(Ownership::Owned))
     }
 
     pub fn raw(&self) -> ze_event_handle_t {
@@ -217,7 +220,7 @@ impl Drop for Event {
         // SAFETY: the event is ours, and is not used again.
         let _ = unsafe {
             match self.source {
-                Source::Alone(Ownership::Borrowed) => Ok(()),
+                Source::Adopted(Ownership::Borrowed) => Ok(()),
                 Source::Opened => call!(self.api, zeEventCounterBasedCloseIpcHandle(self.raw())),
                 _ => call!(self.api, zeEventDestroy(self.raw())),
             }

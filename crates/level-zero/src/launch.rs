@@ -90,6 +90,7 @@ impl List {
         waits: &[EventRef<'_>],
         signal: Option<EventRef<'_>>,
     ) -> Result<()> {
+        self.check_computes()?;
         let sync = Sync { waits, signal };
         match self.api.zeCommandListAppendLaunchKernelWithArguments {
             Some(function)

@@ -8,7 +8,7 @@ use level_zero_sys::*;
 use crate::api::{Api, intercepted};
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::{Context, Device, Ownership, Raw, Result};
+use crate::{Context, Device, Error, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
@@ -41,6 +41,7 @@ pub struct List {
     pub(crate) kernel_slot: usize,
     /// The one call that a launch takes, if the device has it and calls are not intercepted.
     pub(crate) launch_directly: Option<pfn::zeCommandListAppendLaunchKernelWithArguments>,
+    pub(crate) only_copies: bool,
     ownership: Ownership,
     _context: Arc<Context>,
 }
@@ -111,7 +112,7 @@ impl List {
 
     /// # Safety
     /// `raw` is a list of `context` and `device` that nobody else destroys while the result lives.
-    pub unsafe fn adopt(
+    pub(crate) unsafe fn adopt(
         context: &Arc<Context>,
         device: &'static Device,
         raw: ze_command_list_handle_t,
@@ -124,6 +125,7 @@ impl List {
             kernel_slot: 0,
             launch_directly: (context.api().zeCommandListAppendLaunchKernelWithArguments)
                 .filter(|_| device.capabilities.launch_with_arguments.is_ok() && !intercepted()),
+            only_copies: false,
             ownership,
             _context: context.clone(),
         }
@@ -132,6 +134,16 @@ impl List {
     #[inline]
     pub fn raw(&self) -> ze_command_list_handle_t {
         self.raw.0
+    }
+
+    /// Intel's driver crashes if a kernel is appended to a list of a copy engine.
+    pub(crate) fn check_computes(&self) -> Result<()> {
+        const WHAT: &&str = &"running a kernel or a graph on the list of a copy engine";
+        if self.only_copies {
+            Err(Error::new(ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE, WHAT))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether an immediate list has run all that it was given. When it has, the driver also prints

@@ -28,6 +28,22 @@ fn a_wait_survives_the_queue_and_the_event_that_it_waits_for() {
     });
 }
 
+#[test]
+fn a_wait_survives_the_other_context_that_it_waits_for() {
+    test().zeal_only().run(|t| {
+        let (gate, launch, waiter) = (Gate::new(t), t.empty(), t.queue(UR_QUEUE_FLAG_PRIORITY_LOW));
+        let other = Context::new(&t.devices);
+        let (producer, theirs, held) = (other.queue(IN_ORDER), other.empty(), t.hold());
+        waiter.after(&launch, &[&gate.event]);
+        waiter.after(&launch, &[&producer.event(&theirs, &[])]);
+        waiter.flush();
+        drop((held, producer, theirs, other));
+        let _next = [(); 2].map(|()| t.queue(IN_ORDER));
+        gate.open();
+        assert!(eventually(|| is_empty(&waiter)));
+    });
+}
+
 /// The driver pads each argument and rounds the sum up, and a launch that it rejects breaks the list.
 #[test]
 fn local_memory_that_fits_only_before_the_driver_pads_it_is_refused() {

@@ -9,6 +9,7 @@ use ur_sys::*;
 
 use crate::commands::eventually;
 
+mod adopted;
 mod assumptions;
 mod bad_input;
 mod exit;
