@@ -101,6 +101,28 @@ fn events_can_be_exchanged_for_as_many_of_the_same_kind() {
 }
 
 #[test]
+fn an_exchanged_wait_is_forgotten_and_the_signal_is_not() {
+    device().noop().check(|rig| {
+        // One event completes at once and so refers to no counter, and the other refers to its list's.
+        let (producer, signal, mut instant, mut bound) =
+            (rig.list(), rig.flag(), rig.counter(), rig.counter());
+        rig.list().barrier(instant, &[]);
+        let held = Control.hold();
+        producer.barrier(bound, &[]);
+        drop(held);
+
+        let (list, id) = recorded(rig, 0, &[rig.kernel("in_fours")], signal, &[instant]);
+        ok!(zeCommandListUpdateMutableCommandWaitEventsExp(list.0, id, 1, &mut bound));
+        ok!(zeCommandListUpdateMutableCommandWaitEventsExp(list.0, id, 1, &mut instant));
+        ok!(zeCommandListDestroy(producer.0));
+        ok!(zeEventDestroy(bound));
+        rig.list().run(list.close(), NO_EVENT).finish();
+        ok!(zeEventDestroy(signal));
+        assert_eq!(breaks("used-after-destroy", || rig.list().try_run(list, NO_EVENT)), INVALID);
+    });
+}
+
+#[test]
 fn an_update_needs_leave_an_idle_list_and_a_close() {
     device().noop().check(|rig| {
         let (queue, kernel) = (rig.list(), rig.kernel("add"));

@@ -178,8 +178,9 @@ impl List {
             mutable.expect_shape(events, |old, new| old.waits == new.waits)?;
             let mut waiting = self.command(command.order);
             self.add_waits(&mut waiting, events)?;
-            command.uses[..waiting.uses.len()].clone_from_slice(&waiting.uses);
-            command.waits = waiting.waits;
+            // Not every wait has a use, so only the signal's place is known: the last.
+            waiting.uses.extend(command.pool_event.as_ref().and(command.uses.last()).cloned());
+            (command.waits, command.uses) = (waiting.waits, waiting.uses);
             Ok(())
         })
     }
