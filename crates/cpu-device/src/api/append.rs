@@ -41,9 +41,16 @@ pub fn zeCommandListAppendEventReset(list: Handle<List>, event: Handle<Event>) -
 }
 
 /// Notes that `command` touches a range of memory.
-pub(super) fn touch(command: &mut Command, address: usize, size: usize) -> Result {
+fn touch(command: &mut Command, address: usize, size: usize) -> Result {
     command.uses.extend(memory::access(address, size, command.card)?);
     Ok(())
+}
+
+/// Like [`touch`], for a range at `offset` from `base`, and gives its address. The check starts at `base`,
+/// since an offset that leaves the allocation would otherwise pass for ordinary memory.
+fn touch_at(command: &mut Command, base: usize, offset: usize, size: usize) -> Result<usize> {
+    touch(command, base, offset.saturating_add(size))?;
+    base.checked_add(offset).ok_or(INVALID)
 }
 
 pub fn zeCommandListAppendWriteGlobalTimestamp(
@@ -74,9 +81,8 @@ pub fn zeCommandListAppendQueryKernelTimestamps(
     let offsets = offsets.read(if offsets.is_null() { 0 } else { events.len() })?;
     list.append(Order::FREE, &Events::new(signal, count, waits), |command| {
         let place = |(index, &event)| {
-            let to = to + offsets.get(index).copied().unwrap_or(index * size);
-            touch(command, to, size)?;
-            Ok((Handle::<Event>::check(event)?.stamps(), to))
+            let to = touch_at(command, to, offsets.get(index).copied().unwrap_or(index * size), size)?;
+            Ok((Handle::<Event>::check(event)?.recorded_stamps()?, to))
         };
         let places = events.iter().enumerate().map(place).collect::<Result<_>>()?;
         give(&mut command.action, Action::WriteStamps(places))
@@ -132,16 +138,21 @@ pub fn zeCommandListAppendMemoryCopyRegion(
     // A depth of 0 stands for a copy in two dimensions, which ignores the slice pitch.
     let extent =
         |region: &ze_copy_region_t| [region.width, region.height, region.depth.max(1)].map(|n| n as usize);
-    let rows = |base: usize, region: &ze_copy_region_t, pitch: u32, slice_pitch: u32| {
-        let (pitch, slice_pitch) = (pitch as usize, if region.depth == 0 { 0 } else { slice_pitch as usize });
-        let [x, y, z] = [region.originX, region.originY, region.originZ].map(|origin| origin as usize);
-        Rows { start: base + z * slice_pitch + y * pitch + x, pitch, slice_pitch }
-    };
+    let rows =
+        |command: &mut Command, base, region: &ze_copy_region_t, pitch: u32, slice_pitch: u32| -> Result<_> {
+            let (pitch, slice_pitch) =
+                (pitch as usize, if region.depth == 0 { 0 } else { slice_pitch as usize });
+            let [x, y, z] = [region.originX, region.originY, region.originZ].map(|origin| origin as usize);
+            let whole = Rows { start: base, pitch, slice_pitch };
+            let (offset, size) = (whole.span([x, y + 1, z + 1]), whole.span(extent(region)));
+            Ok(Rows { start: touch_at(command, base, offset, size)?, ..whole })
+        };
     require(to != 0 && from != 0, ZE_RESULT_ERROR_INVALID_NULL_POINTER)?;
     require(extent(to_region) == extent(from_region), INVALID)?;
     list.append_work(Work::Copy, Events::new(signal, count, waits), |command| {
-        let to = rows(to, to_region, to_pitch, to_slice_pitch);
-        copy(command, to, rows(from, from_region, from_pitch, from_slice_pitch), extent(to_region))
+        let to = rows(command, to, to_region, to_pitch, to_slice_pitch)?;
+        let from = rows(command, from, from_region, from_pitch, from_slice_pitch)?;
+        give(&mut command.action, Action::Copy { to, from, extent: extent(to_region) })
     })
 }
 

@@ -103,8 +103,5 @@ pub fn zeEventQueryStatus(event: Handle<Event>) -> Result {
 
 pub fn zeEventQueryKernelTimestamp(event: Handle<Event>, out: &mut ze_kernel_timestamp_result_t) -> Result {
     event.synchronize(0)?;
-    if !event.timestamps {
-        return Rule::EventMisused.refuse(INVALID, "timestamps were asked of an event that records none");
-    }
-    give(out, event.stamps().get())
+    give(out, event.recorded_stamps()?.get())
 }

@@ -165,8 +165,16 @@ impl Event {
         }
     }
 
-    pub fn stamps(&self) -> Arc<Stamps> {
+    fn stamps(&self) -> Arc<Stamps> {
         self.stamps.lock().clone()
+    }
+
+    /// Its timestamps, for a program that asks for them.
+    pub fn recorded_stamps(&self) -> Result<Arc<Stamps>> {
+        if !self.timestamps {
+            return Rule::EventMisused.refuse(INVALID, "timestamps were asked of an event that records none");
+        }
+        Ok(self.stamps())
     }
 
     #[inline]

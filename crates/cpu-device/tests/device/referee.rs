@@ -260,6 +260,63 @@ fn a_copy_stays_inside_its_allocation() {
 }
 
 #[test]
+fn a_regions_origin_stays_inside_its_allocation() {
+    device().check(|rig| {
+        let (list, data) = (rig.list(), rig.words([1, 2]));
+        let first = ze_copy_region_t { originX: 0, originY: 0, originZ: 0, width: 4, height: 1, depth: 1 };
+        let copy = |to: &ze_copy_region_t, from: &ze_copy_region_t| {
+            ze!(zeCommandListAppendMemoryCopyRegion(
+                list.0,
+                data.0,
+                to,
+                4,
+                u32::MAX,
+                data.0,
+                from,
+                4,
+                u32::MAX,
+                NO_EVENT,
+                0,
+                null_mut()
+            ))
+        };
+        for [x, y, z] in [[8, 0, 0], [0, 2, 0], [0, 0, 1], [u32::MAX; 3]] {
+            let outside = ze_copy_region_t { originX: x, originY: y, originZ: z, ..first };
+            assert_eq!(breaks("out-of-bounds", || copy(&outside, &first)), INVALID);
+            assert_eq!(breaks("out-of-bounds", || copy(&first, &outside)), INVALID);
+        }
+        check(copy(&ze_copy_region_t { originY: 1, ..first }, &first));
+        list.finish();
+        assert_eq!(data.get(), [1, 1]);
+    });
+}
+
+#[test]
+fn an_appended_query_needs_timestamps_and_room_for_them() {
+    device().noop().check(|rig| {
+        let (list, to) = (rig.list(), rig.words([0; 8]));
+        let timed = Rig::event_in(rig.pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP));
+        let query = |mut event: Event, offset: usize| {
+            ze!(zeCommandListAppendQueryKernelTimestamps(
+                list.0,
+                1,
+                &mut event,
+                to.0,
+                &offset,
+                NO_EVENT,
+                0,
+                null_mut()
+            ))
+        };
+        check(query(timed, 0));
+        assert_eq!(breaks("event-misused", || query(rig.flag(), 0)), INVALID);
+        for offset in [32, usize::MAX] {
+            assert_eq!(breaks("out-of-bounds", || query(timed, offset)), INVALID);
+        }
+    });
+}
+
+#[test]
 fn without_peer_access_devices_share_only_pool_events() {
     device().devices(2, false).check(|rig| {
         let (other, counter, flag) = (rig.on(1), rig.counter(), rig.flag());
