@@ -61,10 +61,9 @@ fn own_file(chain: Chain, size: usize) -> Result<Option<Source>> {
         require(file.metadata().is_ok_and(|about| about.len() >= size as u64), INVALID)?;
         return Ok(Some(Source { file: Arc::new(file), offset: 0 }));
     }
-    let export = chain.find::<ze_external_memory_export_desc_t>();
-    export
-        .map(|export| check(export.flags).and_then(|()| Source::new(size.next_multiple_of(PAGE))))
-        .transpose()
+    let Some(export) = chain.find::<ze_external_memory_export_desc_t>() else { return Ok(None) };
+    check(export.flags)?;
+    Source::new(size.checked_next_multiple_of(PAGE).ok_or(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?).map(Some)
 }
 
 pub fn zeMemAllocDevice(
@@ -90,6 +89,11 @@ pub fn zeMemAllocShared(
     allocate(ZE_MEMORY_TYPE_SHARED, device.as_deref(), Chain::of(desc), size, alignment, out)
 }
 
+/// The end of a range of the program's own memory.
+fn end_of(address: usize, size: usize) -> Result<usize> {
+    address.checked_add(size).filter(|_| address != 0 && size != 0).ok_or(INVALID)
+}
+
 pub fn zeMemAllocHost(
     _: Handle<Context>,
     desc: &ze_host_mem_alloc_desc_t,
@@ -101,22 +105,25 @@ pub fn zeMemAllocHost(
         return allocate(ZE_MEMORY_TYPE_HOST, None, Chain::of(desc), size, alignment, out);
     };
     let (address, size) = (own.pSystemMemory as usize, own.size as usize);
-    require(
-        address != 0 && size != 0 && (address | size) % PAGE == 0 && memory::find(address).is_none(),
-        INVALID,
-    )?;
+    end_of(address, size)?;
+    require((address | size) % PAGE == 0 && memory::find(address).is_none(), INVALID)?;
     Allocation::new(address, size, ZE_MEMORY_TYPE_HOST, None).register(());
     give(out, own.pSystemMemory)
 }
 
+/// The allocation that begins at `address`, unless it is mapped physical memory, which has to be unmapped.
+fn freeable(address: usize) -> Result<Arc<Allocation>> {
+    memory::find(address).filter(|found| found.base == address && !found.is_window).ok_or(INVALID)
+}
+
 pub fn zeMemFree(_: Handle<Context>, address: usize) -> Result {
-    require(memory::find(address).is_some_and(|found| !found.is_window), INVALID)?;
+    freeable(address)?;
     memory::free(address, "freed")
 }
 
 pub fn zeMemFreeExt(context: Handle<Context>, desc: &ze_memory_free_ext_desc_t, address: usize) -> Result {
     require(!CONFIG.profile.old, UNSUPPORTED)?;
-    let allocation = memory::find(address).ok_or(INVALID)?;
+    let allocation = freeable(address)?;
     match desc.freePolicy {
         ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => memory::remove(address),
         ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => {
@@ -137,12 +144,12 @@ pub fn zeMemGetAllocProperties(
     out: &mut ze_memory_allocation_properties_t,
     device: Option<&mut ze_device_handle_t>,
 ) -> Result {
-    let allocation = memory::find(address);
-    if let Some(device) = device {
-        *device =
-            allocation.as_ref().and_then(|found| found.device).map_or(std::ptr::null_mut(), Handle::raw);
-    }
-    let Some(allocation) = allocation else { return give(&mut out.type_, ZE_MEMORY_TYPE_UNKNOWN) };
+    let mut unwanted = std::ptr::null_mut();
+    let device = device.unwrap_or(&mut unwanted);
+    let Some(allocation) = memory::find(address) else {
+        (out.type_, *device) = (ZE_MEMORY_TYPE_UNKNOWN, std::ptr::null_mut());
+        return Ok(());
+    };
     if Chain::of(out).find::<ze_external_memory_export_fd_t>().is_some() {
         // Only an allocation with a file to itself starts at the file's beginning.
         let source = allocation.source.as_ref().filter(|source| source.offset == 0).ok_or(INVALID)?;
@@ -152,7 +159,7 @@ pub fn zeMemGetAllocProperties(
     }
     let page = if allocation.kind == ZE_MEMORY_TYPE_HOST { PAGE } else { DEVICE_PAGE };
     (out.type_, out.id, out.pageSize) = (allocation.kind, allocation.id, page as u64);
-    Ok(())
+    give(device, allocation.device.map_or(std::ptr::null_mut(), Handle::raw))
 }
 
 pub fn zeMemGetAddressRange(
@@ -195,10 +202,10 @@ pub fn zeContextEvictMemory(
 }
 
 pub fn zexDriverImportExternalPointer(_: Handle<Driver>, address: usize, size: usize) -> Result {
-    require(address != 0 && size != 0, INVALID)?;
+    let end = end_of(address, size)?;
     let mut imports = memory::IMPORTS.write();
-    match imports.range(..address.saturating_add(size)).next_back() {
-        Some((&base, &known)) if base <= address && address - base + size <= known => Ok(()),
+    match imports.range(..end).next_back() {
+        Some((&base, &known)) if base <= address && end <= base + known => Ok(()),
         Some((&base, &known)) if base + known > address => Err(ZE_RESULT_ERROR_OVERLAPPING_REGIONS),
         _ => give(imports.entry(address).or_default(), size),
     }

@@ -150,13 +150,13 @@ pub fn zePhysicalMemGetProperties(
     physical: Handle<Physical>,
     out: &mut ze_physical_mem_properties_t,
 ) -> Result {
-    (out.id, out.size) = (physical.pages.address() as u64, physical.size as u64);
     if Chain::of(out).find::<ze_external_memory_export_fd_t>().is_some() {
         require(physical.source.offset == 0, INVALID)?;
         // As with Intel's driver, the descriptor stays the memory's own.
         let fd = physical.source.file.as_raw_fd();
         Chain::of(out).answer(|export: &mut ze_external_memory_export_fd_t| export.fd = fd);
     }
+    (out.id, out.size) = (physical.pages.address() as u64, physical.size as u64);
     Ok(())
 }
 

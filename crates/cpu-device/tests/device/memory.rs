@@ -112,6 +112,11 @@ fn physical_memory_shows_through_each_mapping_and_commands_cross_them() {
         assert_eq!(get!(zeVirtualMemGetAccessAttribute(rig.context, start, 2 * PAGE, &mut access)), PAGE);
         assert_eq!(access, ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY);
 
+        let policy = ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE;
+        let later =
+            with!(ze_memory_free_ext_desc_t, ZE_STRUCTURE_TYPE_MEMORY_FREE_EXT_DESC, freePolicy: policy);
+        assert_eq!(ze!(zeMemFree(rig.context, start)), INVALID);
+        assert_eq!(ze!(zeMemFreeExt(rig.context, &later, start)), INVALID);
         ok!(zeVirtualMemUnmap(rig.context, start, PAGE));
         assert_eq!(
             [kind_of(rig, at(0)), kind_of(rig, at(PAGE))],
@@ -136,6 +141,7 @@ fn ordinary_memory_can_be_filled_while_it_is_imported_or_mapped() {
         unsafe {
             let import: pfn::zexDriverImportExternalPointer = std::mem::transmute(function(c"zexDriverImportExternalPointer"));
             let release: pfn::zexDriverReleaseImportedPointer = std::mem::transmute(function(c"zexDriverReleaseImportedPointer"));
+            assert_eq!(import(rig.driver, own.0, usize::MAX), INVALID);
             check(import(rig.driver, own.0, 4096));
             list.store(own, 1, NO_EVENT).finish();
             check(release(rig.driver, own.0));

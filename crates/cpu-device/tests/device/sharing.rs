@@ -70,7 +70,9 @@ fn exported_memory_can_be_imported_and_outlives_its_first_allocation() {
         let first = rig.try_allocate(8, link(&mut exportable)).unwrap().set([4, 2]);
         let mut export = with!(ze_external_memory_export_fd_t, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD, flags: flags);
         let mut properties = with!(ze_memory_allocation_properties_t, ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES, pNext: link(&mut export));
-        assert_eq!(ze!(zeMemGetAllocProperties(rig.context, rig.words([0]).0, &mut properties, null_mut())), INVALID);
+        let mut owner = null_mut();
+        assert_eq!(ze!(zeMemGetAllocProperties(rig.context, rig.words([0]).0, &mut properties, &mut owner)), INVALID);
+        assert!(owner.is_null());
         ok!(zeMemGetAllocProperties(rig.context, first.0, &mut properties, null_mut()));
         let mut import = with!(ze_external_memory_import_fd_t, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD, flags: flags, fd: export.fd);
         assert_eq!(rig.try_allocate(1 << 20, link(&mut import)).err(), Some(INVALID));
