@@ -49,8 +49,7 @@ impl Task {
     pub fn run(self, units: &[Unit]) -> Result<Vec<u8>, String> {
         static COMPILER: Mutex<Option<Compiler>> = Mutex::new(None);
         let mut slot = COMPILER.lock();
-        // After a fork, the one in the slot belongs to the parent.
-        let known = slot.take().filter(|compiler| compiler.owner == std::process::id());
+        let known = slot.take().take_if(Compiler::is_usable);
         let Some(mut compiler) = known.or_else(|| Compiler::start(&runtime().ok()?.path).ok()) else {
             return self.perform(units);
         };
@@ -91,6 +90,11 @@ impl Compiler {
             Ok(_) => Ok(compiler),
             Err(_) => Err(io::Error::other(compiler.obituary())),
         }
+    }
+
+    /// After a fork it is the parent's. If it was killed while idle, the next module is not to blame.
+    fn is_usable(&mut self) -> bool {
+        self.owner == std::process::id() && matches!(self.process.try_wait(), Ok(None))
     }
 
     fn ask(&mut self, tag: u8, request: &[u8]) -> io::Result<(u8, Vec<u8>)> {

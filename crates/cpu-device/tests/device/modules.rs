@@ -149,6 +149,34 @@ fn bad_spirv_fails_with_a_log_and_the_device_goes_on() {
     });
 }
 
+fn only_child() -> libc::pid_t {
+    let mine = format!("\nPPid:\t{}\n", std::process::id());
+    let is_mine = |id: &libc::pid_t| {
+        std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&mine))
+    };
+    let ids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let children: Vec<_> = ids.filter(is_mine).collect();
+    assert_eq!(children.len(), 1);
+    children[0]
+}
+
+#[test]
+fn a_compiler_that_was_killed_between_builds_is_replaced() {
+    device().without_env("ZEAL_CPU_CACHE").check(|rig| {
+        let source = format!("{CALLEE} {CALLER}");
+        rig.module(&source);
+        let compiler = only_child();
+        // SAFETY: the process is this one's child, and its status is not asked for.
+        unsafe {
+            libc::kill(compiler, libc::SIGKILL);
+            libc::waitpid(compiler, null_mut(), 0);
+        }
+        doubles(rig, rig.module(&source));
+    });
+}
+
 #[test]
 fn a_cached_program_is_used_and_a_damaged_one_is_built_again() {
     let folder = test_support::artifacts::scratch("cpu-cache-test");
