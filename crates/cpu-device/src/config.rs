@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use crate::profile::{self, Profile};
 
 /// As many as the largest machines hold, and few enough for a `u32` mask.
-pub const MAX_DEVICES: u32 = 16;
+const MAX_DEVICES: u32 = 16;
 
 pub static CONFIG: LazyLock<Config> = LazyLock::new(Config::from_environment);
 

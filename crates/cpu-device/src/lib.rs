@@ -26,6 +26,8 @@ pub mod spirv;
 /// The error is the code that the entry point returns.
 type Result<T = (), E = level_zero_sys::ze_result_t> = std::result::Result<T, E>;
 
+const INVALID: level_zero_sys::ze_result_t = level_zero_sys::ZE_RESULT_ERROR_INVALID_ARGUMENT;
+
 /// Writes one line to stderr in one piece, so that other threads' output cannot split it.
 fn say(message: impl std::fmt::Display) {
     use std::io::Write;

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 use level_zero_sys::*;
 
-use crate::Result;
+use crate::{INVALID, Result};
 
 pub const PAGE: usize = 4096;
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
@@ -101,7 +101,7 @@ impl Mapping {
     /// Puts part of a file, or with `None` nothing, behind part of this range.
     pub fn map(&self, start: usize, size: usize, source: Option<&Source>, protection: c_int) -> Result {
         if start.checked_add(size).is_none_or(|end| end > self.size) {
-            return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT);
+            return Err(INVALID);
         }
         let (flags, descriptor, offset) = match source {
             Some(Source { file, offset }) => (libc::MAP_SHARED, file.as_raw_fd(), *offset as i64),

@@ -7,12 +7,10 @@ use std::os::unix::fs::MetadataExt;
 
 use level_zero_sys::*;
 
-use crate::Result;
 use crate::mapping::{FILE_NAME, Source};
+use crate::{INVALID, Result};
 
 pub type IpcBytes = [c_char; ZE_MAX_IPC_HANDLE_SIZE as usize];
-
-const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
 
 /// What a handle is for. The values are unlikely in anything else that a caller might pass.
 #[derive(Clone, Copy)]

@@ -6,7 +6,6 @@ use crate::command::{Command, Rows};
 use crate::counters::Work;
 use crate::object::image::{self, Image, Sampler};
 use crate::object::list::{Events, List};
-
 use crate::opencl;
 
 type Region<'a> = Option<&'a ze_image_region_t>;

@@ -27,13 +27,12 @@ mod prelude {
 
     pub use level_zero_sys::*;
 
-    pub(crate) use crate::Result;
     pub use crate::config::CONFIG;
     pub use crate::ffi::{Array, Chain, Handle, Text, copy_text};
     pub use crate::object::device::{Context, Device, Driver};
     pub use crate::referee::Rule;
+    pub(crate) use crate::{INVALID, Result};
 
-    pub const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
     pub const UNSUPPORTED: ze_result_t = ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
 
     pub type Signal = Option<Handle<crate::object::event::Event>>;

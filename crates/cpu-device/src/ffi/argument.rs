@@ -58,6 +58,8 @@ arguments! {
 pub struct Array<T>(*mut T);
 
 impl<T> Array<T> {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+
     /// # Safety
     /// `pointer` was read from a structure that the running call was given.
     pub unsafe fn field(pointer: *const T) -> Self {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::argument::Argument;
 use crate::referee::Rule;
-use crate::{Result, counters};
+use crate::{INVALID, Result, counters};
 
 /// How many handles are destroyed after one before its slot is used again. They take 64 KiB.
 const REST: usize = 4096;
@@ -106,7 +106,7 @@ impl<T: Object> Handle<T> {
     #[cold]
     fn refuse<R>(raw: *mut T::Raw) -> Result<R> {
         let detail = format!("{raw:p} is not a live {}", T::KIND.name());
-        Rule::BadHandle.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail)
+        Rule::BadHandle.refuse(INVALID, detail)
     }
 
     pub fn raw(&self) -> *mut T::Raw {

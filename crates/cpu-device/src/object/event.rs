@@ -15,9 +15,7 @@ use super::{device, object};
 use crate::command::Command;
 use crate::referee::Rule;
 use crate::schedule::{self, Cell, Point};
-use crate::{Result, clock};
-
-const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
+use crate::{INVALID, Result, clock};
 
 /// When a command started and ended, in ticks.
 #[derive(Default)]
@@ -58,7 +56,8 @@ pub struct Event {
     pub timestamps: bool,
     /// The timestamps of the command that was last told to signal it.
     stamps: Mutex<Arc<Stamps>>,
-    pub place: Option<(Arc<Pool>, u32)>,
+    /// Its pool, and its index there.
+    place: Option<(Arc<Pool>, u32)>,
 }
 object!(Event, _ze_event_handle_t, Event);
 
@@ -140,11 +139,7 @@ impl Counter {
         schedule::wait(&point, timeout)?;
         // Another thread may have signalled it again meanwhile.
         let bound = self.point.lock();
-        if self.shared.is_none()
-            && bound
-                .as_ref()
-                .is_some_and(|now| Arc::ptr_eq(&now.cell, &point.cell) && now.value == point.value)
-        {
+        if self.shared.is_none() && bound.as_ref() == Some(&point) {
             self.state.store(SEEN, Release);
         }
         Ok(())
@@ -222,8 +217,8 @@ impl Event {
     pub fn expect_signal(&self) {
         if let Kind::Flag(flag) = &self.kind
             && flag.armed.swap(true, SeqCst)
-// Another process may have reset it unseen.
-&& !(flag.cell.is_shared() && flag.cell.get() == 0)
+            // Another process may have reset it unseen.
+            && !(flag.cell.is_shared() && flag.cell.get() == 0)
         {
             Rule::EventNotReset.report("a pool event is signalled again with no reset in between");
         }

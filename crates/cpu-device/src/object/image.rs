@@ -7,12 +7,12 @@ use level_zero_sys::*;
 use super::device::{Charge, Device};
 use super::object;
 use super::usage::Usage;
-use crate::Result;
 use crate::command::Rows;
 use crate::config::CONFIG;
 use crate::mapping::{Mapping, PAGE};
 use crate::opencl::image as cl;
 use crate::referee::Rule;
+use crate::{INVALID, Result};
 
 /// The OpenCL CPU runtime's limits, which are also those of Intel's GPUs.
 pub const MAX_SIDE: u32 = 16384;
@@ -86,7 +86,7 @@ impl Image {
         });
         if (0..3).any(|axis| origin[axis] + size[axis] > self.extent[axis]) {
             let detail = format!("{size:?} pixels at {origin:?} lie outside an image of {:?}", self.extent);
-            return Rule::OutOfBounds.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+            return Rule::OutOfBounds.refuse(INVALID, detail);
         }
         let pitch = self.pixel * self.extent[0];
         let slice_pitch = pitch * self.extent[1];

@@ -14,12 +14,12 @@ use super::memory::{self, Allocation};
 use super::module::Module;
 use super::object;
 use super::usage::Usage;
-use crate::Result;
 use crate::config::CONFIG;
 use crate::ffi::{Array, Handle};
 use crate::opencl::{self, Range, Value};
 use crate::referee::Rule;
 use crate::spirv::{self, Parameter};
+use crate::{INVALID, Result};
 
 /// What Intel's GPUs mostly compile for; reported where nothing is compiled.
 const NOOP_SUB_GROUP_SIZE: u32 = 16;
@@ -196,7 +196,7 @@ impl Launch {
                 Argument::Bytes(bytes) => self.check_pointers_in(bytes, card),
                 Argument::Unset => {
                     let detail = format!("{name:?} was launched without argument {index}");
-                    return Rule::ArgumentUnset.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+                    return Rule::ArgumentUnset.refuse(INVALID, detail);
                 }
                 _ => {}
             }

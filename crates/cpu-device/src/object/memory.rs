@@ -10,10 +10,10 @@ use parking_lot::RwLock;
 
 use super::device::{self, Device};
 use super::usage::Usage;
-use crate::Result;
 use crate::ffi::Handle;
 use crate::mapping::Source;
 use crate::referee::Rule;
+use crate::{INVALID, Result};
 
 pub struct Allocation {
     pub base: usize,
@@ -74,7 +74,7 @@ impl Allocation {
         match self.device.map(|device| device.card.index) {
             Some(owner) if self.kind == ZE_MEMORY_TYPE_DEVICE && !device::are_peers(card, owner) => {
                 let detail = format!("device {card} uses memory of device {owner}");
-                Rule::PeerMemory.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail)
+                Rule::PeerMemory.refuse(INVALID, detail)
             }
             _ => Ok(()),
         }
@@ -90,18 +90,14 @@ pub fn find(address: usize) -> Option<Arc<Allocation>> {
 
 /// Takes the allocation at `base` out of the table. Its memory goes once no pending command uses it.
 pub fn remove(base: usize) -> Result {
-    let (allocation, backing) = TABLE.write().remove(&base).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+    let (allocation, backing) = TABLE.write().remove(&base).ok_or(INVALID)?;
     allocation.usage.bury(backing);
     Ok(())
 }
 
 /// Removes the allocation at `base`, which no pending command may use when the program does what `verb` says.
 pub fn free(base: usize, verb: &str) -> Result {
-    find(base)
-        .filter(|found| found.base == base)
-        .ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?
-        .usage
-        .expect_idle(verb);
+    find(base).filter(|found| found.base == base).ok_or(INVALID)?.usage.expect_idle(verb);
     remove(base)
 }
 
@@ -138,7 +134,7 @@ pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Usage>>>
     if !used.is_empty() && size > room {
         let detail =
             format!("a command touches {size} bytes at {address:#x}, where the allocation has {room}");
-        return Rule::OutOfBounds.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+        return Rule::OutOfBounds.refuse(INVALID, detail);
     }
     Ok(used)
 }

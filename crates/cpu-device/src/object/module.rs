@@ -17,7 +17,7 @@ use crate::mapping::{Mapping, PAGE};
 use crate::native::Unit;
 use crate::opencl::Program;
 use crate::spirv::{self, Interface};
-use crate::{Result, schedule};
+use crate::{INVALID, Result, schedule};
 
 /// A variable of this size stands for any global in no-op mode, where nothing reads or writes it.
 const NOOP_GLOBAL_SIZE: usize = 1 << 20;
@@ -128,7 +128,7 @@ impl Module {
         let allocation =
             |(address, size)| Allocation::new(address, size, ZE_MEMORY_TYPE_DEVICE, Some(self.device));
         let place = if let Some(program) = self.program()? {
-            let place = program.global(name).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+            let place = program.global(name).ok_or(INVALID)?;
             allocation(place).register(program.clone());
             place
         } else {

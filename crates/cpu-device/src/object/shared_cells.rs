@@ -6,10 +6,10 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::mapping::{Mapping, PAGE, Source};
 use crate::schedule::{Cell, Point};
 use crate::share::{IpcBytes, Purpose, Shared};
+use crate::{INVALID, Result};
 
 pub struct SharedCells {
     source: Source,
@@ -41,10 +41,7 @@ impl SharedCells {
     pub fn import(bytes: &IpcBytes, purpose: Purpose) -> Result<(Self, u32)> {
         let Shared { source, size, detail } = Shared::decode(bytes, purpose)?;
         let count = u32::try_from(size / size_of::<u64>());
-        Ok((
-            Self::map(source, count.map_err(|_| level_zero_sys::ZE_RESULT_ERROR_INVALID_ARGUMENT)? as usize)?,
-            detail,
-        ))
+        Ok((Self::map(source, count.map_err(|_| INVALID)? as usize)?, detail))
     }
 
     pub fn count(&self) -> usize {

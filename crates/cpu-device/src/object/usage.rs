@@ -4,11 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use level_zero_sys::*;
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::referee::Rule;
+use crate::{INVALID, Result};
 
 pub struct Usage {
     /// The rule that changing the object too early breaks, and what to call the object.
@@ -50,7 +49,7 @@ impl Usage {
     pub fn expect_alive(&self) -> Result {
         if self.destroyed.load(SeqCst) {
             let detail = format!("a command was submitted that uses {} which no longer exists", self.noun);
-            return Rule::UsedAfterDestroy.refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, detail);
+            return Rule::UsedAfterDestroy.refuse(INVALID, detail);
         }
         Ok(())
     }

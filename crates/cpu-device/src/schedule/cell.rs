@@ -1,6 +1,6 @@
 //! The one thing that commands and the host wait for: a number in memory reaching a value.
 //!
-//! A list's counter, a pool event, a fence and a semaphore are all cells.
+//! A list's counter, a pool event and a fence are all cells.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::*};
@@ -63,6 +63,12 @@ impl Cell {
 pub struct Point {
     pub cell: Arc<Cell>,
     pub value: u64,
+}
+
+impl PartialEq for Point {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.cell, &other.cell) && self.value == other.value
+    }
 }
 
 impl Point {

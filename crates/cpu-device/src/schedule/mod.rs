@@ -301,8 +301,7 @@ fn pursue(goal: &Point, timeout: u64) {
             HOSTS.wait_until(&mut state, until);
         }
     }
-    let is_mine = |other: &Point| Arc::ptr_eq(&other.cell, &goal.cell) && other.value == goal.value;
-    let mine = state.goals.iter().position(is_mine).expect("only this thread removes its goal");
+    let mine = state.goals.iter().position(|other| other == goal).expect("only this thread removes its goal");
     state.goals.swap_remove(mine);
     INTEREST.fetch_sub(1, SeqCst);
 }

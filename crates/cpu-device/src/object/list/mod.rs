@@ -12,15 +12,13 @@ use super::device::{COPY_ORDINAL, Context, Device};
 use super::event::{Event, Kind, Lease};
 use super::object;
 use super::usage::Usage;
-use crate::Result;
 use crate::command::{Action, Command, Order};
 use crate::config::CONFIG;
 use crate::counters::{self, Work};
 use crate::ffi::{Array, Handle};
 use crate::referee::Rule;
 use crate::schedule::{self, Cell, Point, Stream};
-
-const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
+use crate::{INVALID, Result};
 
 /// The event arguments that end nearly every append.
 pub struct Events {
@@ -40,8 +38,7 @@ impl Events {
 
     #[inline]
     pub fn only(signal: Option<Handle<Event>>) -> Self {
-        // SAFETY: a null array is always valid.
-        Self { signal, count: 0, waits: unsafe { Array::field(std::ptr::null()) } }
+        Self { signal, count: 0, waits: Array::NULL }
     }
 
     #[inline]

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
-use super::{Events, INVALID, List, Mode, Recording};
-use crate::Result;
+use super::{Events, List, Mode, Recording};
 use crate::command::{Action, Command};
 use crate::config::CONFIG;
 use crate::object::event::Kind;
 use crate::object::kernel::{Argument, Kernel, Launch};
 use crate::referee::Rule;
 use crate::schedule::Point;
+use crate::{INVALID, Result};
 
 /// What an id stands for. Its number is its place in the recording, from 1.
 pub(super) struct Mutable {
