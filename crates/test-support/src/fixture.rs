@@ -7,12 +7,10 @@ use std::time::Duration;
 
 use ur_sys::*;
 
-use crate::{Bed, Context, Control, Held, Platform, Setup, Ur, Usm, Ze, heap, not_applicable};
+use crate::{Bed, Context, Control, Held, Platform, Setup, Ur, Usm, heap, not_applicable};
 
 /// The loaded adapter with a [`Context`] on all its devices, whose methods it offers.
 pub struct Fixture {
-    pub ur: Ur,
-    pub ze: Ze,
     pub control: Control,
     pub setup: Setup,
     pub platform: ur_platform_handle_t,
@@ -32,7 +30,7 @@ impl Fixture {
         let loaded = Platform::load();
         let (adapter, platform, context) = (loaded.adapter, loaded.handle, Context::new(&loaded.devices));
         let setup = Setup::current();
-        Self { ur: Ur, ze: Ze, control: Control, setup, platform, adapter, context, _loaded: loaded }
+        Self { control: Control, setup, platform, adapter, context, _loaded: loaded }
     }
 
     /// Keeps the device from starting commands while the result lives.

@@ -19,6 +19,7 @@
 //! What a test leaves open comes from the `ZEAL_TEST_*` variables: see [`Setup`].
 
 pub mod artifacts;
+mod choice;
 pub mod compile;
 mod control;
 mod ffi;
@@ -30,10 +31,11 @@ mod setup;
 pub mod toolchain;
 mod ur;
 
+pub use choice::{Adapter, Bed, Profile, Release};
 pub use control::{Control, Held};
 pub use ffi::{Ur, Ur2025, Ze, check, out};
 pub use fixture::Fixture;
-pub use process::{Output, execute};
-pub use runner::{Test, not_applicable, patience, rounds, test};
-pub use setup::{Adapter, Bed, Profile, Release, Setup};
+pub use process::{Output, execute, not_applicable};
+pub use runner::{Test, patience, rounds, test};
+pub use setup::Setup;
 pub use ur::*;

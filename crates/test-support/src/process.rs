@@ -7,6 +7,16 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+/// Begins the last line of a child that found it does not apply.
+pub(crate) const NOT_APPLICABLE: &str = "test-support: not applicable: ";
+
+/// Ends a test's body early, and has the reason shown.
+pub fn not_applicable(reason: &str) -> ! {
+    eprintln!("{NOT_APPLICABLE}{reason}");
+    // SAFETY: ends the process, without exit handlers that would wait for unfinished work.
+    unsafe { libc::_exit(0) }
+}
+
 /// What a finished process left behind.
 #[derive(Debug)]
 pub struct Output {

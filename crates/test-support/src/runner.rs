@@ -4,7 +4,7 @@
 //! binary, told to run just that test. A test may start several children, and each is told which of
 //! the test's bodies is its own.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
@@ -12,14 +12,13 @@ use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, io, thread};
 
+use crate::process::NOT_APPLICABLE;
 use crate::{Adapter, Bed, Fixture, Output, Profile, Release, Setup, artifacts, execute};
 
 /// Holds, in a child, the number of the body to run.
 const BODY: &str = "ZEAL_TEST_BODY";
 /// Begins the last line of a child whose body ran to its end.
 const DONE: &str = "test-support: done";
-/// Begins the last line of a child that found it does not apply.
-const NOT_APPLICABLE: &str = "test-support: not applicable: ";
 /// Long enough for a loaded machine: only a hang should reach it.
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// The loader's checks, which are on wherever the referee is absent.
@@ -46,13 +45,6 @@ pub fn patience(usual: Duration) -> Duration {
 /// The command line that each child runs under.
 fn tool() -> String {
     env::var("ZEAL_TEST_UNDER").unwrap_or_default()
-}
-
-/// Ends a test's body early, and has the reason shown.
-pub fn not_applicable(reason: &str) -> ! {
-    eprintln!("{NOT_APPLICABLE}{reason}");
-    // SAFETY: ends the process, without exit handlers that would wait for unfinished work.
-    unsafe { libc::_exit(0) }
 }
 
 /// What a test needs. A test that cannot apply to the current bed prints why.
@@ -271,8 +263,13 @@ fn test_name() -> String {
     thread::current().name().expect("a test runs on a thread that has its name").to_owned()
 }
 
-/// Writes past the harness's capture, which would hide the line of a test that passes.
+/// Writes past the harness's capture, which would hide the line of a test that passes. A test of several
+/// bodies says the same thing once.
 fn announce(reason: &str) {
+    thread_local!(static LAST: RefCell<String> = const { RefCell::new(String::new()) });
+    if LAST.replace(reason.to_owned()) == reason {
+        return;
+    }
     let line = format!("test {} ... does not apply: {reason}\n", test_name());
     io::stderr().write_all(line.as_bytes()).expect("stderr is open");
 }

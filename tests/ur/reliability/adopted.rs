@@ -8,10 +8,6 @@ use ur_sys::*;
 
 use crate::commands::*;
 
-fn native_device(device: ur_device_handle_t) -> ze_device_handle_t {
-    out(|native| ur!(urDeviceGetNativeHandle(device, native))) as _
-}
-
 fn immediate_list(t: &Fixture, device: ur_device_handle_t, ordinal: u32) -> ze_command_list_handle_t {
     let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
     let desc = ze_command_queue_desc_t { stype, ordinal, mode, ..Default::default() };

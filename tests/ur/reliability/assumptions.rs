@@ -85,7 +85,7 @@ fn a_queue_goes_on_after_intels_driver_has_rejected_a_fill() {
 
 /// A query only reads memory. The driver looks for a hung GPU in long waits, and when asked for its status.
 #[test]
-fn case_22_a_device_that_hangs_is_reported_to_those_who_poll_or_sleep() {
+fn a_device_that_hangs_is_reported_to_those_who_poll_or_sleep() {
     test().zeal_only().bed(Bed::Cpu).run(|t| {
         let (context, held) = (Context::new(&t.devices), t.hold());
         let hang = || t.control.fail(Some("zeDeviceGetStatus"), 1, ZE_RESULT_ERROR_DEVICE_LOST);
@@ -127,7 +127,7 @@ fn a_borrowed_module_can_be_destroyed_as_soon_as_its_program_is_released() {
             pInputModule: code.as_ptr(),
             ..Default::default()
         };
-        let device = out(|native| ur!(urDeviceGetNativeHandle(t.device, native))) as _;
+        let device = native_device(t.device);
         // SAFETY: the handles are alive, and the descriptor is complete.
         let module =
             out(|module| unsafe { Ze.zeModuleCreate(native_context(t), device, &desc, module, null_mut()) });

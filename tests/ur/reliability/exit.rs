@@ -61,7 +61,7 @@ fn busy_objects(context: &Context) -> (Vec<Event>, Usm<u32>, [Queue; 4]) {
 }
 
 #[test]
-fn case_20_static_objects_are_used_and_released_at_exit() {
+fn static_objects_are_used_and_released_at_exit() {
     // The loader counts its leaks before that.
     assert_late_work_is_done(test().zeal_only().may_leak().run_bare(|| {
         // As for a static object that is made first, and so destroyed after those of the libraries.
@@ -80,7 +80,7 @@ fn case_20_static_objects_are_used_and_released_at_exit() {
 }
 
 #[test]
-fn case_20_releases_succeed_even_after_the_driver_has_gone() {
+fn releases_succeed_even_after_the_driver_has_gone() {
     assert_late_work_is_done(test().zeal_only().may_leak().run_bare(|| {
         let t = forever();
         let context = Box::leak(Box::new(Context::new(&t.devices)));
