@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use crate::ffi::{Function, Kind};
+use crate::function::Function;
 
 /// Enough that two busy threads seldom share one.
 const SHARD_BITS: u32 = 4;
@@ -62,6 +62,5 @@ pub fn add_executed(tally: &Tally) {
 static EXECUTED: [Counter; 3] = [const { Counter::new() }; 3];
 pub static CALLS: [Counter; Function::ALL.len()] = [const { Counter::new() }; Function::ALL.len()];
 pub static WAIT_EVENTS: Counter = Counter::new();
-pub static LIVE: [AtomicU64; Kind::ALL.len()] = [const { AtomicU64::new(0) }; Kind::ALL.len()];
 pub static INIT_FLAGS: AtomicU32 = AtomicU32::new(0);
 pub static LAST_INDIRECT_FLAGS: AtomicU32 = AtomicU32::new(0);

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use level_zero_sys::*;
 use parking_lot::{Condvar, Mutex};
 
-use crate::ffi::Function;
-use crate::{Result, schedule};
+use crate::Result;
+use crate::function::Function;
 
 pub struct Fault {
     /// Only calls of this function count; if there is none, all do but those that release something.
@@ -53,13 +53,15 @@ pub fn device_is_lost() -> bool {
     LOST.load(SeqCst)
 }
 
+/// Calls `on_loss` if this is the call that loses the device.
 #[inline]
-pub fn check(function: Function) -> Result {
-    if ARMED.load(SeqCst) { count_down(function) } else { Ok(()) }
+pub fn check(function: Function, on_loss: impl FnOnce()) -> Result {
+    if ARMED.load(SeqCst) { count_down(function, on_loss) } else { Ok(()) }
 }
 
 #[cold]
-fn count_down(function: Function) -> Result {
+#[inline(never)]
+fn count_down(function: Function, on_loss: impl FnOnce()) -> Result {
     let mut stall = STALL.lock();
     if stall.0.take_if(|wanted| *wanted == function).is_some() {
         stall.1 = true;
@@ -80,7 +82,7 @@ fn count_down(function: Function) -> Result {
     ARMED.store(lost, SeqCst);
     drop(slot);
     if lost {
-        schedule::abandon();
+        on_loss();
     }
     Err(error)
 }

@@ -1,18 +1,22 @@
 //! A Level Zero driver for the CPU that is asynchronous, and stricter than a GPU's driver.
 //!
-//! A call enters through `ffi`, which counts it, injects faults and turns its arguments into safe types.
-//! `api` has one function per entry point, `object` the things behind the handles. An append becomes a
-//! `command`, which `schedule` runs on a worker thread when its dependencies allow; kernels go to
-//! `opencl`. Misuse that Intel's driver punishes silently is reported by the `referee`.
+//! Imports run down this list:
+//!
+//! - `export` publishes the C functions. Each counts its call, injects faults and converts its arguments.
+//! - `api` has one safe function for each entry point.
+//! - `object` has the things behind the handles, and the commands that appends leave.
+//! - `opencl` compiles and runs kernels, and `schedule` runs commands when their dependencies allow.
+//! - `ffi` has the safe types of arguments and handles.
+//! - `referee` reports misuse that Intel's driver punishes silently.
 
 mod api;
 mod clock;
-mod command;
 mod config;
-mod control;
 mod counters;
+mod export;
 mod faults;
 mod ffi;
+mod function;
 mod mapping;
 pub mod native;
 mod object;

@@ -1,11 +1,12 @@
 //! Appending synchronization, copies, fills and host functions.
 
 use super::prelude::*;
-use crate::command::{Action, Command, Order, Rows};
 use crate::counters::Work;
+use crate::object::command::{Action, Command, Rows};
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::object::memory;
+use crate::schedule::Order;
 
 pub fn zeCommandListAppendBarrier(list: Handle<List>, signal: Signal, count: u32, waits: Waits) -> Result {
     // With a wait list, the specification makes a barrier wait for those events alone.

@@ -1,6 +1,7 @@
 //! What devices say about themselves.
 
 use super::prelude::*;
+use crate::object::command::Command;
 use crate::object::device::{COMPUTE_ORDINAL, COPY_ORDINAL, MAX_GROUP_SIZE, ROOTS, are_peers};
 use crate::object::image::{MAX_LAYERS, MAX_SIDE, MAX_SIDE_3D};
 use crate::object::kernel::MAX_ARGUMENTS_SIZE;
@@ -239,6 +240,6 @@ pub fn zeDeviceGetVectorWidthPropertiesExt(
 }
 
 pub fn zeDeviceSynchronize(device: Handle<Device>) -> Result {
-    let ends = schedule::ends_of(|command| command.card == device.card.index);
+    let ends = schedule::ends_of(|command: &Command| command.card == device.card.index);
     ends.iter().try_for_each(|end| schedule::wait(end, u64::MAX))
 }

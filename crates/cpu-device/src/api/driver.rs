@@ -1,7 +1,6 @@
 //! Initialization, the driver and contexts.
 
 use super::prelude::*;
-use crate::ffi::Function;
 use crate::object::device::{DRIVER, ROOTS};
 use crate::{opencl, schedule};
 
@@ -104,15 +103,6 @@ pub fn zeDriverGetExtensionProperties(
         copy_text(&mut place.name, name);
         place.version = *version;
     })
-}
-
-pub fn zeDriverGetExtensionFunctionAddress(
-    _: Handle<Driver>,
-    name: Text,
-    address: &mut *mut c_void,
-) -> Result {
-    let function = name.get()?.to_str().ok().and_then(Function::named);
-    give(address, function.filter(|function| function.is_offered()).ok_or(INVALID)?.address().cast_mut())
 }
 
 pub fn zeDriverGetLastErrorDescription(_: Handle<Driver>, text: &mut *const c_char) -> Result {

@@ -2,8 +2,8 @@
 
 use super::append::copy;
 use super::prelude::*;
-use crate::command::{Command, Rows};
 use crate::counters::Work;
+use crate::object::command::{Command, Rows};
 use crate::object::image::{self, Image, Sampler};
 use crate::object::list::{Events, List};
 use crate::opencl;

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
-use crate::command::Action;
 use crate::counters::{self, Work};
+use crate::object::command::Action;
 use crate::object::device::{MAX_COOPERATIVE_GROUPS, MAX_GROUP_SIZE};
 use crate::object::kernel::{Argument, Kernel, Launch, Settings};
 use crate::object::list::{Events, List};

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
 use crate::mapping::{Mapping, PAGE, Source};
+use crate::object::command::Command;
 use crate::object::memory::{self, Allocation};
 use crate::schedule;
 
@@ -127,7 +128,7 @@ pub fn zeMemFreeExt(context: Handle<Context>, desc: &ze_memory_free_ext_desc_t, 
     match desc.freePolicy {
         ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => memory::remove(address),
         ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => {
-            let users = schedule::ends_of(|command| {
+            let users = schedule::ends_of(|command: &Command| {
                 command.usages().any(|used| Arc::ptr_eq(used, &allocation.usage))
             });
             // On a lost device there is nothing to wait for, and the memory still has to go.

@@ -1,4 +1,4 @@
-//! The entry points, under their Level Zero names. `ffi::table` says where each is published.
+//! The entry points, under their Level Zero names. `function` says where each is published.
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 mod append;

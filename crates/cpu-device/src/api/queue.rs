@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::command::{Command, Order};
+use crate::object::command::Command;
 use crate::object::event::{Event, Kind};
 use crate::object::list::{Engine, Queue};
 use crate::object::object;
-use crate::schedule::Stream;
+use crate::schedule::{Order, Stream};
 
 /// A fence follows the rules of a pool event.
 pub struct Fence(Arc<Event>);

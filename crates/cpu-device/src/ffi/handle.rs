@@ -7,18 +7,21 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::*};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::*};
 
 use level_zero_sys::*;
 use parking_lot::Mutex;
 
 use super::argument::Argument;
 use crate::referee::Rule;
-use crate::{INVALID, Result, counters};
+use crate::{INVALID, Result};
 
 /// How many handles are destroyed after one before its slot is used again. They take 64 KiB.
 const REST: usize = 4096;
 const VACANT: u8 = u8::MAX;
+
+/// How many handles of each kind there are.
+pub static LIVE: [AtomicU64; Kind::ALL.len()] = [const { AtomicU64::new(0) }; Kind::ALL.len()];
 
 macro_rules! kinds {
     ($($kind:ident = $name:literal,)*) => {
@@ -88,7 +91,7 @@ impl<T: Object> Handle<T> {
         });
         slot.object.store(Arc::into_raw(object.into()).cast_mut().cast(), Relaxed);
         slot.kind.store(T::KIND as u8, Release);
-        counters::LIVE[T::KIND as usize].fetch_add(1, Relaxed);
+        LIVE[T::KIND as usize].fetch_add(1, Relaxed);
         Self { slot, object: PhantomData }
     }
 
@@ -133,7 +136,7 @@ impl<T: Object> Handle<T> {
         }
         // SAFETY: the swap made this call the only one to take the slot's reference.
         drop(unsafe { Arc::from_raw(self.pointer()) });
-        counters::LIVE[T::KIND as usize].fetch_sub(1, Relaxed);
+        LIVE[T::KIND as usize].fetch_sub(1, Relaxed);
         VACATED.lock().push_back(self.slot);
         Ok(())
     }

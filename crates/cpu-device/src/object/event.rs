@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*}
 use level_zero_sys::*;
 use parking_lot::Mutex;
 
+use super::command::Command;
 use super::shared_cells::SharedCells;
 use super::usage::Usage;
 use super::{device, object};
-use crate::command::Command;
 use crate::referee::Rule;
 use crate::schedule::{self, Cell, Point};
 use crate::{INVALID, Result, clock};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
+use super::command::Rows;
 use super::device::{Charge, Device};
 use super::object;
 use super::usage::Usage;
-use crate::command::Rows;
 use crate::config::CONFIG;
 use crate::mapping::{Mapping, PAGE};
 use crate::opencl::image as cl;

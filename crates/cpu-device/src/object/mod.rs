@@ -1,5 +1,6 @@
 //! The things behind the handles.
 
+pub mod command;
 pub mod device;
 pub mod event;
 pub mod image;

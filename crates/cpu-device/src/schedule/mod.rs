@@ -9,7 +9,9 @@
 mod cell;
 mod shuffle;
 mod stream;
+mod task;
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::sync::{Arc, LazyLock};
@@ -22,8 +24,8 @@ pub use cell::{Cell, Point};
 use shuffle::Shuffle;
 pub use stream::Stream;
 use stream::{Backlog, Node, Phase, StreamId};
+pub use task::{Order, Task};
 
-use crate::command::Command;
 use crate::config::CONFIG;
 use crate::{Result, faults};
 
@@ -52,7 +54,7 @@ static INTEREST: AtomicUsize = AtomicUsize::new(0);
 struct Job {
     stream: StreamId,
     ticket: u64,
-    command: Arc<Command>,
+    command: Arc<dyn Task>,
 }
 
 #[derive(Default)]
@@ -143,7 +145,7 @@ impl State {
     fn finish(&mut self, job: &Job) {
         // The host reads cells without the lock, and may free what the command used as soon as it sees one.
         job.command.release();
-        job.command.marks.iter().for_each(Point::reach);
+        job.command.marks().iter().for_each(Point::reach);
         let backlog = self.backlog(job.stream);
         backlog.node(job.ticket).phase = Phase::Finished;
         backlog.retire();
@@ -234,13 +236,13 @@ pub fn is_instant() -> bool {
 }
 
 /// Adds commands to a stream, and gives the point at which they and all before them have finished.
-pub fn submit(stream: &Stream, commands: impl IntoIterator<Item = Arc<Command>>) -> Point {
+pub fn submit(stream: &Stream, commands: impl IntoIterator<Item = Arc<impl Task>>) -> Point {
     let mut guard = STATE.lock();
     let state = &mut *guard;
     let was_idle = state.streams.is_empty();
     for command in commands {
         command.acquire();
-        command.marks.iter().for_each(|mark| mark.cell.producer.store(stream.id, Relaxed));
+        command.marks().iter().for_each(|mark| mark.cell.producer.store(stream.id, Relaxed));
         let empty = || Backlog { nodes: VecDeque::new(), finished: stream.finished.clone() };
         let node = Node { command, ticket: state.next_ticket, phase: Phase::Waiting };
         state.streams.entry(stream.id).or_insert_with(empty).nodes.push_back(node);
@@ -307,10 +309,13 @@ fn pursue(goal: &Point, timeout: u64) {
 }
 
 /// The ends of all streams that have unfinished commands for which `matters` holds.
-pub fn ends_of(matters: impl Fn(&Command) -> bool) -> Vec<Point> {
+pub fn ends_of<T: Task>(matters: impl Fn(&T) -> bool) -> Vec<Point> {
+    let matters = |task: &dyn Any| task.downcast_ref().is_some_and(&matters);
     let end = |backlog: &Backlog| {
-        let last =
-            backlog.nodes.iter().rposition(|node| node.phase != Phase::Finished && matters(&node.command))?;
+        let last = backlog
+            .nodes
+            .iter()
+            .rposition(|node| node.phase != Phase::Finished && matters(&*node.command))?;
         Some(backlog.finished.at(backlog.finished.get() + last as u64 + 1))
     };
     STATE.lock().streams.values().filter_map(end).collect()

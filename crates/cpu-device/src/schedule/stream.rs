@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
 use super::cell::{Cell, Point};
-use crate::command::Command;
+use super::task::Task;
 
 /// How far past its oldest unfinished command an out-of-order stream looks. It bounds the cost of a scan.
 const WINDOW: usize = 64;
@@ -52,7 +52,7 @@ pub(super) enum Phase {
 }
 
 pub(super) struct Node {
-    pub command: Arc<Command>,
+    pub command: Arc<dyn Task>,
     /// Its place among the commands of all streams.
     pub ticket: u64,
     pub phase: Phase,
@@ -71,7 +71,7 @@ impl Backlog {
         let unfinished = self.nodes.iter().take(WINDOW).filter(|node| node.phase != Phase::Finished);
         unfinished
             .map_while(move |node| {
-                let order = node.command.order;
+                let order = node.command.order();
                 let free = node.phase == Phase::Waiting && (first || !order.after_earlier);
                 let verdict = (open && running < OVERLAP).then_some(free.then_some(node));
                 running += usize::from(node.phase == Phase::Running);
@@ -82,12 +82,12 @@ impl Backlog {
     }
 
     pub fn ready(&self) -> impl Iterator<Item = &Node> {
-        self.unblocked().filter(|node| node.command.waits.iter().all(Point::is_reached))
+        self.unblocked().filter(|node| node.command.waits().iter().all(Point::is_reached))
     }
 
     /// The waits that hold up commands which could otherwise start.
     pub fn obstacles(&self) -> impl Iterator<Item = &Point> {
-        self.unblocked().flat_map(|node| &node.command.waits).filter(|wait| !wait.is_reached())
+        self.unblocked().flat_map(|node| node.command.waits()).filter(|wait| !wait.is_reached())
     }
 
     pub fn node(&mut self, ticket: u64) -> &mut Node {

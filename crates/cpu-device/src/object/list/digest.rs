@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::command::{Action, Command, Order};
 use crate::counters::Tally;
+use crate::object::command::{Action, Command};
+use crate::schedule::Order;
 
 /// One command that stands for a whole list, if nothing outside can tell the difference: the list only
 /// skips work, waits only for pool events that it has signalled, and resets each of them again.

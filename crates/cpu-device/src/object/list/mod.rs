@@ -12,12 +12,12 @@ use super::device::{COPY_ORDINAL, Context, Device};
 use super::event::{Event, Kind, Lease};
 use super::object;
 use super::usage::Usage;
-use crate::command::{Action, Command, Order};
 use crate::config::CONFIG;
 use crate::counters::{self, Work};
 use crate::ffi::{Array, Handle};
+use crate::object::command::{Action, Command};
 use crate::referee::Rule;
-use crate::schedule::{self, Cell, Point, Stream};
+use crate::schedule::{self, Cell, Order, Point, Stream};
 use crate::{INVALID, Result};
 
 /// The event arguments that end nearly every append.

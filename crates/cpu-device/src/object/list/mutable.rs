@@ -5,8 +5,8 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use super::{Events, List, Mode, Recording};
-use crate::command::{Action, Command};
 use crate::config::CONFIG;
+use crate::object::command::{Action, Command};
 use crate::object::event::Kind;
 use crate::object::kernel::{Argument, Kernel, Launch};
 use crate::referee::Rule;

@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use level_zero_sys::*;
 
-use super::Function;
-use super::argument::Argument;
-use crate::{Result, counters, faults};
+use crate::ffi::Argument;
+use crate::function::Function;
+use crate::{Result, counters, faults, schedule};
 
 /// A C function pointer type that can stand for the safe function `F`, which takes `Arguments`.
 pub trait Entry<F, Arguments> {
@@ -17,7 +17,8 @@ pub trait Entry<F, Arguments> {
 #[inline(always)]
 fn call(function: Function, body: impl FnOnce() -> Result) -> ze_result_t {
     counters::CALLS[function as usize].add(1);
-    let outcome = catch_unwind(AssertUnwindSafe(|| faults::check(function).and_then(|()| body())));
+    let outcome =
+        catch_unwind(AssertUnwindSafe(|| faults::check(function, schedule::abandon).and_then(|()| body())));
     outcome.unwrap_or(Err(ZE_RESULT_ERROR_UNKNOWN)).err().unwrap_or(ZE_RESULT_SUCCESS)
 }
 

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::counters::{self, Counter, Work};
 use crate::faults::{self, Fault};
-use crate::ffi::{Function, Kind};
+use crate::ffi::{Kind, LIVE};
+use crate::function::Function;
 use crate::object::device::{self, Device};
 use crate::object::memory;
 use crate::{referee, schedule};
@@ -47,7 +48,7 @@ fn counter(name: &str) -> Option<u64> {
     Some(match name.split_once(':') {
         Some(("violation", rule)) => referee::count(rule)?,
         Some(("live", "allocation")) => memory::live_allocations(),
-        Some(("live", kind)) => counters::LIVE[Kind::named(kind)? as usize].load(Relaxed),
+        Some(("live", kind)) => LIVE[Kind::named(kind)? as usize].load(Relaxed),
         Some(("residency", index)) => root(index)?.card.residency_calls.load(Relaxed),
         Some(_) => return None,
         None => match name {

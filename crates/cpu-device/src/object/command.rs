@@ -6,26 +6,12 @@ use std::sync::Arc;
 use level_zero_sys::*;
 use smallvec::SmallVec;
 
+use super::event::{Event, Stamps};
+use super::kernel::Launch;
+use super::usage::Usage;
 use crate::clock;
 use crate::counters::{self, Tally, Work};
-use crate::object::event::{Event, Stamps};
-use crate::object::kernel::Launch;
-use crate::object::usage::Usage;
-use crate::schedule::Point;
-
-/// How a command is ordered against the others of its stream.
-#[derive(Clone, Copy)]
-pub struct Order {
-    pub after_earlier: bool,
-    pub before_later: bool,
-}
-
-impl Order {
-    pub const FREE: Self = Self { after_earlier: false, before_later: false };
-    pub const AFTER: Self = Self { after_earlier: true, before_later: false };
-    pub const BEFORE: Self = Self { after_earlier: false, before_later: true };
-    pub const STRICT: Self = Self { after_earlier: true, before_later: true };
-}
+use crate::schedule::{Order, Point, Task};
 
 /// One side of a copy of rows: the address of the first byte, and the steps to the next row and slice.
 #[derive(Clone, Copy)]
@@ -117,26 +103,6 @@ impl Command {
         self.uses.iter().chain(launch.into_iter().flat_map(Launch::usages))
     }
 
-    /// Called when it is submitted, in the order of submission.
-    pub fn acquire(&self) {
-        self.usages().for_each(|usage| usage.acquire());
-        if let Action::Reset(event) = &self.action {
-            event.expect_reset();
-        }
-        if let Some(event) = &self.pool_event {
-            event.expect_signal();
-        }
-    }
-
-    pub fn release(&self) {
-        self.usages().for_each(|usage| usage.release());
-    }
-
-    /// Whether executing it takes no time and cannot block.
-    pub fn is_trivial(&self) -> bool {
-        !self.is_work() || matches!(self.action, Action::Skip(_))
-    }
-
     /// Whether it has no events to look after.
     pub fn is_bare(&self) -> bool {
         self.waits.is_empty() && self.marks.is_empty() && matches!(self.stamps, [None, None])
@@ -146,13 +112,45 @@ impl Command {
         matches!(self.action, Action::Launch(_))
             || matches!(self.action, Action::Skip(tally) if tally == Work::Kernel.tally())
     }
+}
 
-    pub fn is_work(&self) -> bool {
+impl Task for Command {
+    fn order(&self) -> Order {
+        self.order
+    }
+
+    fn waits(&self) -> &[Point] {
+        &self.waits
+    }
+
+    fn marks(&self) -> &[Point] {
+        &self.marks
+    }
+
+    fn acquire(&self) {
+        self.usages().for_each(|usage| usage.acquire());
+        if let Action::Reset(event) = &self.action {
+            event.expect_reset();
+        }
+        if let Some(event) = &self.pool_event {
+            event.expect_signal();
+        }
+    }
+
+    fn release(&self) {
+        self.usages().for_each(|usage| usage.release());
+    }
+
+    fn is_trivial(&self) -> bool {
+        !self.is_work() || matches!(self.action, Action::Skip(_))
+    }
+
+    fn is_work(&self) -> bool {
         use Action::*;
         matches!(self.action, Skip(_) | Launch(_) | Copy { .. } | Fill { .. } | Call { .. })
     }
 
-    pub fn execute(&self) {
+    fn execute(&self) {
         let [start, end] = &self.stamps;
         start.iter().for_each(|stamps| stamps.start());
         // SAFETY: whoever appended the command promised that its addresses stay valid until it finishes.
