@@ -4,7 +4,7 @@ use std::ffi::{CString, OsStr, OsString, c_int};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::{env, ptr};
 
 use elf::ElfStream;
@@ -13,11 +13,21 @@ use elf::endian::NativeEndian;
 use memchr::memmem;
 
 use crate::error::{Error, Result};
-use crate::search;
 
 // The statuses that shells give.
 const NOT_EXECUTABLE: c_int = 126;
 const NOT_FOUND: c_int = 127;
+
+pub fn on_path(name: &OsStr) -> Option<PathBuf> {
+    // What `execvp` searches when there is no PATH.
+    let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    env::split_paths(&folders).map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+/// `PREFIX/lib`, for `PREFIX/bin/PROGRAM`.
+pub fn lib_beside(program: &Path) -> Option<PathBuf> {
+    Some(path::absolute(program).ok()?.ancestors().nth(2)?.join("lib"))
+}
 
 pub struct Program {
     path: PathBuf,
@@ -28,7 +38,7 @@ impl Program {
     /// `command` is not empty.
     pub fn find(command: Vec<OsString>) -> Result<Self> {
         let name = &command[0];
-        let path = if name.as_bytes().contains(&b'/') { Some(name.into()) } else { search::on_path(name) };
+        let path = if name.as_bytes().contains(&b'/') { Some(name.into()) } else { on_path(name) };
         match path.filter(|path| path.exists()) {
             Some(path) => Ok(Self { path, command }),
             None => {
@@ -54,7 +64,7 @@ impl Program {
             let relative = ["$ORIGIN", "${ORIGIN}"].iter().find_map(|name| folder.strip_prefix(name).ok());
             relative.map_or_else(|| folder.clone(), |rest| origin.join(rest))
         };
-        env::split_paths(&run_path).map(expand).chain(search::lib_beside(&self.path)).collect()
+        env::split_paths(&run_path).map(expand).chain(lib_beside(&self.path)).collect()
     }
 
     /// Whether its kernels were built with a sanitizer. Arguments count too, as in `gdb ./app`.

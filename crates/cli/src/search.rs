@@ -1,6 +1,5 @@
 //! Finds the libraries that are not zeal's: the Level Zero loader, the SYCL runtime and OpenCL.
 
-use std::ffi::OsStr;
 use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
@@ -8,7 +7,7 @@ use level_zero::loader;
 
 use crate::environment::inherited;
 use crate::error::{Error, Result};
-use crate::program::{Binary, Program};
+use crate::program::{Binary, Program, lib_beside, on_path};
 use crate::{installation, probe};
 
 const CXX: &str = "libstdc++.so.6";
@@ -92,17 +91,6 @@ impl Places {
     fn find(&self, names: &[&str]) -> Option<PathBuf> {
         self.0.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|file| file.exists())
     }
-}
-
-pub fn on_path(name: &OsStr) -> Option<PathBuf> {
-    // What `execvp` searches when there is no PATH.
-    let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&folders).map(|folder| folder.join(name)).find(|file| file.is_file())
-}
-
-/// `PREFIX/lib`, for `PREFIX/bin/PROGRAM`.
-pub fn lib_beside(program: &Path) -> Option<PathBuf> {
-    Some(path::absolute(program).ok()?.ancestors().nth(2)?.join("lib"))
 }
 
 /// What `make demo` and `make test` fetched: the toolchain, then loaders from the newest down.
