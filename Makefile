@@ -47,7 +47,7 @@ test-gpu:
 soak: run = CARGO_PROFILE_BENCH_OPT_LEVEL=1 cargo test --profile bench --test ur -- --nocapture soak::memory
 soak:
 	ZEAL_TEST_SOAK=50000000 $(run)
-	ZEAL_TEST_SOAK=1000000 ZEAL_TEST_BED=intel $(run)
+	ZEAL_TEST_SOAK=50000000 ZEAL_TEST_BED=intel $(run)
 
 # The UR-level tests under valgrind. The first variable keeps kernels to instructions that it knows.
 memcheck: options = -q --error-exitcode=1 --fair-sched=yes --read-inline-info=no --vex-guest-chase=no

@@ -17,6 +17,10 @@ const SPARE_MAPPINGS: usize = 16;
 /// A queue makes a list when it first needs one, which may be late. Intel's driver maps about 32 buffers for it.
 const LATE_LISTS_MAPPINGS: usize = 4 * 32;
 
+/// Intel's driver gives each list command buffers of a megabyte, and touches them page by page. With this mix
+/// it has touched them all after 8 million commands.
+const INTEL_WARM_UP: usize = 10_000_000;
+
 /// What the process has, the driver included.
 #[derive(Debug)]
 struct Footprint {
@@ -29,7 +33,7 @@ struct Footprint {
 }
 
 fn footprint(t: &Fixture) -> Footprint {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let status = fs::read_to_string("/proc/self/smaps_rollup").unwrap();
     let kibibytes = |name| {
         let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
@@ -38,8 +42,8 @@ fn footprint(t: &Fixture) -> Footprint {
     let heap = unsafe { libc::mallinfo2() };
     Footprint {
         heap: heap.uordblks + heap.hblkhd,
-        // Without the pages of the libraries' code.
-        resident: (kibibytes("RssAnon:") + kibibytes("RssShmem:")) << 10,
+        // Without the pages of the libraries' code. A page that the mock maps a second time counts once.
+        resident: (kibibytes("Pss_Anon:") + kibibytes("Pss_Shmem:")) << 10,
         mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
         objects: if t.setup.bed == Bed::Cpu { native_objects(t).iter().map(|kind| kind.1).sum() } else { 0 },
     }
@@ -101,8 +105,8 @@ fn soak(t: &Fixture, commands: usize) {
     latest.wait();
     let spare = if t.setup.bed == Bed::Cpu { SPARE_MAPPINGS } else { SPARE_MAPPINGS + LATE_LISTS_MAPPINGS };
     assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + spare);
-    // Intel's driver takes millions of commands to touch every page of its own buffers.
-    assert!(t.setup.bed != Bed::Cpu || end.resident < warm.resident + MAX_GROWTH);
+    let is_warm = t.setup.bed == Bed::Cpu || commands / 5 >= INTEL_WARM_UP;
+    assert!(!is_warm || end.resident < warm.resident + MAX_GROWTH);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
     assert!(end.objects <= warm.objects + warm.objects / 2);
 }
