@@ -11,6 +11,9 @@ use level_zero::{Command, Device, ImmediateOptions, List, Result};
 
 use crate::route::append;
 
+/// Each timeline that is waited for at once takes a bridge. Those beyond this many go once they are idle.
+const KEPT: usize = 8;
+
 struct Bridge {
     device: &'static Device,
     list: List,
@@ -19,16 +22,21 @@ struct Bridge {
 }
 
 impl Bridge {
-    /// Whether `event` would be held up by nothing that it does not follow anyway.
-    fn can_carry(&mut self, event: &Event) -> Result<bool> {
+    fn is_idle(&mut self) -> Result<bool> {
         while let Some([_, stand_in]) = self.crossings.front()
             && stand_in.is_complete()?
         {
             self.crossings.pop_front();
         }
-        Ok(self.crossings.back().is_none_or(|[last, _]| {
-            last.timeline().is_some_and(|timeline| event.is_on(timeline)) && last.point() <= event.point()
-        }))
+        Ok(self.crossings.is_empty())
+    }
+
+    /// Whether `event` would be held up by nothing that it does not follow anyway.
+    fn can_carry(&mut self, event: &Event) -> Result<bool> {
+        Ok(self.is_idle()?
+            || self.crossings.back().is_some_and(|[last, _]| {
+                last.timeline().is_some_and(|timeline| event.is_on(timeline)) && last.point() <= event.point()
+            }))
     }
 }
 
@@ -68,6 +76,12 @@ impl Bridges {
     }
 
     fn cross(&mut self, provider: &Provider, device: &'static Device, event: &Event) -> Result<Event> {
+        while self.bridges.len() > KEPT
+            && let Some(last) = self.bridges.last_mut()
+            && last.is_idle()?
+        {
+            self.bridges.pop();
+        }
         let mut index = 0;
         while let Some(bridge) = self.bridges.get_mut(index)
             && !(bridge.device == device && bridge.can_carry(event)?)

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use level_zero::{Address, Command, Couriers, Device, Event, List, Operation, Place, Sync as Order};
+use level_zero::{Address, Command, Device, Event, List, Operation, Place, Sync as Order};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
@@ -44,7 +44,6 @@ pub enum Replicas<R> {
 
 pub struct Many<R> {
     native: Arc<level_zero::Context>,
-    couriers: Arc<Couriers>,
     size: usize,
     /// One for each root device of the context, with the device that made it.
     slots: Box<[OnceLock<(&'static Device, R)>]>,
@@ -60,7 +59,6 @@ impl<R: Replica> Replicas<R> {
     pub fn many(context: &Context, size: usize) -> Self {
         Self::Many(Arc::new(Many {
             native: context.native.clone(),
-            couriers: context.usm.couriers.clone(),
             size,
             slots: context.usm.roots().iter().map(|_| OnceLock::new()).collect(),
             making: Mutex::default(),
@@ -203,7 +201,7 @@ impl<R: Replica> Many<R> {
         let ((_, to), (owner, from)) = (made(to), made(from));
         let operation = match self.staging.get() {
             Some(staging) => {
-                self.couriers.send(list, owner, &from.download(staging.start(), range.clone()))?;
+                list.append_on(owner, &from.download(staging.start(), range.clone()))?;
                 to.upload(staging.start(), range)
             }
             None => to.copy_from(from, range).expect("there is staging memory unless copies are direct"),

@@ -169,8 +169,7 @@ impl Planner<'_> {
             if device.root() == self.device.root() {
                 steps.push(operation);
             } else {
-                let couriers = self.usm.couriers.clone();
-                steps.push_late(move |list| couriers.send(list, device, &operation));
+                steps.push_late(move |list| list.append_on(device, &operation));
             }
         });
     }

@@ -9,61 +9,42 @@
 //! ```
 //!
 //! Both lists are in order and each resets the event that it waits for, so any number of errands can be
-//! queued with no help from the host.
+//! queued with no help from the host. The client owns its couriers, and they go when it does.
 
-use std::sync::Arc;
+use std::thread;
 
-use parking_lot::Mutex;
+use crate::{Command, Device, Event, ImmediateOptions, List, Operation, Result, Sync};
 
-use crate::{Command, Context, Device, Event, ImmediateOptions, List};
-use crate::{Operation, Result, Sync};
-
-struct Courier {
-    /// The handle of the client list. None once an errand has failed half way, which leaves the events
-    /// in an unknown state.
-    client: Option<usize>,
+pub(crate) struct Courier {
+    /// Whether an errand has failed half way, which leaves the events in an unknown state.
+    broken: bool,
     list: List,
     go: Event,
     done: Event,
 }
 
-/// The couriers of a context. They must outlive the work of their clients.
-pub struct Couriers {
-    context: Arc<Context>,
-    couriers: Mutex<Vec<Courier>>,
-}
-
-impl Couriers {
-    pub fn new(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: context.clone(), couriers: Mutex::default() })
+impl List {
+    /// Runs `operation` on `device`, after what this list has so far and before what it gets next.
+    pub fn append_on(&mut self, device: &'static Device, operation: &Operation) -> Result<()> {
+        let known = self.couriers.iter().position(|courier| !courier.broken && courier.list.device == device);
+        let mut courier = match known {
+            Some(index) => self.couriers.swap_remove(index),
+            None => self.hire(device)?,
+        };
+        let result = courier.run(self, operation);
+        courier.broken = result.is_err();
+        self.couriers.push(courier);
+        result
     }
 
-    fn hire(&self, client: Option<usize>, device: &'static Device) -> Result<Courier> {
+    fn hire(&self, device: &'static Device) -> Result<Courier> {
         let options = ImmediateOptions { in_order: true, copy_offload: true, ..Default::default() };
         Ok(Courier {
-            client,
+            broken: false,
             list: List::immediate(&self.context, device, options)?,
             go: Event::between_devices(&self.context)?,
             done: Event::between_devices(&self.context)?,
         })
-    }
-
-    /// Runs `operation` on `device`, after what `client` has so far and before what it gets next.
-    pub fn send(&self, client: &mut List, device: &'static Device, operation: &Operation) -> Result<()> {
-        let name = Some(client.raw().addr());
-        // An append can block, so the courier leaves the lock. Nobody else can ask for it meanwhile.
-        let known = {
-            let mut couriers = self.couriers.lock();
-            let found = couriers.iter().position(|c| c.client == name && c.list.device == device);
-            found.map(|index| couriers.swap_remove(index))
-        };
-        let mut courier = known.map_or_else(|| self.hire(name, device), Ok)?;
-        let result = courier.run(client, operation);
-        if result.is_err() {
-            courier.client = None;
-        }
-        self.couriers.lock().push(courier);
-        result
     }
 }
 
@@ -80,7 +61,10 @@ impl Courier {
 
 impl Drop for Courier {
     fn drop(&mut self) {
-        let _ = self.list.wait_until_idle();
+        // Its errands have run. A wait could flush the device's cache behind all of its later work.
+        while self.list.is_idle() == Ok(false) {
+            thread::yield_now();
+        }
     }
 }
 

@@ -44,7 +44,6 @@ pub use arguments::{ArgumentSize, Arguments, ArgumentsRef, PackedArguments};
 pub use capabilities::{Capabilities, Capability};
 pub use command::{Address, Command, Operation, OwnedCommand, Region, Sync};
 pub use context::Context;
-pub use courier::Couriers;
 pub use device::Device;
 pub use driver::Driver;
 pub use error::{Error, Result};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::api::{Api, intercepted};
+use crate::courier::Courier;
 use crate::descriptor::Descriptor;
 use crate::error::ready;
 use crate::{Context, Device, Error, Ownership, Raw, Result};
@@ -43,7 +44,8 @@ pub struct List {
     pub(crate) launch_directly: Option<pfn::zeCommandListAppendLaunchKernelWithArguments>,
     pub(crate) only_copies: bool,
     ownership: Ownership,
-    _context: Arc<Context>,
+    pub(crate) couriers: Vec<Courier>,
+    pub(crate) context: Arc<Context>,
 }
 
 impl List {
@@ -127,7 +129,8 @@ impl List {
                 .filter(|_| device.capabilities.launch_with_arguments.is_ok() && !intercepted()),
             only_copies: false,
             ownership,
-            _context: context.clone(),
+            couriers: Vec::new(),
+            context: context.clone(),
         }
     }
 

@@ -13,7 +13,7 @@ mod report;
 
 use std::sync::Arc;
 
-use level_zero::{Address, Allocation, AllocationOptions, Couriers, ImmediateOptions, List, MemoryKind};
+use level_zero::{Address, Allocation, AllocationOptions, ImmediateOptions, List, MemoryKind};
 use level_zero::{Command, Device, Operation, Place, Sync};
 use parking_lot::Mutex;
 use queue::Fence;
@@ -58,7 +58,6 @@ pub struct Usm {
     device_pools: Mutex<Vec<DevicePools>>,
     /// For work that belongs to no queue.
     idle_lists: Mutex<Vec<(&'static Device, List)>>,
-    pub couriers: Arc<Couriers>,
     pub foreign: Foreign,
 }
 
@@ -98,7 +97,7 @@ impl Usm {
         let shared = Arc::new(Shared { native: native.clone(), roots, heap });
         peers::register(&shared);
         let (quarantine, device_pools, idle_lists, foreign) = Default::default();
-        Self { shared, quarantine, device_pools, idle_lists, foreign, couriers: Couriers::new(native) }
+        Self { shared, quarantine, device_pools, idle_lists, foreign }
     }
 
     #[inline]

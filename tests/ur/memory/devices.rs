@@ -161,3 +161,21 @@ fn native_memory_has_the_latest_bytes_when_it_is_given_out_or_back() {
         assert_eq!(queues[0].read(&memory), [3; 4]);
     });
 }
+
+#[test]
+fn what_carries_work_between_devices_goes_with_its_queue_or_after_a_burst() {
+    test().zeal_only().devices(2, false).run(|t| {
+        let [here, there] = [0, 1].map(|index| t.memory_on::<u32>(t.devices[index], 64));
+        let (copy, waiter) = (Memcpy::new(&there, &here), t.queue_on(t.devices[1], IN_ORDER));
+        let (queues, held): (Vec<_>, _) = ((0..100).map(|_| t.queue(IN_ORDER)).collect(), t.hold());
+        queues.iter().for_each(|queue| waiter.after(&copy, &[&queue.event(&copy, &[])]));
+        drop(held);
+        waiter.finish();
+        queues.iter().for_each(Queue::finish);
+        drop(queues);
+        waiter.event(&copy, &[&t.queue(IN_ORDER).event(&copy, &[])]).wait();
+        waiter.finish();
+        // Sixteen cached lanes and the waiter, each with a courier, and the bridges that are kept.
+        assert!(t.control.counter("live:command_list") <= 2 * 17 + 8);
+    });
+}
