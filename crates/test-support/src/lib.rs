@@ -36,6 +36,6 @@ pub use control::{Control, Held};
 pub use ffi::{Ur, Ur2025, Ze, check, out};
 pub use fixture::Fixture;
 pub use process::{Output, execute, not_applicable};
-pub use runner::{Test, patience, rounds, test};
+pub use runner::{Test, is_under_tool, patience, rounds, test};
 pub use setup::Setup;
 pub use ur::*;

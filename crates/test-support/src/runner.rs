@@ -39,7 +39,12 @@ pub fn rounds(full: usize) -> usize {
 
 /// How long to wait before calling something a hang: `usual`, or ten times that under `ZEAL_TEST_UNDER`.
 pub fn patience(usual: Duration) -> Duration {
-    if tool().is_empty() { usual } else { 10 * usual }
+    if is_under_tool() { 10 * usual } else { usual }
+}
+
+/// Whether children run under `ZEAL_TEST_UNDER`. Their resident memory is then mostly the tool's.
+pub fn is_under_tool() -> bool {
+    !tool().is_empty()
 }
 
 /// The command line that each child runs under.

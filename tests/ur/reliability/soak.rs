@@ -106,7 +106,7 @@ fn soak(t: &Fixture, commands: usize) {
     let spare = if t.setup.bed == Bed::Cpu { SPARE_MAPPINGS } else { SPARE_MAPPINGS + LATE_LISTS_MAPPINGS };
     assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + spare);
     let is_warm = t.setup.bed == Bed::Cpu || commands / 5 >= INTEL_WARM_UP;
-    assert!(!is_warm || end.resident < warm.resident + MAX_GROWTH);
+    assert!(!is_warm || is_under_tool() || end.resident < warm.resident + MAX_GROWTH);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
     assert!(end.objects <= warm.objects + warm.objects / 2);
 }
