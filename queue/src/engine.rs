@@ -216,9 +216,15 @@ impl Shared {
         waits.iter().map(reach).collect()
     }
 
-    /// To be called before a wait that the host may have to end. Lanes can share a hardware ring, where
-    /// a barrier that was sent after that wait would be stuck behind it. `except` keeps its own order.
+    /// To be called before a wait that the host may have to end. Lanes of any context can share a hardware
+    /// ring, where a barrier that was sent after that wait would be stuck behind it. `except` keeps its own
+    /// order.
+    #[inline(never)]
     pub fn send_barriers(&self, except: Option<&Lane>) -> Result<()> {
+        for ledger in Ledger::all().iter().filter(|ledger| !Arc::ptr_eq(ledger, &self.ledger)) {
+            // A failure leaves the barriers for their own queue's next wait, which reports it.
+            ledger.lanes.read().iter().for_each(|lane| _ = lane.send_barriers());
+        }
         let lanes = self.ledger.lanes.read();
         let mut others = lanes.iter().filter(|lane| !except.is_some_and(|own| std::ptr::eq(own, &***lane)));
         others.try_for_each(|lane| lane.send_barriers())

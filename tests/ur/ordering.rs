@@ -277,3 +277,21 @@ fn a_folded_barrier_is_not_delayed_by_another_queues_wait_for_the_host() {
         assert!(passed);
     });
 }
+
+/// Contexts share that ring too.
+#[test]
+fn a_folded_barrier_is_not_delayed_by_another_contexts_wait_for_the_host() {
+    test().zeal_only().run(|t| {
+        let other = Context::new(&t.devices);
+        let (gate, gated, [first, second]) =
+            (Gate::new(t), t.queue(IN_ORDER), [(); 2].map(|()| other.queue(IN_ORDER)));
+        let (ours, theirs, held) = (t.empty(), other.empty(), t.hold());
+        let barrier = second.event(&Barrier, &[&first.event(&theirs, &[])]);
+        gated.after(&ours, &[&gate.event]);
+        drop(held);
+        let passed = eventually(|| barrier.is_complete());
+        gate.open();
+        gated.finish();
+        assert!(passed);
+    });
+}
