@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use event_pool::{Event, Provider, Timeline, WaitMode};
+use event_pool::{Event, Provider, WaitMode};
 use level_zero::{Context, Device, List, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -153,7 +153,7 @@ impl Shared {
 
     /// Takes leave of a lane whose work has run and that is no longer listed.
     fn close_lane(&self, lane: &Arc<Lane>) {
-        lane.timeline.note_synchronized(Timeline::END);
+        lane.close();
         // Intel's driver gives the counter of a destroyed list to the next one, which starts it from 0. A wait
         // for it that another lane has yet to reach would never end.
         let waiters =

@@ -60,9 +60,10 @@ impl Fence {
     /// May also wait for work that was submitted to the same lanes since.
     pub fn wait(&self) -> Result<()> {
         for (lane, point) in self.pending() {
-            if !lane.poll(*point)? {
+            if !lane.poll(*point)?
+                && let Some(marker) = lane.mark_behind(*point)?
+            {
                 // The native event is asked, so that a failure kept for the queue's next wait is left for it.
-                let marker = lane.mark()?;
                 lane.timeline.watch(WaitMode::Spin.wait(&marker))?;
                 lane.timeline.note_complete(marker.point());
             }

@@ -25,7 +25,7 @@ use crate::waits::{Awaited, WaitList, merge};
 use crate::{Elision, Mode, Signal, Submission};
 
 /// An append takes microseconds. One that takes this long may be waiting for the very thread that wants the lane.
-const LONGEST_APPEND: Duration = Duration::from_millis(10);
+const LONGEST_APPEND: Duration = Duration::from_millis(2);
 
 pub(crate) type Submit<'a> = dyn FnMut(&Submission<'_>) -> Result<Option<Event>> + 'a;
 
@@ -166,9 +166,10 @@ impl Lane {
         event.timeline().is_some() && self.can_reach(event)
     }
 
-    /// Sends the barriers that are held back, unless the lane is in use: its user may be blocked in the driver.
+    /// Sends the barriers that are held back, unless the lane's user is blocked in the driver.
     pub fn send_barriers(&self) -> Result<()> {
-        self.state.try_lock().filter(|state| state.holds_barriers()).map_or(Ok(()), |mut state| state.send())
+        let state = self.state.try_lock_for(LONGEST_APPEND);
+        state.filter(|state| state.holds_barriers()).map_or(Ok(()), |mut state| state.send())
     }
 
     /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).
@@ -208,6 +209,18 @@ impl Lane {
     /// An event behind all that was submitted. Folded waits stay folded.
     pub fn mark(&self) -> Result<Event> {
         self.state.lock().track.mark()
+    }
+
+    /// A [marker](Self::mark), unless `point` is known to have run: the lane may then be [closed](Self::close).
+    pub fn mark_behind(&self, point: u64) -> Result<Option<Event>> {
+        let mut state = self.state.lock();
+        (!self.timeline.is_known_complete(point)).then(|| state.track.mark()).transpose()
+    }
+
+    /// Says that all its work has run and no more will come. Those who still have the lane leave its list alone.
+    pub fn close(&self) {
+        let _state = self.state.lock();
+        self.timeline.note_synchronized(Timeline::END);
     }
 
     #[inline]

@@ -269,6 +269,10 @@ impl Track {
 
     /// Asks the driver whether the list is idle, and if so lets go of everything.
     pub fn synchronize(&mut self) -> Result<bool> {
+        // The list of a closed lane may be one that its owner has destroyed.
+        if self.timeline.is_known_complete(Timeline::END) {
+            return Ok(true);
+        }
         let point = self.timeline.submitted();
         self.next_synchronize = point + SYNCHRONIZE_INTERVAL;
         if !self.timeline.watch(self.route.with_list(List::is_idle))? {

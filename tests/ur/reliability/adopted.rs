@@ -1,12 +1,18 @@
 //! Native lists and events that are not what zeal would have made.
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
+use std::thread;
 
 use level_zero_sys::*;
 use test_support::*;
 use ur_sys::*;
 
 use crate::commands::*;
+
+fn on_a_driver_that_describes_lists() -> Test {
+    let is_old = test().setup().profile == Profile::Old;
+    test().zeal_only().only_if(!is_old, "a driver of version 1.9")
+}
 
 fn immediate_list(t: &Fixture, device: ur_device_handle_t, ordinal: u32) -> ze_command_list_handle_t {
     let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
@@ -44,7 +50,7 @@ fn copy_ordinal(t: &Fixture) -> u32 {
 
 #[test]
 fn a_queue_on_a_copy_engine_refuses_kernels_and_graphs_and_goes_on_copying_and_filling() {
-    test().zeal_only().run(|t| {
+    on_a_driver_that_describes_lists().run(|t| {
         let queue = give(t, immediate_list(t, t.device, copy_ordinal(t))).unwrap();
         let (from, to, graph) = (t.host(&[0u32; 4]), t.host(&[0u32; 8]), t.command_buffer(true, false));
         graph.record(&t.empty(), &[]);
@@ -66,7 +72,7 @@ fn a_queue_on_a_copy_engine_refuses_kernels_and_graphs_and_goes_on_copying_and_f
 
 #[test]
 fn a_regular_list_is_refused_and_stays_its_owners() {
-    test().zeal_only().run(|t| {
+    on_a_driver_that_describes_lists().run(|t| {
         let desc =
             ze_command_list_desc_t { stype: ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, ..Default::default() };
         // SAFETY: the handles are alive.
@@ -82,7 +88,7 @@ fn a_regular_list_is_refused_and_stays_its_owners() {
 
 #[test]
 fn a_list_that_comes_with_no_device_is_asked_for_its_own() {
-    test().zeal_only().devices(2, true).run(|t| {
+    on_a_driver_that_describes_lists().devices(2, true).run(|t| {
         let queue = give(t, immediate_list(t, t.devices[1], 0)).unwrap();
         let device: ur_device_handle_t = info(|size, value, size_out| {
             ur!(urQueueGetInfo(queue.raw(), UR_QUEUE_INFO_DEVICE, size, value, size_out))
@@ -135,5 +141,24 @@ fn a_given_event_is_destroyed_at_its_release_if_the_queue_of_its_waiter_is_idle(
     counted().run(|t| {
         let (other, launch) = (t.queue(IN_ORDER), t.empty());
         destroy_the_pool_of_a_given_event(t, IN_ORDER, |waiter| other.event(&launch, &[waiter]).wait());
+    });
+}
+
+#[test]
+fn a_wait_for_the_device_leaves_alone_a_list_that_its_owner_destroyed_meanwhile() {
+    counted().release(Release::V2026_2).run(|t| {
+        let (first, list, device) = (t.queue(IN_ORDER), immediate_list(t, t.device, 0), t.device.addr());
+        let lent = Queue::create(|out| {
+            ur!(urQueueCreateWithNativeHandle(list as _, t.raw(), t.device, null(), out))
+        });
+        first.submit(&t.empty());
+        t.control.stall(Some("zeCommandListHostSynchronize"));
+        let waiter = thread::spawn(move || ur!(urDeviceWaitExp(device as _)));
+        assert!(eventually(|| t.control.counter("stalled") == 1));
+        drop(lent);
+        // SAFETY: the list is still the test's own.
+        check(unsafe { Ze.zeCommandListDestroy(list) });
+        t.control.stall(None);
+        check(waiter.join().unwrap());
     });
 }
