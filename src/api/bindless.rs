@@ -68,14 +68,15 @@ unsafe fn add_view(
     phImage: *mut ur_exp_image_native_handle_t,
 ) -> Result<()> {
     // SAFETY: the caller's promise, by which USM stays valid as long as its view.
-    let (memory, shape, out) = unsafe {
+    let (memory, shape, pitch, out) = unsafe {
         (
             Address::new(native(hImageMem, "hImageMem")?),
             shape(on.device.native, pImageFormat, pImageDesc)?,
+            input(pImageDesc, "pImageDesc")?.rowPitch,
             output(phImage, "phImage")?,
         )
     };
-    out.write(on.add_image_view(memory, shape, sampler)?);
+    out.write(on.add_image_view(memory, pitch, shape, sampler)?);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 //! they are read unaligned and hold no pointer.
 
 use std::ffi::c_void;
-use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::{io, process};
 
 use level_zero::{IpcHandle, MemoryKind, PhysicalMemory, duplicate_from};
@@ -187,7 +187,7 @@ unsafe extern "C" fn urIPCOpenPhysMemHandleExp(
             )
         };
         let fd = duplicate_from(process, fd).map_err(unreachable_owner)?;
-        let native = PhysicalMemory::import(&on.context.native, on.device.native, size, fd.as_fd())?;
+        let native = PhysicalMemory::import(&on.context.native, on.device.native, size, fd)?;
         out.write(PhysicalMem::wrap(on, native, size, 0).into_raw());
         Ok(())
     })

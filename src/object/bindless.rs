@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use level_zero::{Address, Image, Pixels, SamplerOptions};
+use level_zero::{Address, Image, LinearImages, Pixels, SamplerOptions};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use ur_sys::UR_RESULT_ERROR_UNSUPPORTED_ENUMERATION;
 
 use super::Target;
 use super::image_shape::Shape;
@@ -72,20 +73,55 @@ impl Target<'_> {
         (self.context.usm.root_index(self.device.native), offset)
     }
 
-    /// Gives the handle by which kernels use image memory or pitched USM.
+    /// A view of USM whose rows are `pitch` bytes apart, or as far as the driver prefers if that is 0.
+    fn view_of_usm(
+        self,
+        start: Address,
+        pitch: usize,
+        shape: &Shape,
+        sampler: Option<SamplerOptions>,
+    ) -> Result<Arc<Image>> {
+        let (context, device, [width, height, depth]) = (self.context, self.device.native, shape.extent());
+        ensure!(
+            context.usm.place_of(start)?.is_some(),
+            INVALID_VALUE,
+            "hImageMem is neither image memory nor USM"
+        );
+        let (row, rows) = (width * shape.pixel, height * depth);
+        let usual =
+            if rows > 1 { context.native.row_pitch(device, width, height, shape.pixel as u32)? } else { row };
+        let custom = (rows > 1 && pitch != 0 && pitch != usual).then_some(pitch);
+        if custom.is_some() {
+            let LinearImages { max_pitch, pitch_alignment, .. } = device.linear_images()?;
+            ensure!(max_pitch > 0, UNSUPPORTED_FEATURE, "the driver takes no rowPitch but {usual}");
+            ensure!(
+                (row..=max_pitch).contains(&pitch) && pitch.is_multiple_of(pitch_alignment),
+                INVALID_IMAGE_FORMAT_DESCRIPTOR,
+                "rowPitch is {pitch}, and must be a multiple of {pitch_alignment} from {row} to {max_pitch}"
+            );
+        }
+        context.usm.check_range(start, custom.unwrap_or(usual) * (rows - 1) + row, "hImageMem")?;
+        self.bindless_image(shape, Pixels::Pitched(start, custom), sampler).map_err(|cause| {
+            match cause.code() {
+                UR_RESULT_ERROR_UNSUPPORTED_ENUMERATION if custom.is_some() => {
+                    error!(UNSUPPORTED_FEATURE, "the driver takes no rowPitch but {usual}")
+                }
+                _ => cause,
+            }
+        })
+    }
+
+    /// Gives the handle by which kernels use image memory, or USM with rows `pitch` bytes apart.
     pub fn add_image_view(
         self,
         memory: Address,
+        pitch: usize,
         shape: Shape,
         sampler: Option<SamplerOptions>,
     ) -> Result<usize> {
         let view = match self.context.bindless.find(memory.pointer().addr()) {
             Some(viewed) => self.bindless_image(&shape, Pixels::Image(&viewed.image), sampler),
-            None => {
-                let known = self.context.usm.place_of(memory)?.is_some();
-                ensure!(known, INVALID_VALUE, "hImageMem is neither image memory nor USM");
-                self.bindless_image(&shape, Pixels::Pitched(memory), sampler)
-            }
+            None => self.view_of_usm(memory, pitch, &shape, sampler),
         }?;
         let offset = view.device_offset()? as usize;
         self.context.bindless.views.lock().insert(self.view_key(offset), view);

@@ -1,6 +1,7 @@
 //! Memory and semaphores that another API, such as Vulkan, has exported.
 
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::ptr;
 use std::sync::Arc;
 
@@ -15,23 +16,39 @@ pub struct ExternalMemory {
     pub size: usize,
 }
 
+/// Up to this build, Intel's driver leaves open the descriptor of linear memory that it imports.
+const LAST_BUILD_THAT_LEAVES_IT_OPEN: u32 = 37435;
+
+/// The device and inode of what `fd` names, if it is open.
+fn identity(fd: RawFd) -> Option<(u64, u64)> {
+    let mut about = MaybeUninit::uninit();
+    // SAFETY: the output is a local, which is read only if the call filled it.
+    unsafe { (libc::fstat(fd, about.as_mut_ptr()) == 0).then(|| about.assume_init()) }
+        .map(|it| (it.st_dev, it.st_ino))
+}
+
 impl ExternalMemory {
-    /// Lends an import descriptor to `import`. A driver may close what it imports, so it gets a
-    /// descriptor of its own, which is closed here only if the import fails.
+    /// Gives `import` a descriptor of its own. `is_taken` says whether the driver closes it on success.
     pub(crate) fn lend<T>(
         &self,
+        is_taken: bool,
         import: impl FnOnce(&ze_external_memory_import_fd_t) -> Result<T>,
     ) -> Result<T> {
         let fd = self.fd.try_clone().map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"dup"))?;
-        let desc =
-            ze_external_memory_import_fd_t { flags: self.kind, fd: fd.as_raw_fd(), ..Descriptor::new() };
-        import(&desc).inspect(|_| _ = fd.into_raw_fd())
+        let fd = fd.into_raw_fd();
+        let result = import(&ze_external_memory_import_fd_t { flags: self.kind, fd, ..Descriptor::new() });
+        // An image that fails late has closed it too, and the number may be someone else's by now.
+        if !(is_taken && result.is_ok()) && identity(fd) == identity(self.fd.as_raw_fd()) {
+            // SAFETY: it is still the copy that was made above.
+            drop(unsafe { OwnedFd::from_raw_fd(fd) });
+        }
+        result
     }
 
     /// All of it, as memory of `device`.
     pub fn map(&self, context: &Arc<Context>, device: &'static Device) -> Result<Allocation> {
         // SAFETY: the chain outlives the call.
-        self.lend(|import| unsafe {
+        self.lend(device.driver.build() > LAST_BUILD_THAT_LEAVES_IT_OPEN, |import| unsafe {
             Allocation::with_chain(context, Place::on(device), self.size, 0, ptr::from_ref(import).cast())
         })
     }

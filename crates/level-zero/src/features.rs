@@ -25,7 +25,10 @@ impl Driver {
     }
 
     pub fn can_share_physical_memory(&self) -> bool {
-        self.api_version() >= make_version(1, 15) && self.api.zePhysicalMemGetProperties.is_some()
+        // Earlier builds pass over the descriptor to import, and give new memory.
+        self.api_version() >= make_version(1, 15)
+            && self.build() >= 38308
+            && self.api.zePhysicalMemGetProperties.is_some()
     }
 
     pub fn has_bindless_images(&self) -> bool {

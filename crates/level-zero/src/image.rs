@@ -32,8 +32,8 @@ pub enum Pixels<'a> {
     Own,
     /// It is a view of another image.
     Image(&'a Arc<Image>),
-    /// Rows at the pitch that [`Context::row_pitch`] gives.
-    Pitched(Address),
+    /// Rows at the pitch that [`Context::row_pitch`] gives, or at another, which older drivers refuse.
+    Pitched(Address, Option<usize>),
     External(&'a ExternalMemory),
 }
 
@@ -104,11 +104,19 @@ impl Image {
         let image = match pixels {
             Pixels::Own => create(ptr::null(), None),
             Pixels::Image(viewed) => create(ptr::null(), Some(viewed)),
-            Pixels::Pitched(start) => {
-                let pitched = ze_image_pitched_exp_desc_t { ptr: start.pointer(), ..Descriptor::new() };
+            Pixels::Pitched(start, pitch) => {
+                let custom =
+                    pitch.map(|row| ze_custom_pitch_exp_desc_t { rowPitch: row, ..Descriptor::new() });
+                let pitched = ze_image_pitched_exp_desc_t {
+                    pNext: custom.as_ref().map_or(ptr::null(), |custom| ptr::from_ref(custom).cast()),
+                    ptr: start.pointer(),
+                    ..Descriptor::new()
+                };
                 create(ptr::from_ref(&pitched).cast(), None)
             }
-            Pixels::External(memory) => memory.lend(|import| create(ptr::from_ref(import).cast(), None)),
+            Pixels::External(memory) => {
+                memory.lend(true, |import| create(ptr::from_ref(import).cast(), None))
+            }
         }?;
         // SAFETY: the image is alive.
         unsafe {

@@ -1,7 +1,7 @@
 //! Reserved address ranges, and the physical memory that is mapped into them.
 
 use std::ffi::c_void;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::ptr;
 use std::sync::Arc;
 
@@ -26,8 +26,9 @@ impl PhysicalMemory {
         unsafe { Self::with_chain(context, device, size, next) }
     }
 
-    /// The memory that [`export`](Self::export) gave, perhaps in another process.
-    pub fn import(context: &Arc<Context>, device: &Device, size: usize, fd: BorrowedFd<'_>) -> Result<Self> {
+    /// The memory that [`export`](Self::export) gave, perhaps in another process. The driver
+    /// closes `fd` when the memory is destroyed.
+    pub fn import(context: &Arc<Context>, device: &Device, size: usize, fd: OwnedFd) -> Result<Self> {
         let import = ze_external_memory_import_fd_t {
             flags: ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD,
             fd: fd.as_raw_fd(),
@@ -35,6 +36,7 @@ impl PhysicalMemory {
         };
         // SAFETY: the chain is a local.
         unsafe { Self::with_chain(context, device, size, ptr::from_ref(&import).cast()) }
+            .inspect(|_| _ = fd.into_raw_fd())
     }
 
     /// # Safety

@@ -108,6 +108,50 @@ fn views_of_image_memory_and_of_pitched_usm_have_handles_of_their_own() {
     });
 }
 
+fn view(t: &Context, (start, shape): Side) -> ur_result_t {
+    let (context, device, mut view) = (t.raw(), t.device, 0);
+    match ur!(urBindlessImagesSampledImageCreateExp(
+        context,
+        device,
+        start.addr(),
+        &FORMAT,
+        &shape,
+        &sampling(0),
+        &mut view
+    )) {
+        UR_RESULT_SUCCESS => ur!(urBindlessImagesSampledImageHandleDestroyExp(context, device, view)),
+        refusal => refusal,
+    }
+}
+
+#[test]
+fn a_view_of_usm_has_the_pitch_that_the_program_gave() {
+    let test = test().zeal_only().bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("PrintImgInfo", "1");
+    let output = test.output(|t| {
+        let memory = t.device_memory::<u8>(2 * 4160);
+        check(view(
+            t,
+            (memory.raw(), ur_image_desc_t { rowPitch: 4160, ..desc(UR_MEM_TYPE_IMAGE2D, [9, 2, 0]) }),
+        ));
+    });
+    output.inspect(|output| assert!(output.stdout.contains(" rowPitch: 4160\n"), "{output}"));
+}
+
+#[test]
+fn a_view_of_usm_needs_a_possible_pitch_and_room_for_its_rows() {
+    on_intels_driver(|t| {
+        let (start, shape) = pitched(t, desc(UR_MEM_TYPE_IMAGE2D, [100, 16, 0]));
+        check(view(t, (start, shape)));
+        for pitch in [64, 100 * PIXEL + 1, 1 << 40] {
+            let refusal = view(t, (start, ur_image_desc_t { rowPitch: pitch, ..shape }));
+            assert_refused(t, refusal, UR_RESULT_ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR, "rowPitch");
+        }
+        let taller = view(t, (start, ur_image_desc_t { height: 17, ..shape }));
+        assert_refused(t, taller, UR_RESULT_ERROR_INVALID_SIZE, "hImageMem");
+        free(t, start);
+    });
+}
+
 #[test]
 fn every_kind_of_copy_reaches_the_gpu() {
     on_intels_driver(|t| {

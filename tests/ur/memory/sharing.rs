@@ -1,7 +1,7 @@
 //! Virtual memory, and memory and events that are shared with other processes, other APIs and the program's heap.
 
 use std::alloc::{self, Layout};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
@@ -171,6 +171,34 @@ fn another_process_maps_physical_memory_through_its_handle() {
     });
 }
 
+/// Checks that `open` and `close` leak no file descriptor, and close none that the program got in between.
+fn assert_descriptors_are_left_alone<T>(open: impl Fn() -> T, close: impl Fn(T)) {
+    let counts = [(); 3].map(|()| {
+        let opened = open();
+        let own = [(); 4].map(|()| File::open("/dev/null").unwrap().into_raw_fd());
+        close(opened);
+        // SAFETY: the descriptors are the test's, and nothing has been opened since.
+        assert_eq!(own.map(|fd| unsafe { libc::close(fd) }), [0; 4]);
+        fs::read_dir("/proc/self/fd").unwrap().count()
+    });
+    assert_eq!(counts[1], counts[2]);
+}
+
+#[test]
+fn closing_physical_memory_closes_its_descriptor_and_no_other() {
+    test().zeal_only().since(Release::V2026_2).run(|t| {
+        require(t, UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP, "IPC of physical memory");
+        let (memory, mut size) =
+            (try_physical(t, granularity(t), UR_PHYSICAL_MEM_FLAG_ENABLE_IPC).unwrap(), 0);
+        let handle = out(|out| ur!(urIPCGetPhysMemHandleExp(t.raw(), memory.raw(), out, &mut size)));
+        assert_descriptors_are_left_alone(
+            || out(|out| ur!(urIPCOpenPhysMemHandleExp(t.raw(), t.device, handle, size, out))),
+            |opened| check(ur!(urIPCClosePhysMemHandleExp(t.raw(), opened))),
+        );
+        check(ur!(urIPCPutPhysMemHandleExp(t.raw(), handle)));
+    });
+}
+
 #[test]
 fn a_kernel_of_another_process_waits_for_an_event_through_its_handle() {
     const WAITING: &str = "the kernel is waiting";
@@ -207,26 +235,34 @@ fn file(fd: i32) -> ur_exp_file_descriptor_t {
     ur_exp_file_descriptor_t { stype: UR_STRUCTURE_TYPE_EXP_FILE_DESCRIPTOR, pNext: null(), fd }
 }
 
+/// New memory, and the same as another API would give it.
+fn export_and_import(t: &Fixture) -> (*mut c_void, ur_exp_external_mem_handle_t) {
+    require(t, UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP, "memory export");
+    let (context, device, kind) = (t.raw(), t.device, UR_EXP_EXTERNAL_MEM_TYPE_DMA_BUF);
+    let start =
+        out(|out| ur!(urMemoryExportAllocExportableMemoryExp(context, device, 0, 2 * MIB, kind, out)));
+    let file = file(out(|fd: *mut i32| {
+        ur!(urMemoryExportExportMemoryHandleExp(context, device, kind, start, fd.cast()))
+    }));
+    let mut desc = ur_exp_external_mem_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_EXTERNAL_MEM_DESC,
+        pNext: (&raw const file).cast(),
+    };
+    assert_eq!(out(|out| ur!(urBindlessImagesSupportsImportingHandleTypeExp(device, kind, out))), 1);
+    (
+        start,
+        out(|out| {
+            ur!(urBindlessImagesImportExternalMemoryExp(context, device, 2 * MIB, kind, &mut desc, out))
+        }),
+    )
+}
+
 #[test]
 fn exported_memory_can_be_imported_and_mapped_at_an_offset() {
     test().zeal_only().run(|t| {
-        require(t, UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP, "memory export");
-        let (context, device, queue, kind) =
-            (t.raw(), t.device, t.queue(IN_ORDER), UR_EXP_EXTERNAL_MEM_TYPE_DMA_BUF);
-        let start =
-            out(|out| ur!(urMemoryExportAllocExportableMemoryExp(context, device, 0, 2 * MIB, kind, out)));
+        let (context, device, queue, (start, external)) =
+            (t.raw(), t.device, t.queue(IN_ORDER), export_and_import(t));
         write_memory(&queue, start, &bytes(128));
-        let file = file(out(|fd: *mut i32| {
-            ur!(urMemoryExportExportMemoryHandleExp(context, device, kind, start, fd.cast()))
-        }));
-        let mut desc = ur_exp_external_mem_desc_t {
-            stype: UR_STRUCTURE_TYPE_EXP_EXTERNAL_MEM_DESC,
-            pNext: (&raw const file).cast(),
-        };
-        assert_eq!(out(|out| ur!(urBindlessImagesSupportsImportingHandleTypeExp(device, kind, out))), 1);
-        let external = out(|out| {
-            ur!(urBindlessImagesImportExternalMemoryExp(context, device, 2 * MIB, kind, &mut desc, out))
-        });
         let map = |offset, out| {
             ur!(urBindlessImagesMapExternalLinearMemoryExp(context, device, offset, 64, external, out))
         };
@@ -258,6 +294,23 @@ fn exported_memory_can_be_imported_and_mapped_at_an_offset() {
             UR_RESULT_ERROR_INVALID_VALUE,
             "pMem",
         );
+    });
+}
+
+#[test]
+fn mapping_external_memory_leaves_no_descriptor_behind() {
+    test().zeal_only().run(|t| {
+        let (context, device, (start, external)) = (t.raw(), t.device, export_and_import(t));
+        assert_descriptors_are_left_alone(
+            || {
+                out(|out| {
+                    ur!(urBindlessImagesMapExternalLinearMemoryExp(context, device, 0, 64, external, out))
+                })
+            },
+            |mapped| check(ur!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, mapped))),
+        );
+        check(ur!(urBindlessImagesReleaseExternalMemoryExp(context, device, external)));
+        check(ur!(urMemoryExportFreeExportableMemoryExp(context, device, start)));
     });
 }
 

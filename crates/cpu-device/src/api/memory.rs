@@ -1,7 +1,7 @@
 //! Allocating and freeing memory.
 
 use std::fs::File;
-use std::os::fd::{BorrowedFd, IntoRawFd};
+use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,7 +37,17 @@ fn allocate(
     *out = mapping.address() as _;
     let allocation = Allocation::new(mapping.address(), size, kind, device);
     Allocation { source: Some(source), ..allocation }.register((mapping, charge));
+    // Intel's driver has closed it since build 37833.
+    if !CONFIG.profile.old {
+        drop(take_import(chain));
+    }
     Ok(())
+}
+
+/// Takes over the descriptor that [`back`] has imported from `chain`, if any.
+pub(super) fn take_import(chain: Chain) -> Option<OwnedFd> {
+    // SAFETY: it was found open, and a caller gives it up with a call that succeeds.
+    chain.find::<ze_external_memory_import_fd_t>().map(|import| unsafe { OwnedFd::from_raw_fd(import.fd) })
 }
 
 /// New pages, or those that `chain` imports, and the file behind them.

@@ -1,12 +1,12 @@
 //! Reserving addresses, and mapping physical memory to them.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::memory::{DEVICE_PAGE, back};
+use super::memory::{DEVICE_PAGE, back, take_import};
 use super::prelude::*;
 use crate::mapping::{Mapping, PAGE, READ_WRITE, Source};
 use crate::object::device::Charge;
@@ -24,6 +24,8 @@ pub struct Physical {
     /// `None` for the host's memory.
     device: Option<&'static Handle<Device>>,
     _charge: Option<Charge>,
+    /// Closed with the memory, as by Intel's driver.
+    _imported: Option<OwnedFd>,
 }
 object!(Physical, _ze_physical_mem_handle_t, PhysicalMemory);
 
@@ -142,7 +144,8 @@ pub fn zePhysicalMemCreate(
     let device = (desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST == 0).then(|| device.handle());
     let charge = device.map(|device| device.card.charge(desc.size)).transpose()?;
     let (pages, source) = back(Chain::of(desc), desc.size, PAGE)?;
-    create(out, Physical { pages, source, size: desc.size, device, _charge: charge })
+    let _imported = take_import(Chain::of(desc));
+    create(out, Physical { pages, source, size: desc.size, device, _charge: charge, _imported })
 }
 
 pub fn zePhysicalMemGetProperties(
