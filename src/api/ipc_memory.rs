@@ -71,11 +71,14 @@ unsafe extern "C" fn urIPCGetMemHandleExp(
             )
         };
         ensure!(data.is_some() || size.is_some(), INVALID_NULL_POINTER, "ppIPCMemHandleData is null");
-        let shareable = context.usm.place_of(address)?.is_some_and(|place| place.kind != MemoryKind::Shared);
-        ensure!(shareable, INVALID_VALUE, "pMem is not device or host memory of this context");
+        let Some(kind @ (MemoryKind::Device | MemoryKind::Host)) =
+            context.usm.place_of(address)?.map(|place| place.kind)
+        else {
+            return Err(error!(INVALID_VALUE, "pMem is not device or host memory of this context"));
+        };
         if let Some(data) = data {
             let (start, size) = context.native.range_of(address)?;
-            let allocation = IpcHandle::get(&context.native, start)?;
+            let allocation = IpcHandle::get(&context.native, start, kind)?;
             let ticket = MemoryTicket { allocation, size, offset: address.distance_from(start) };
             data.write(Box::into_raw(Box::new(ticket)).cast());
         }
@@ -106,7 +109,7 @@ unsafe extern "C" fn urIPCOpenMemHandleExp(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract; a ticket is only integers.
-        let (on, out, MemoryTicket { mut allocation, size, offset }) = unsafe {
+        let (on, out, MemoryTicket { allocation, size, offset }) = unsafe {
             (
                 target(hContext, hDevice)?,
                 output(ppMem, "ppMem")?,
@@ -114,8 +117,8 @@ unsafe extern "C" fn urIPCOpenMemHandleExp(
             )
         };
         ensure!(offset < size, INVALID_VALUE, "pIPCMemHandleData is not a handle");
-        let _descriptor = allocation.localize().map_err(unreachable_owner)?;
-        let memory = allocation.open(&on.context.native, on.device.native, size)?;
+        let fd = allocation.fetch_descriptor(on.context.native.driver).map_err(unreachable_owner)?;
+        let memory = allocation.open(fd, &on.context.native, on.device.native, size)?;
         let start = memory.start().offset(offset);
         on.context.usm.foreign.add(Role::Opened, start, memory);
         out.write(start.pointer());

@@ -200,8 +200,11 @@ unsafe extern "C" fn urUSMImportExp(
         let (context, start) = unsafe { (Context::borrow(hContext)?, address(pMem, "pMem")?) };
         ensure!((1..=isize::MAX as usize).contains(&size), INVALID_SIZE, "size cannot be {size}");
         // Importing only makes copies faster, so there is nothing to do where it cannot or need not be.
-        if context.native.driver.can_import_pointers() && context.usm.place_of(start)?.is_none() {
-            context.usm.foreign.add(Role::Imported, start, Allocation::import(&context.native, start, size)?);
+        if context.native.driver.can_import_pointers()
+            && context.usm.place_of(start)?.is_none()
+            && let Some(import) = Allocation::import(&context.native, start, size)?
+        {
+            context.usm.foreign.add(Role::Imported, start, import);
         }
         Ok(())
     })

@@ -18,11 +18,11 @@ unsafe fn range<'a>(
     hContext: ur_context_handle_t,
     pStart: *const c_void,
     size: usize,
-) -> Result<VirtualRange<'a>> {
+) -> Result<(&'a Context, VirtualRange<'a>)> {
     // SAFETY: the caller's promise.
     let (context, start) = unsafe { (Context::borrow(hContext)?, address(pStart, "pStart")?) };
     ensure!(size > 0 && pStart.addr().checked_add(size).is_some(), INVALID_SIZE, "size cannot be {size}");
-    Ok(VirtualRange { context: &context.native, start, size })
+    Ok((context, VirtualRange { context: &context.native, start, size }))
 }
 
 fn access(flags: ur_virtual_mem_access_flags_t) -> Result<ze_memory_access_attribute_t> {
@@ -89,8 +89,11 @@ unsafe extern "C" fn urVirtualMemFree(
     pStart: *const c_void,
     size: usize,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract.
-    entry(|| Ok(unsafe { range(hContext, pStart, size) }?.free()?))
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (context, range) = unsafe { range(hContext, pStart, size) }?;
+        context.end_mappings(range, VirtualRange::free)
+    })
 }
 
 unsafe extern "C" fn urVirtualMemMap(
@@ -103,7 +106,8 @@ unsafe extern "C" fn urVirtualMemMap(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract.
-        let (range, memory) = unsafe { (range(hContext, pStart, size)?, PhysicalMem::borrow(hPhysicalMem)?) };
+        let ((context, range), memory) =
+            unsafe { (range(hContext, pStart, size)?, PhysicalMem::borrow(hPhysicalMem)?) };
         ensure!(memory.context.raw() == hContext, INVALID_CONTEXT, "hPhysicalMem is of another context");
         let (access, total) = (access(flags)?, memory.size);
         let fits = offset <= total && size <= total - offset;
@@ -112,7 +116,7 @@ unsafe extern "C" fn urVirtualMemMap(
             INVALID_SIZE,
             "{size} bytes at offset {offset} do not fit in the {total} of hPhysicalMem"
         );
-        Ok(memory.native.map(offset, range, access)?)
+        context.map(range, &memory.native, offset, access)
     })
 }
 
@@ -121,8 +125,11 @@ unsafe extern "C" fn urVirtualMemUnmap(
     pStart: *const c_void,
     size: usize,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract.
-    entry(|| Ok(unsafe { range(hContext, pStart, size) }?.unmap()?))
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (context, range) = unsafe { range(hContext, pStart, size) }?;
+        context.end_mappings(range, VirtualRange::unmap)
+    })
 }
 
 unsafe extern "C" fn urVirtualMemSetAccess(
@@ -131,8 +138,11 @@ unsafe extern "C" fn urVirtualMemSetAccess(
     size: usize,
     flags: ur_virtual_mem_access_flags_t,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract.
-    entry(|| Ok(unsafe { range(hContext, pStart, size) }?.set_access(access(flags)?)?))
+    entry(|| {
+        // SAFETY: the entry point's contract.
+        let (context, range) = unsafe { range(hContext, pStart, size) }?;
+        context.set_access(range, access(flags)?)
+    })
 }
 
 unsafe extern "C" fn urVirtualMemGetInfo(
@@ -146,7 +156,7 @@ unsafe extern "C" fn urVirtualMemGetInfo(
 ) -> ur_result_t {
     entry(|| {
         // SAFETY: the entry point's contract.
-        let (range, reply) =
+        let ((_, range), reply) =
             unsafe { (range(hContext, pStart, size)?, Reply::new(propSize, pPropValue, pPropSizeRet)?) };
         let UR_VIRTUAL_MEM_INFO_ACCESS_MODE = propName else { return Err(unknown_query(propName)) };
         reply.value::<ur_virtual_mem_access_flags_t>(match range.access()? {

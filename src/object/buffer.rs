@@ -126,7 +126,7 @@ impl From<Storage> for Buffer {
 /// Pins the program's memory if the user asks for that. It is only for speed, so it may fail.
 fn import(context: &Context, start: Address, size: usize) -> Option<Allocation> {
     let wanted = config::get().import_host_pointers && matches!(context.usm.place_of(start), Ok(None));
-    wanted.then(|| Allocation::import(&context.native, start, size).ok())?
+    wanted.then(|| Allocation::import(&context.native, start, size).ok()?)?
 }
 
 impl Buffer {

@@ -7,6 +7,7 @@ use queue::{Engine, EngineOptions};
 use ur_sys::*;
 
 use super::bindless::Bindless;
+use super::mappings::Mappings;
 use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
 use crate::error::{Result, ensure};
@@ -28,6 +29,7 @@ pub struct Context {
     /// At least one, and none twice.
     pub devices: Vec<&'static Handle<Device>>,
     pub bindless: Bindless,
+    pub(super) mappings: Mappings,
     pub usm: Usm,
     deleters: Mutex<Vec<Deleter>>,
 }
@@ -58,8 +60,8 @@ impl Context {
             EngineOptions { event_header, elide: config::get().elide, observer: diagnostics::observer() };
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
-        let (bindless, deleters) = Default::default();
-        Ok(Ref::new(Self { engine, native, devices, bindless, usm, deleters }))
+        let (bindless, mappings, deleters) = Default::default();
+        Ok(Ref::new(Self { engine, native, devices, bindless, mappings, usm, deleters }))
     }
 
     /// Accepts a device of the context, or a part of one.

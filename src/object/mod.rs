@@ -13,6 +13,7 @@ mod graph;
 mod image;
 pub mod image_shape;
 mod kernel;
+mod mappings;
 mod mem;
 mod physical_mem;
 mod platform;

@@ -223,6 +223,7 @@ function_table! {
     Extensions {
         zeIntelGetDriverVersionString,
         zexCounterBasedEventCreate2,
+        zexDriverGetHostPointerBaseAddress,
         zexDriverImportExternalPointer,
         zexDriverReleaseImportedPointer,
     }

@@ -1,14 +1,16 @@
 //! Memory and semaphores that another API, such as Vulkan, has exported.
 
-use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
 use std::sync::Arc;
 
 use level_zero_sys::*;
+use parking_lot::Mutex;
 
 use crate::descriptor::Descriptor;
-use crate::{Allocation, Context, Device, Error, List, Place, Raw, Result};
+use crate::lend::{duplicate, lend};
+use crate::{Allocation, Context, Device, List, Place, Raw, Result};
 
 pub struct ExternalMemory {
     pub fd: OwnedFd,
@@ -19,30 +21,23 @@ pub struct ExternalMemory {
 /// Up to this build, Intel's driver leaves open the descriptor of linear memory that it imports.
 const LAST_BUILD_THAT_LEAVES_IT_OPEN: u32 = 37435;
 
-/// The device and inode of what `fd` names, if it is open.
-fn identity(fd: RawFd) -> Option<(u64, u64)> {
-    let mut about = MaybeUninit::uninit();
-    // SAFETY: the output is a local, which is read only if the call filled it.
-    unsafe { (libc::fstat(fd, about.as_mut_ptr()) == 0).then(|| about.assume_init()) }
-        .map(|it| (it.st_dev, it.st_ino))
-}
+/// A thread of Intel's driver signals a semaphore a moment after its command has run, and nothing waits for
+/// that. So this many semaphores outlive their release.
+const LINGERING: usize = 16;
+
+static RELEASED: Mutex<VecDeque<(Raw<_ze_external_semaphore_ext_handle_t>, &Device)>> =
+    Mutex::new(VecDeque::new());
 
 impl ExternalMemory {
-    /// Gives `import` a descriptor of its own. `is_taken` says whether the driver closes it on success.
+    /// [Lends](lend) `import` a descriptor of its own.
     pub(crate) fn lend<T>(
         &self,
         is_taken: bool,
         import: impl FnOnce(&ze_external_memory_import_fd_t) -> Result<T>,
     ) -> Result<T> {
-        let fd = self.fd.try_clone().map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"dup"))?;
-        let fd = fd.into_raw_fd();
-        let result = import(&ze_external_memory_import_fd_t { flags: self.kind, fd, ..Descriptor::new() });
-        // An image that fails late has closed it too, and the number may be someone else's by now.
-        if !(is_taken && result.is_ok()) && identity(fd) == identity(self.fd.as_raw_fd()) {
-            // SAFETY: it is still the copy that was made above.
-            drop(unsafe { OwnedFd::from_raw_fd(fd) });
-        }
-        result
+        lend(duplicate(self.fd.as_fd())?, is_taken, |fd| {
+            import(&ze_external_memory_import_fd_t { flags: self.kind, fd, ..Descriptor::new() })
+        })
     }
 
     /// All of it, as memory of `device`.
@@ -78,8 +73,14 @@ impl Semaphore {
 
 impl Drop for Semaphore {
     fn drop(&mut self) {
-        // SAFETY: the semaphore is ours, and is not used again.
-        let _ = unsafe { call!(self.device.driver.api, zeDeviceReleaseExternalSemaphoreExt(self.raw.0)) };
+        let mut released = RELEASED.lock();
+        released.push_back((self.raw, self.device));
+        if released.len() > LINGERING
+            && let Some((raw, device)) = released.pop_front()
+        {
+            // SAFETY: the semaphore was ours, and is not used again.
+            let _ = unsafe { call!(device.driver.api, zeDeviceReleaseExternalSemaphoreExt(raw.0)) };
+        }
     }
 }
 

@@ -7,8 +7,14 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
+use crate::lend::lend;
 use crate::memory::Release;
-use crate::{Address, Allocation, Context, Device, Result};
+use crate::{Address, Allocation, Context, Device, Driver, MemoryKind, Result};
+
+/// From this build on, Intel's driver closes the descriptor of host memory that it opens.
+const FIRST_BUILD_THAT_TAKES_HOST_DESCRIPTORS: u32 = 37435;
+/// From this build on it uses a descriptor that its caller has replaced, even if it could fetch one itself.
+const FIRST_BUILD_THAT_ALLOWS_REPLACING: u32 = 38308;
 
 /// The driver's name for an allocation, with the process that owns it. Plain bytes.
 #[derive(Clone, Copy)]
@@ -16,6 +22,7 @@ use crate::{Address, Allocation, Context, Device, Result};
 pub struct IpcHandle {
     native: ze_ipc_mem_handle_t,
     process: u32,
+    is_host: u32,
 }
 
 /// A copy, in this process, of a descriptor of another. It takes the right to trace that process.
@@ -37,11 +44,11 @@ pub fn duplicate_from(process: u32, fd: RawFd) -> io::Result<OwnedFd> {
 
 impl IpcHandle {
     /// The handle of the allocation that begins at `start`.
-    pub fn get(context: &Context, start: Address) -> Result<Self> {
+    pub fn get(context: &Context, start: Address, kind: MemoryKind) -> Result<Self> {
         let mut native = ze_ipc_mem_handle_t::default();
         // SAFETY: the output is a local, and the address is only looked up.
         unsafe { call!(context.api(), zeMemGetIpcHandle(context.raw(), start.pointer(), &mut native)) }?;
-        Ok(Self { native, process: std::process::id() })
+        Ok(Self { native, process: std::process::id(), is_host: (kind == MemoryKind::Host).into() })
     }
 
     /// Lets the driver close what [`get`](Self::get) opened, which freeing the memory also does.
@@ -53,30 +60,47 @@ impl IpcHandle {
         }
     }
 
-    /// Makes the handle meaningful in this process, for as long as the result lives.
+    /// A copy, in this process, of the descriptor that begins the handle. None if the driver has to fetch it.
     ///
-    /// A driver that can reach the owner by itself records that process in the handle. Older ones begin
-    /// the handle with a descriptor, and leave it to their caller to carry that across.
-    pub fn localize(&mut self) -> io::Result<Option<OwnedFd>> {
+    /// A driver that can do that records the owner in the handle. Intel's then keeps what it fetched, by the
+    /// owner's number for it: that pins the memory, and a later handle with that number opens the old memory.
+    pub fn fetch_descriptor(&self, driver: &Driver) -> io::Result<Option<OwnedFd>> {
         let bytes = self.native.data.map(|byte| byte as u8);
-        let (first, rest) = bytes.split_at(size_of::<RawFd>());
-        let owner = self.process.to_ne_bytes();
-        if self.process == std::process::id() || first == owner || rest.chunks(4).any(|word| word == owner) {
+        let names_owner = bytes.chunks(4).skip(1).any(|word| word == self.process.to_ne_bytes());
+        if names_owner && driver.build() < FIRST_BUILD_THAT_ALLOWS_REPLACING {
             return Ok(None);
         }
-        let fd =
-            duplicate_from(self.process, RawFd::from_ne_bytes([first[0], first[1], first[2], first[3]]))?;
-        self.native.data[..first.len()].copy_from_slice(&fd.as_raw_fd().to_ne_bytes().map(|byte| byte as _));
-        Ok(Some(fd))
+        let number = RawFd::from_ne_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+        match duplicate_from(self.process, number) {
+            // With the same number, the driver could not tell that it was replaced.
+            Ok(fd) if fd.as_raw_fd() == number => fd.try_clone().map(Some),
+            Err(_) if names_owner => Ok(None),
+            fetched => fetched.map(Some),
+        }
     }
 
-    /// Maps the allocation, which has `size` bytes, for `device`.
-    pub fn open(self, context: &Arc<Context>, device: &Device, size: usize) -> Result<Allocation> {
-        let mut start = ptr::null_mut();
-        // SAFETY: the output is a local.
-        unsafe {
-            call!(context.api(), zeMemOpenIpcHandle(context.raw(), device.raw(), self.native, 0, &mut start))
-        }?;
-        Ok(Allocation::wrap(context, start, size, Release::CloseIpc))
+    /// Maps the allocation, which has `size` bytes, for `device`, through the [fetched](Self::fetch_descriptor) `fd`.
+    pub fn open(
+        self,
+        fd: Option<OwnedFd>,
+        context: &Arc<Context>,
+        device: &Device,
+        size: usize,
+    ) -> Result<Allocation> {
+        let open = |native| {
+            let mut start = ptr::null_mut();
+            // SAFETY: the output is a local.
+            unsafe {
+                call!(context.api(), zeMemOpenIpcHandle(context.raw(), device.raw(), native, 0, &mut start))
+            }?;
+            Ok(Allocation::wrap(context, start, size, Release::CloseIpc))
+        };
+        let Some(fd) = fd else { return open(self.native) };
+        let is_taken = self.is_host != 0 && context.driver.build() >= FIRST_BUILD_THAT_TAKES_HOST_DESCRIPTORS;
+        lend(fd, is_taken, |fd| {
+            let mut native = self.native;
+            native.data[..size_of::<RawFd>()].copy_from_slice(&fd.to_ne_bytes().map(|byte| byte as _));
+            open(native)
+        })
     }
 }

@@ -27,6 +27,7 @@ mod ipc;
 mod kernel;
 mod kernel_queries;
 mod launch;
+mod lend;
 mod list;
 pub mod loader;
 mod memory;

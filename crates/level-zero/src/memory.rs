@@ -6,6 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use level_zero_sys::*;
+use parking_lot::Mutex;
 
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Result};
@@ -168,12 +169,22 @@ impl Allocation {
         Self::new(&self.context, Place::HOST, 1, options).map(drop)
     }
 
-    /// Pins the program's own memory, so that copies to and from it need no staging.
-    pub fn import(context: &Arc<Context>, start: Address, size: usize) -> Result<Self> {
-        let (driver, start) = (context.driver, start.pointer());
-        // SAFETY: whoever made `start` vouched for the memory.
-        unsafe { call!(driver.functions, zexDriverImportExternalPointer(driver.raw(), start, size)) }?;
-        Ok(Self::wrap(context, start, size, Release::Unimport))
+    /// Pins the program's own memory, so that copies to and from it need no staging. None if it begins in
+    /// another import, which the driver would release along with this one.
+    pub fn import(context: &Arc<Context>, start: Address, size: usize) -> Result<Option<Self>> {
+        static IMPORTING: Mutex<()> = Mutex::new(());
+        let (driver, start, mut base, _alone) =
+            (context.driver, start.pointer(), ptr::null_mut(), IMPORTING.lock());
+        // SAFETY: the output is a local, and whoever made `start` vouched for the memory.
+        unsafe {
+            match call!(driver.functions, zexDriverGetHostPointerBaseAddress(driver.raw(), start, &mut base))
+            {
+                Ok(()) => return Ok(None),
+                Err(error) if error.is_out_of_memory() || error.is_device_lost() => return Err(error),
+                Err(_) => call!(driver.functions, zexDriverImportExternalPointer(driver.raw(), start, size))?,
+            }
+        }
+        Ok(Some(Self::wrap(context, start, size, Release::Unimport)))
     }
 
     #[inline]

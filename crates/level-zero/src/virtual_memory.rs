@@ -8,6 +8,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
+use crate::lend::duplicate;
 use crate::{Address, Context, Device, Error, Raw, Result};
 
 pub struct PhysicalMemory {
@@ -75,8 +76,7 @@ impl PhysicalMemory {
             return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"exporting physical memory"));
         }
         // SAFETY: the driver keeps its descriptor open as long as the memory.
-        let copy = unsafe { BorrowedFd::borrow_raw(export.fd) }.try_clone_to_owned();
-        copy.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"dup"))
+        duplicate(unsafe { BorrowedFd::borrow_raw(export.fd) })
     }
 
     pub fn map(

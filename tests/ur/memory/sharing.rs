@@ -70,6 +70,42 @@ fn physical_memory_keeps_its_bytes_from_one_mapping_to_the_next() {
     });
 }
 
+#[test]
+fn mappings_outlive_their_memorys_release_and_a_change_of_access() {
+    test().zeal_only().run(|t| {
+        let (queue, page, context) = (t.queue(IN_ORDER), granularity(t), t.raw());
+        let start: *mut c_void = out(|out| ur!(urVirtualMemReserve(context, null(), 2 * page, out)));
+        let halves = [start, start.wrapping_byte_add(page)];
+        for (half, value) in halves.into_iter().zip([1u32, 2]) {
+            let memory = try_physical(t, 2 * page, 0).unwrap();
+            check(ur!(urVirtualMemMap(
+                context,
+                half,
+                page,
+                memory.raw(),
+                page,
+                UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE
+            )));
+            write_memory(&queue, half, &[value; 4]);
+            queue.finish();
+        }
+        if t.has_data() {
+            assert_eq!(t.control.counter("live:physical_memory"), 2);
+        }
+        check(ur!(urVirtualMemSetAccess(context, start, 2 * page, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY)));
+        for (half, value) in halves.into_iter().zip([1u32, 2]) {
+            assert_eq!(allocation_info::<ur_usm_type_t>(t, half, UR_USM_ALLOC_INFO_TYPE), UR_USM_TYPE_DEVICE);
+            assert_read(t, &read_memory(&queue, half, 4), &[value; 4]);
+        }
+        queue.finish();
+        check(ur!(urVirtualMemUnmap(context, start, 2 * page)));
+        check(ur!(urVirtualMemFree(context, start, 2 * page)));
+        if t.has_data() {
+            assert_eq!(t.control.counter("live:physical_memory"), 0);
+        }
+    });
+}
+
 /// Runs this test's body again in a second process, in which [`received`] gives the handle.
 fn another_process(data: *const c_void, size: usize) -> process::Command {
     // SAFETY: a handle has the size that came with it. The other call takes no pointer; it lets the child
@@ -182,6 +218,21 @@ fn assert_descriptors_are_left_alone<T>(open: impl Fn() -> T, close: impl Fn(T))
         fs::read_dir("/proc/self/fd").unwrap().count()
     });
     assert_eq!(counts[1], counts[2]);
+}
+
+#[test]
+fn opening_a_handle_leaves_no_descriptor_behind() {
+    test().zeal_only().since(Release::V2026_0).run(|t| {
+        let (device, host, mut size) = (t.device_memory::<u8>(8 * MIB), t.host(&vec![0u8; 8 * MIB]), 0);
+        for start in [device.raw(), host.raw()] {
+            let handle = out(|out| ur!(urIPCGetMemHandleExp(t.raw(), start, out, &mut size)));
+            assert_descriptors_are_left_alone(
+                || out(|out| ur!(urIPCOpenMemHandleExp(t.raw(), t.device, handle, size, out))),
+                |opened| check(ur!(urIPCCloseMemHandleExp(t.raw(), opened))),
+            );
+            check(ur!(urIPCPutMemHandleExp(t.raw(), handle)));
+        }
+    });
 }
 
 #[test]
@@ -314,25 +365,51 @@ fn mapping_external_memory_leaves_no_descriptor_behind() {
     });
 }
 
-/// The mock takes a file for a timeline semaphore, so the test can play the other API.
+/// The mock takes a file for a timeline semaphore, so a test can play the other API.
+struct Timeline(File);
+
+impl Timeline {
+    fn new() -> Self {
+        // SAFETY: the name is a C string, and the new descriptor is nobody else's.
+        Self(unsafe { File::from_raw_fd(libc::memfd_create(c"timeline".as_ptr(), 0)) })
+    }
+
+    fn value(&self) -> u64 {
+        let mut bytes = [0; 8];
+        self.0.read_at(&mut bytes, 0).map(|_| u64::from_ne_bytes(bytes)).unwrap()
+    }
+
+    fn import(&self, t: &Context) -> ur_exp_external_semaphore_handle_t {
+        let file = file(self.0.try_clone().unwrap().into_raw_fd());
+        let stype = UR_STRUCTURE_TYPE_EXP_EXTERNAL_SEMAPHORE_DESC;
+        let mut desc = ur_exp_external_semaphore_desc_t { stype, pNext: (&raw const file).cast() };
+        let kind = UR_EXP_EXTERNAL_SEMAPHORE_TYPE_TIMELINE_FD;
+        out(|out| ur!(urBindlessImagesImportExternalSemaphoreExp(t.raw(), t.device, kind, &mut desc, out)))
+    }
+}
+
+#[test]
+fn a_semaphore_is_signalled_even_if_it_is_released_as_soon_as_its_queue_is_finished() {
+    test().zeal_only().bed(Bed::Intel).env("MALLOC_PERTURB_", "165").run(|t| {
+        let (timeline, queue) = (Timeline::new(), t.queue(IN_ORDER));
+        for value in 1..=100 {
+            let semaphore = timeline.import(t);
+            queue.submit(&command!(urBindlessImagesSignalExternalSemaphoreExp(semaphore, true, value)));
+            queue.finish();
+            check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
+            assert!(eventually(|| timeline.value() == value));
+        }
+    });
+}
+
 #[test]
 fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush() {
     test().zeal_only().bed(Bed::Intel).run(|t| {
-        // SAFETY: the name is a C string, and the new descriptor is nobody else's.
-        let timeline = unsafe { File::from_raw_fd(libc::memfd_create(c"timeline".as_ptr(), 0)) };
-        let value = || {
-            let mut bytes = [0; 8];
-            timeline.read_at(&mut bytes, 0).map(|_| u64::from_ne_bytes(bytes)).unwrap()
-        };
+        let timeline = Timeline::new();
+        let value = || timeline.value();
         for (flags, go) in QUEUE_KINDS.into_iter().zip([1, 3, 5, 7]) {
             // Intel's driver lets every wait after the first pass at once, so each gets an import of its own.
-            let file = file(timeline.try_clone().unwrap().into_raw_fd());
-            let stype = UR_STRUCTURE_TYPE_EXP_EXTERNAL_SEMAPHORE_DESC;
-            let mut desc = ur_exp_external_semaphore_desc_t { stype, pNext: (&raw const file).cast() };
-            let kind = UR_EXP_EXTERNAL_SEMAPHORE_TYPE_TIMELINE_FD;
-            let semaphore = out(|out| {
-                ur!(urBindlessImagesImportExternalSemaphoreExp(t.raw(), t.device, kind, &mut desc, out))
-            });
+            let semaphore = timeline.import(t);
             let (queue, launch, before) = (t.queue(flags), t.empty(), t.control.counter("kernels") + 1);
             // An earlier barrier, folded on another queue, must not end up behind the wait.
             let ([first, second], held) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.hold());
@@ -348,7 +425,7 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
             assert!(eventually(|| earlier.is_complete()));
             t.settle();
             assert_eq!([t.control.counter("kernels"), value()], [before, go - 1]);
-            timeline.write_all_at(&go.to_ne_bytes(), 0).unwrap();
+            timeline.0.write_all_at(&go.to_ne_bytes(), 0).unwrap();
             assert!(eventually(|| value() != go));
             assert_eq!([t.control.counter("kernels"), value()], [before + 1, go + 1]);
             queue.finish();
@@ -443,6 +520,11 @@ fn an_import_is_released_once() {
             let release = || {
                 t.calls_to("zexDriverReleaseImportedPointer", || check(ur!(urUSMReleaseExp(t.raw(), pages))))
             };
+            // The driver would take this for done, and its release for that of the whole.
+            let part = pages.wrapping_byte_add(MIB);
+            check(ur!(urUSMImportExp(t.raw(), part, MIB)));
+            check(ur!(urUSMReleaseExp(t.raw(), part)));
+            assert_eq!(t.control.calls(Some("zexDriverReleaseImportedPointer")), 0);
             assert_eq!([imports, release(), release()], [1, 1, 0]);
         });
     });

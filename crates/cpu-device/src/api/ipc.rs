@@ -1,11 +1,13 @@
 //! Sharing memory and events with other processes.
 
+use std::os::fd::{FromRawFd, OwnedFd};
+
 use super::prelude::*;
 use crate::mapping::Mapping;
 use crate::object::event::{Event, Kind, Pool};
 use crate::object::memory::{self, Allocation};
 use crate::object::shared_cells::SharedCells;
-use crate::share::{IpcBytes, Purpose, Shared};
+use crate::share::{IpcBytes, Purpose, Shared, replaced_descriptor};
 
 pub fn zeMemGetIpcHandle(_: Handle<Context>, address: usize, out: &mut ze_ipc_mem_handle_t) -> Result {
     let allocation =
@@ -35,6 +37,11 @@ pub fn zeMemOpenIpcHandle(
     *out = mapping.address() as _;
     Allocation { source: Some(source), ..Allocation::new(mapping.address(), size, detail, device) }
         .register(mapping);
+    // Intel's driver has closed that of host memory since build 37435.
+    if let Some(fd) = replaced_descriptor(&handle.data).filter(|_| device.is_none() && !CONFIG.profile.old) {
+        // SAFETY: the caller gives it up with this call.
+        drop(unsafe { OwnedFd::from_raw_fd(fd) });
+    }
     Ok(())
 }
 
