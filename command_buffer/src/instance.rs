@@ -37,9 +37,24 @@ fn exclusive(list: &mut Arc<List>) -> &mut List {
     Arc::get_mut(list).expect("a list is shared only while it is being submitted")
 }
 
+/// What Intel's driver says when a mutable list is given a kernel that needs implicit arguments, as one with
+/// stack calls does.
+pub(crate) fn is_refusal(error: ze::Error) -> bool {
+    error.code() == ze::sys::ZE_RESULT_ERROR_INVALID_KERNEL_ATTRIBUTE_VALUE
+}
+
 impl Instance {
-    /// A list that holds `nodes`, and is still open.
+    /// A list that holds `nodes`, and is still open. It is not mutable if the driver [refuses](is_refusal) that.
     pub fn record(provider: &Provider, format: Format, nodes: &[Node]) -> Result<Self> {
+        match Self::record_as(provider, format, nodes) {
+            Err(error) if format.mutable && is_refusal(error) => {
+                Self::record_as(provider, Format { mutable: false, ..format }, nodes)
+            }
+            result => result,
+        }
+    }
+
+    fn record_as(provider: &Provider, format: Format, nodes: &[Node]) -> Result<Self> {
         let create = if format.mutable { List::mutable } else { List::regular };
         let list = create(&provider.context, format.device, RegularOptions { in_order: format.in_order })?;
         let (events, launches, stale) = Default::default();

@@ -7,10 +7,10 @@
 use std::collections::VecDeque;
 
 use event_pool::{Event, Provider};
-use level_zero::Result;
+use level_zero::{Error, Result};
 
 use crate::SyncPoint;
-use crate::instance::{Format, Instance};
+use crate::instance::{Format, Instance, is_refusal};
 use crate::recording::Node;
 
 /// Two would keep the device busy. Four also let the host run ahead of a short graph, and submit the few
@@ -48,7 +48,15 @@ impl Ring {
             return Instance::record(provider, self.format, nodes).map(|open| self.copies.push_back(open));
         };
         let mut new = (first..).zip(&nodes[first as usize..]);
-        new.try_for_each(|(point, node)| open.append(point, node)).inspect_err(|_| self.discard())
+        new.try_for_each(|(point, node)| open.append(point, node))
+            .or_else(|error| self.recover(error, provider, nodes))
+    }
+
+    /// Deals with an open copy that has failed to take a node.
+    #[cold]
+    fn recover(&mut self, error: Error, provider: &Provider, nodes: &[Node]) -> Result<()> {
+        self.discard();
+        if self.pinned || !is_refusal(error) { Err(error) } else { self.extend(provider, nodes, 0) }
     }
 
     /// Closes the copy that [`extend`](Self::extend) made, or else records the first.

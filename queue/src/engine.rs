@@ -69,10 +69,10 @@ impl Engine {
         }
     }
 
-    /// To be called before a wait that only something outside can end, unless it is a foreign event's: no
-    /// barrier that is held back may be sent behind it.
-    pub fn send_barriers(&self) -> Result<()> {
-        self.0.send_barriers(None)
+    /// To be called before a wait that only something outside can end, unless it is a foreign event's:
+    /// nothing that is held back may be sent behind it.
+    pub fn send_ahead(&self) -> Result<()> {
+        self.0.send_ahead(None)
     }
 
     /// Drops what was [retired](Self::retire) and is no longer in use.
@@ -202,7 +202,7 @@ impl Shared {
     #[inline(never)]
     fn make_reachable(&self, lane: &Lane, waits: &[Event]) -> Result<SmallVec<[Event; 4]>> {
         if waits.iter().any(|event| event.timeline().is_none()) {
-            self.send_barriers(Some(lane))?;
+            self.send_ahead(Some(lane))?;
         }
         let reach = |event: &Event| {
             if !lane.can_reach(event) {
@@ -217,17 +217,17 @@ impl Shared {
     }
 
     /// To be called before a wait that the host may have to end. Lanes of any context can share a hardware
-    /// ring, where a barrier that was sent after that wait would be stuck behind it. `except` keeps its own
+    /// ring, where a batch, barrier or marker that was sent after that wait would be stuck behind it. `except` keeps its own
     /// order.
     #[inline(never)]
-    pub fn send_barriers(&self, except: Option<&Lane>) -> Result<()> {
+    pub fn send_ahead(&self, except: Option<&Lane>) -> Result<()> {
         for ledger in Ledger::all().iter().filter(|ledger| !Arc::ptr_eq(ledger, &self.ledger)) {
-            // A failure leaves the barriers for their own queue's next wait, which reports it.
-            ledger.lanes.read().iter().for_each(|lane| _ = lane.send_barriers());
+            // A failure leaves them for their own queue's next wait, which reports it.
+            ledger.lanes.read().iter().for_each(|lane| _ = lane.send_ahead());
         }
         let lanes = self.ledger.lanes.read();
         let mut others = lanes.iter().filter(|lane| !except.is_some_and(|own| std::ptr::eq(own, &***lane)));
-        others.try_for_each(|lane| lane.send_barriers())
+        others.try_for_each(|lane| lane.send_ahead())
     }
 }
 

@@ -166,10 +166,14 @@ impl Lane {
         event.timeline().is_some() && self.can_reach(event)
     }
 
-    /// Sends the barriers that are held back, unless the lane's user is blocked in the driver.
-    pub fn send_barriers(&self) -> Result<()> {
-        let state = self.state.try_lock_for(LONGEST_APPEND);
-        state.filter(|state| state.holds_barriers()).map_or(Ok(()), |mut state| state.send())
+    /// Sends all that a wait for the work so far would send, unless the lane's user is blocked in the driver.
+    pub fn send_ahead(&self) -> Result<()> {
+        let Some(mut state) = self.state.try_lock_for(LONGEST_APPEND) else { return Ok(()) };
+        if state.holds_barriers() {
+            state.send_barriers()?;
+        }
+        state.track.mark_early()?;
+        state.track.send()
     }
 
     /// Makes later commands wait for `waits`, which this lane [can reach](Self::can_reach).

@@ -156,7 +156,7 @@ impl Queue {
         signal: Signal<'_>,
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
-        self.engine.send_barriers(None)?;
+        self.engine.send_ahead(None)?;
         let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
         // Where the host does not see the device's cache, signalling a pool event flushes it.
         let flush = self.engine.provider.native(false)?;
@@ -243,7 +243,7 @@ impl Queue {
             spread.lock(&self.engine).narrow()?;
         }
         // Whoever gets the list may append a wait for the host.
-        self.engine.send_barriers(None)?;
+        self.engine.send_ahead(None)?;
         self.first.export()
     }
 }

@@ -1,7 +1,7 @@
 //! A lane's commands in flight: numbering them, learning which have run, and letting go of their events.
 //!
 //! A command without an event leaves no trace on the host. When progress matters, a *marker* is appended:
-//! a signal of an ordinary event, which on an in-order list submits nothing.
+//! a signal of an ordinary event, which on an in-order list often submits nothing.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -42,6 +42,8 @@ pub(crate) struct Track {
     held_at_last_check: usize,
     /// The one marker that is being polled.
     marker: Option<Event>,
+    /// Serves as the next marker for as long as nothing follows it.
+    early_marker: Option<Event>,
     /// The last point when the list was last found idle.
     synchronized: u64,
     next_synchronize: u64,
@@ -78,6 +80,7 @@ impl Track {
             held: VecDeque::new(),
             held_at_last_check: 0,
             marker: None,
+            early_marker: None,
             synchronized: 0,
             next_synchronize: SYNCHRONIZE_INTERVAL,
         })
@@ -196,9 +199,14 @@ impl Track {
         } else {
             self.append_now(point, command, waits, signal)
         };
-        let waited = waits.iter().copied().filter(|event| event.must_be_held_by_waiters());
-        for event in waited.chain(signal.filter(|event| event.must_be_held())) {
+        for &event in waits.iter().filter(|event| event.must_be_held_by_waiters()) {
             self.held.push_back((point, event.clone()));
+        }
+        if let Some(event) = signal.filter(|event| event.must_be_held()) {
+            // Intel's driver follows a kernel with the list's own wait for its event, which a reset would
+            // make endless.
+            let outlasts = !command.is_barrier() && event.timeline().is_some();
+            self.held.push_back((point + u64::from(outlasts), event.clone()));
         }
         self.timeline.watch(appended)?;
         self.timeline.advance();
@@ -243,7 +251,21 @@ impl Track {
         self.send().map(|()| marker)
     }
 
+    /// Sends now the marker that a wait for the commands so far would send later.
+    pub fn mark_early(&mut self) -> Result<()> {
+        if self.sharing == Sharing::Private && !self.timeline.is_known_complete(self.timeline.submitted()) {
+            self.early_marker = Some(self.mark()?);
+        }
+        Ok(())
+    }
+
     fn append_marker(&mut self) -> Result<Event> {
+        if let Some(early) = &self.early_marker
+            && early.point() == self.timeline.submitted()
+            && self.sharing == Sharing::Private
+        {
+            return Ok(early.clone());
+        }
         let marker = self.take_event(false)?;
         self.append(Command::BARRIER, &[], Some(&marker)).map(|()| marker)
     }

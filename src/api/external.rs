@@ -266,7 +266,7 @@ macro_rules! semaphore_commands {
                 let call = Enqueue::read(hQueue, numEventsInWaitList, phEventWaitList, phEvent)?;
                 let (semaphore, mut steps) = (ExternalSemaphore::borrow_as(hSemaphore, "hSemaphore")?.to_ref(), Steps::default());
                 steps.push_late(move |list: &mut List| list.$append(&semaphore.0, if hasValue { value } else { 0 }));
-                call.queue.context.engine.send_barriers()?;
+                call.queue.context.engine.send_ahead()?;
                 call.submit($kind, steps, false)
             })
         }

@@ -295,3 +295,38 @@ fn a_folded_barrier_is_not_delayed_by_another_contexts_wait_for_the_host() {
         assert!(passed);
     });
 }
+
+#[test]
+fn neither_a_batch_nor_a_finish_is_delayed_by_a_later_wait_for_the_host() {
+    test().zeal_only().run(|t| {
+        for flags in QUEUE_KINDS.into_iter().chain([PROFILING]) {
+            let (gate, gated, queue, launch) = (Gate::new(t), t.queue(IN_ORDER), t.queue(flags), t.empty());
+            let (held, _event) = (t.hold(), queue.event(&launch, &[]));
+            gated.after(&launch, &[&gate.event]);
+            let finished = thread::scope(|scope| {
+                let finish = scope.spawn(|| queue.finish());
+                t.settle();
+                drop(held);
+                let finished = eventually(|| finish.is_finished());
+                gate.open();
+                finished
+            });
+            gated.finish();
+            assert!(finished, "flags {flags:#x}");
+        }
+    });
+}
+
+/// After a kernel, Intel's driver has the list itself wait for the pool event, which must not be reset meanwhile.
+#[test]
+fn a_pool_event_is_not_recycled_until_the_next_command_has_run() {
+    counted().run(|t| {
+        let (queue, launch) = (t.queue(BATCHED), t.empty());
+        (0..200).fold(None, |last, _| {
+            let event = queue.event(&launch, &[]);
+            assert_ne!(Some(event.raw()), last);
+            event.wait();
+            Some(event.raw())
+        });
+    });
+}

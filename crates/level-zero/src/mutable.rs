@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::arguments::local_bytes;
 use crate::descriptor::Descriptor;
 use crate::launch::group_count;
-use crate::{ArgumentSize, Context, Device, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
+use crate::{ArgumentSize, Context, Device, Error, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
 
 /// All that a launch has but its kernel and its events.
 pub(crate) const LAUNCH_SETTINGS: ze_mutable_command_exp_flags_t =
@@ -78,6 +78,11 @@ impl List {
     pub fn mutate(&mut self, recorded: &mut MutableLaunch, launch: &Launch<'_>) -> Result<()> {
         let (handle, mut id) = (launch.kernel.lock_first(), recorded.id);
         if handle.raw.0 != recorded.kernel.0 {
+            // Intel's driver would lay them out from offset -1.
+            if launch.arguments.iter().any(|(size, _)| size == ArgumentSize::LOCAL) {
+                let what = &"changing in place to a kernel with local arguments";
+                return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, what));
+            }
             let mut kernel = handle.raw.0;
             // SAFETY: `&mut` keeps other calls off the list, and the handle is locked.
             unsafe {

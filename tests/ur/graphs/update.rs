@@ -63,6 +63,43 @@ fn buffers_and_local_memory_change() {
     });
 }
 
+/// Intel's driver would lay its local memory out from offset -1.
+#[test]
+fn a_change_to_a_kernel_with_local_arguments_is_not_made_in_place() {
+    const SOURCE: &str = "kernel void through(global uint *to, local uint *room) { *room = 7; *to = *room; }";
+    counted().run(|t| {
+        let (queue, data, kernel) =
+            (t.queue(IN_ORDER), t.shared(&[0u32]), t.program(SOURCE).kernel("through"));
+        let (graph, handle) = updatable(t, &t.add(&data, 1).alternatives(&[&kernel]));
+        let arguments = vec![(0, (&data).into()), (1, Arg::Local(17))];
+        update(&graph, Change { handle, kernel: kernel.raw(), arguments, ..Change::default() });
+        assert_eq!(t.calls_to("zeCommandListUpdateMutableCommandKernelsExp", || run(&queue, &graph)), 0);
+        t.assert_data(&data, &[7]);
+    });
+}
+
+/// Such a kernel needs implicit arguments, and Intel's driver refuses it on a mutable list.
+#[test]
+fn a_kernel_with_stack_calls_can_be_recorded_and_updated() {
+    const SOURCE: &str = "__attribute__((noinline)) uint sum(uint n) {
+      return n < 2 ? get_global_id(0) + n : sum(n - 1) + sum(n - 2);
+    }
+    kernel void recurse(global uint *to, uint n) { to[get_global_id(0)] = sum(n); }";
+    zeal().bed(Bed::Intel).run(|t| {
+        let (queue, data, kernel) = (t.queue(IN_ORDER), t.host(&[0u32]), t.program(SOURCE).kernel("recurse"));
+        for in_order in ORDERS {
+            let graph = t.command_buffer(in_order, true);
+            let first = graph.record(&t.empty(), &[]);
+            let (_, handle) =
+                graph.record_updatable(&kernel.launch(1, [(&data).into(), 3u32.into()]), &[first]);
+            graph.finalize();
+            assert_eq!(t.count("kernels", || run(&queue, &graph)), 2);
+            update(&graph, argument(handle, 1, 5u32));
+            assert_eq!(t.count("kernels", || run(&queue, &graph)), 2);
+        }
+    });
+}
+
 #[test]
 fn an_update_neither_waits_for_a_replay_in_flight_nor_disturbs_it() {
     on_each_driver(|t| {
