@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use event_pool::{Event, Provider, WaitMode};
 use level_zero::{Context, Device, List, Result};
@@ -100,6 +102,17 @@ impl Engine {
         lanes.for_each(|lane| lane.let_go_of(&event));
     }
 
+    /// To be called before shared memory is allocated, which does not go with all copy offload.
+    pub fn prepare_for_shared_memory() -> Result<()> {
+        static PREPARED: AtomicBool = AtomicBool::new(false);
+        if !PREPARED.load(Acquire) {
+            level_zero::expect_shared_memory();
+            let all = Ledger::all_lanes().try_fold(true, |all, lane| Ok(lane.make_offload_safe()? && all))?;
+            PREPARED.fetch_or(all, Release);
+        }
+        Ok(())
+    }
+
     /// Waits for all work on `device` and its parts, in every context.
     pub fn finish_device(device: &'static Device) -> Result<()> {
         let within =
@@ -120,7 +133,10 @@ impl Shared {
             return Ok(lane);
         }
         let list = List::immediate(&self.provider.context, kind.device, kind.list)?;
-        self.add_lane(kind.device, list, kind.mode, Sharing::Private)
+        let lane = self.add_lane(kind.device, list, kind.mode, Sharing::Private)?;
+        // The first shared memory may have come before the lane was listed.
+        lane.make_offload_safe().inspect_err(|_| self.remove_lane(&lane))?;
+        Ok(lane)
     }
 
     pub fn add_lane(

@@ -299,6 +299,18 @@ impl Lane {
         self.shared.load(Relaxed)
     }
 
+    /// Gives up copy offload if that is [not safe](List::offloads_unsafely), and the list is not known outside.
+    /// False if the lane's user is blocked in the driver.
+    pub fn make_offload_safe(&self) -> Result<bool> {
+        let Some(mut state) = self.state.try_lock_for(LONGEST_APPEND) else { return Ok(false) };
+        if !self.is_shared() {
+            let stop =
+                |list: &mut List| if list.offloads_unsafely() { list.stop_offloading() } else { Ok(()) };
+            self.timeline.watch(state.track.route.with_list(stop))?;
+        }
+        Ok(true)
+    }
+
     /// Gives out the native list. From now on nothing is folded or held back.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
         let mut state = self.state.lock();

@@ -330,3 +330,25 @@ fn a_pool_event_is_not_recycled_until_the_next_command_has_run() {
         });
     });
 }
+
+/// A migration on one thread and an offloaded copy on another deadlock Intel's driver.
+#[test]
+fn a_queue_keeps_its_order_and_leaves_the_copy_engine_once_there_is_shared_memory() {
+    test().zeal_only().shuffled(3).run(|t| {
+        let (queues, host, device) =
+            (QUEUE_KINDS.map(|flags| t.queue(flags)), t.host(&[1u32; 4]), t.device_memory::<u32>(4));
+        let copy = Memcpy { to: device.raw(), from: host.raw(), size: host.size() };
+        let offloaded = || t.count("copies", || queues[0].event(&copy, &[]).wait());
+        let (before, held) = (offloaded(), t.hold());
+        let data = queues.each_ref().map(|_| t.host(&[1u32; 4]));
+        let added = [0, 1, 2, 3].map(|at| queues[at].event(&t.add(&data[at], 2), &[]));
+        let _shared = t.shared(&[0u32]);
+        (0..4).for_each(|at| queues[at].after(&t.affine(&data[at], &data[at], 10, 0), &[&added[at]]));
+        drop(held);
+        queues.iter().for_each(Queue::finish);
+        data.iter().for_each(|data| t.assert_data(data, &[30; 4]));
+        if Bed::current() == Bed::Intel {
+            assert_eq!([before, offloaded()], [1, 0]);
+        }
+    });
+}

@@ -9,6 +9,7 @@ use crate::api::{Api, intercepted};
 use crate::courier::Courier;
 use crate::descriptor::Descriptor;
 use crate::error::ready;
+use crate::offload::Replaced;
 use crate::{Context, Device, Error, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub struct RegularOptions {
 }
 
 pub struct List {
-    raw: Raw<_ze_command_list_handle_t>,
+    pub(crate) raw: Raw<_ze_command_list_handle_t>,
     pub(crate) api: &'static Api,
     pub(crate) device: &'static Device,
     /// Which of a kernel's native handles this list tries first.
@@ -45,6 +46,9 @@ pub struct List {
     pub(crate) only_copies: bool,
     ownership: Ownership,
     pub(crate) couriers: Vec<Courier>,
+    /// How it was made, if that was with copy offload.
+    pub(crate) offloading: Option<ImmediateOptions>,
+    pub(crate) replaced: Vec<Replaced>,
     pub(crate) context: Arc<Context>,
 }
 
@@ -76,15 +80,21 @@ impl List {
             desc.flags |= ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY;
             desc.index = engine;
         }
-        if options.copy_offload && options.in_order && device.capabilities.copy_offload.is_ok() {
+        let offloads = options.copy_offload
+            && options.in_order
+            && device.capabilities.copy_offload.is_ok()
+            && !device.offload_can_deadlock();
+        if offloads {
             desc.pNext = ptr::from_ref(&offload).cast();
         }
         let mut raw = ptr::null_mut();
         // SAFETY: the descriptors and the output are locals, and the new list is ours alone.
-        unsafe {
+        let mut list = unsafe {
             call!(context.api(), zeCommandListCreateImmediate(context.raw(), device.raw(), &desc, &mut raw))?;
-            Ok(Self::adopt(context, device, raw, Ownership::Owned))
-        }
+            Self::adopt(context, device, raw, Ownership::Owned)
+        };
+        list.offloading = offloads.then_some(options);
+        Ok(list)
     }
 
     /// A list that records commands, to be closed and then run by [`Operation::Execute`](crate::Operation).
@@ -130,6 +140,8 @@ impl List {
             only_copies: false,
             ownership,
             couriers: Vec::new(),
+            offloading: None,
+            replaced: Vec::new(),
             context: context.clone(),
         }
     }
@@ -154,7 +166,11 @@ impl List {
     #[inline]
     pub fn is_idle(&mut self) -> Result<bool> {
         // SAFETY: the list is alive, and `&mut` keeps appends out.
-        ready(unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), 0)) })
+        let is_idle = ready(unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), 0)) })?;
+        if is_idle && let Some(replaced) = self.replaced.last_mut() {
+            replaced.conclude()?;
+        }
+        Ok(is_idle)
     }
 
     /// Makes later commands wait for all earlier ones, on a list that is not in order.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use level_zero::{Address, Allocation, AllocationOptions, ImmediateOptions, List, MemoryKind};
 use level_zero::{Command, Device, Operation, Place, Sync};
 use parking_lot::Mutex;
-use queue::Fence;
+use queue::{Engine, Fence};
 
 use self::foreign::Foreign;
 pub use self::foreign::Role;
@@ -157,6 +157,9 @@ impl Usm {
     }
 
     fn new_chunk(&self, place: Place, order: Order) -> Result<Allocation> {
+        if place.kind == MemoryKind::Shared {
+            Engine::prepare_for_shared_memory()?;
+        }
         let Order { size, alignment, .. } = order;
         let devices = if place.device.is_some() { place.device.as_slice() } else { self.roots() };
         let relaxed = devices.iter().any(|device| size as u64 > device.properties.maxMemAllocSize);

@@ -1,0 +1,73 @@
+//! Giving up copy offload where it can deadlock Intel's driver.
+//!
+//! On a discrete device with one copy engine, the driver takes that engine's lock inside the lock of shared
+//! memory, to migrate some. An offloaded copy takes the two the other way round. A page fault can start a
+//! migration on any thread, so no lock of ours could keep them apart. Programs with no shared memory are safe.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use level_zero_sys::*;
+
+use crate::{Device, Event, ImmediateOptions, List, Result};
+
+static HAS_SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// From now on, new lists do without the offload that could deadlock.
+pub fn expect_shared_memory() {
+    HAS_SHARED_MEMORY.store(true, SeqCst);
+}
+
+/// A list that was replaced. It lives on, as its counter is that of the events that it signalled.
+pub(crate) struct Replaced {
+    list: List,
+    _end: Event,
+    is_idle: bool,
+}
+
+impl Replaced {
+    /// Has the driver print the output of its kernels, which have run.
+    #[cold]
+    pub(crate) fn conclude(&mut self) -> Result<()> {
+        self.is_idle = self.is_idle || self.list.is_idle()?;
+        Ok(())
+    }
+}
+
+impl Device {
+    pub(crate) fn offload_can_deadlock(&self) -> bool {
+        let only_copies = self
+            .groups
+            .iter()
+            .filter(|group| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE == 0);
+        HAS_SHARED_MEMORY.load(SeqCst)
+            && !self.is_integrated()
+            && only_copies.map(|group| group.numQueues).sum::<u32>() == 1
+    }
+}
+
+impl List {
+    /// Whether it offloads copies, and no longer should.
+    pub fn offloads_unsafely(&self) -> bool {
+        self.offloading.is_some() && self.device.offload_can_deadlock()
+    }
+
+    /// Goes on in a new native list with no offload, behind all that it has so far.
+    pub fn stop_offloading(&mut self) -> Result<()> {
+        let Some(options) = self.offloading else { return Ok(()) };
+        let options = ImmediateOptions { copy_offload: false, ..options };
+        let (mut list, end) =
+            (Self::immediate(&self.context, self.device, options)?, Event::between_devices(&self.context)?);
+        let is_idle = self.is_idle()?;
+        if !is_idle {
+            self.append_signal(&end)?;
+            if let Err(error) = list.append_wait(&end) {
+                self.replaced.push(Replaced { list, _end: end, is_idle: true });
+                return Err(error);
+            }
+        }
+        std::mem::swap(&mut self.raw, &mut list.raw);
+        self.offloading = None;
+        self.replaced.push(Replaced { list, _end: end, is_idle });
+        Ok(())
+    }
+}
