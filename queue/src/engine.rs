@@ -15,7 +15,7 @@ use crate::cache::{LaneCache, LaneKind};
 use crate::lane::Lane;
 use crate::ledger::Ledger;
 use crate::track::Sharing;
-use crate::{Fence, Mode, Observer, Submission};
+use crate::{Fence, Mode, Observer, Submission, discard};
 
 /// A wait that cannot be reported is tried this often before its work is given up for lost.
 const WAIT_ATTEMPTS: usize = 3;
@@ -66,9 +66,7 @@ impl Engine {
     /// kernel or its memory alive. `value` must not keep this engine alive.
     pub fn retire(&self, value: impl Send + 'static) {
         let fence = self.fence();
-        if !fence.is_empty() {
-            self.0.ledger.retire_behind(fence, Box::new(value));
-        }
+        if fence.is_empty() { discard(value) } else { self.0.ledger.retire_behind(fence, Box::new(value)) }
     }
 
     /// To be called before a wait that only something outside can end, unless it is a foreign event's:

@@ -4,8 +4,9 @@
 //! and the task has returned. The driver's own host functions are not used: not every driver has them, and
 //! they may not call back into the driver, as our callers' tasks do.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -49,11 +50,33 @@ fn abandon_tasks() {
     UNFINISHED.lock().values().for_each(|done| _ = done.native().signal());
 }
 
-thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// What this thread's tasks have [discarded](discard).
+    static DISCARDED: RefCell<Vec<Box<dyn Send>>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Whether the caller is a host task, which is itself among the work in flight and so cannot wait for that.
 pub fn is_in_host_task() -> bool {
     IS_WORKER.get()
+}
+
+/// Drops what holds native memory, but not on a thread that runs host tasks. To free memory, Intel's driver may
+/// wait for a signal that it sends behind all other work, those tasks included.
+#[inline]
+pub fn discard(value: impl Send + 'static) {
+    if is_in_host_task() {
+        DISCARDED.with_borrow_mut(|discarded| discarded.push(Box::new(value)));
+    }
+}
+
+/// Starts a thread to drop what was discarded, unless `last` is still at it. If none starts, that leaks.
+fn sweep(last: &mut Option<JoinHandle<()>>) {
+    if !DISCARDED.with_borrow(Vec::is_empty) && last.as_ref().is_none_or(JoinHandle::is_finished) {
+        let discarded = ManuallyDrop::new(DISCARDED.take());
+        let work = || exit::background(|| drop(ManuallyDrop::into_inner(discarded)));
+        *last = thread::Builder::new().name("zeal-release".into()).spawn(work).ok();
+    }
 }
 
 impl HostWorker {
@@ -98,6 +121,7 @@ impl HostWorker {
 
     fn work(&self) {
         IS_WORKER.set(true);
+        let mut sweeper = None;
         while let Some(HostTask { ready, run, done }) = self.next() {
             // A task must neither run early nor be lost to a passing failure, and the lane must go on.
             let persist = |attempt: &dyn Fn() -> Result<()>| loop {
@@ -116,6 +140,11 @@ impl HostWorker {
                 UNFINISHED.lock().remove(&done.as_raw().addr());
                 drop((ready, done));
             });
+            sweep(&mut sweeper);
         }
+        // Later tasks get another thread, so this one may now block.
+        IS_WORKER.set(false);
+        let _ = sweeper.map(JoinHandle::join);
+        exit::background(|| drop(DISCARDED.take()));
     }
 }

@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::Fence;
 use crate::lane::Lane;
+use crate::{Fence, discard};
 
 /// Each retirement destroys up to this many earlier ones, so that a backlog shrinks and no call pays for
 /// all of it.
@@ -70,7 +70,7 @@ impl Ledger {
     pub fn reap(&self, most: usize) {
         if self.any_retired.load(Relaxed) {
             // Each is dropped with no lock held, as it may retire something in turn.
-            std::iter::from_fn(|| self.next_passed()).take(most).for_each(drop);
+            std::iter::from_fn(|| self.next_passed()).take(most).for_each(|(_, value)| discard(value));
         }
     }
 

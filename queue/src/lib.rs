@@ -30,7 +30,7 @@ mod waits;
 
 pub use engine::{Engine, EngineOptions};
 pub use fence::Fence;
-pub use host_task::is_in_host_task;
+pub use host_task::{discard, is_in_host_task};
 pub use observer::{Elision, Observer};
 pub use queue::{Queue, QueueOptions};
 pub use route::Mode;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use level_zero::{Address, Allocation, AllocationOptions, ImmediateOptions, List, MemoryKind};
 use level_zero::{Command, Device, Operation, Place, Sync};
 use parking_lot::Mutex;
-use queue::{Engine, Fence};
+use queue::{Engine, Fence, discard};
 
 use self::foreign::Foreign;
 pub use self::foreign::Role;
@@ -48,7 +48,7 @@ impl Shared {
     #[inline]
     fn release(&self, slot: Slot) {
         let chunk = self.heap.lock().release(slot);
-        drop(chunk);
+        chunk.into_iter().for_each(discard);
     }
 }
 
@@ -187,7 +187,7 @@ impl Usm {
                 self.reclaim(Effort::Wait)?;
                 for shared in peers::contexts() {
                     let unused = shared.heap.lock().trim(None, 0);
-                    drop(unused);
+                    discard(unused);
                 }
                 allocate()
             }
@@ -219,7 +219,8 @@ impl Usm {
         let slot = heap.end(start, false).ok_or_else(|| not_allocated(start))?;
         if fence.is_empty() {
             let chunk = heap.release(slot);
-            drop((heap, chunk));
+            drop(heap);
+            chunk.into_iter().for_each(discard);
         } else {
             drop(heap);
             self.hold(fence, Freed::Block(slot));
@@ -243,9 +244,7 @@ impl Usm {
 
     /// Drops `value`, which holds `size` bytes, once `fence` has passed.
     pub fn retire(&self, value: impl Send + 'static, size: usize, fence: Fence) {
-        if !fence.is_empty() {
-            self.hold(fence, Freed::Value(Box::new(value), size));
-        }
+        if fence.is_empty() { discard(value) } else { self.hold(fence, Freed::Value(Box::new(value), size)) }
     }
 
     /// The memory is freed whatever the driver says here. A queue will report its failure.
@@ -260,7 +259,7 @@ impl Usm {
     fn reclaim_one(&self, effort: Effort) -> level_zero::Result<bool> {
         match self.quarantine.pop(effort)? {
             Some(Freed::Block(slot) | Freed::Stream(slot, _)) => self.shared.release(slot),
-            Some(Freed::Value(..)) => {}
+            Some(Freed::Value(value, _)) => discard(value),
             None => return Ok(false),
         }
         Ok(true)

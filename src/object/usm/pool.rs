@@ -80,7 +80,7 @@ impl Pool {
         let id = self.id_in(context)?;
         context.usm.reclaim(Effort::Poll)?;
         let unused = self.shared.heap.lock().trim(Some(id), keep);
-        drop(unused);
+        queue::discard(unused);
         Ok(())
     }
 
@@ -125,6 +125,6 @@ impl Drop for Pool {
             let _ = context.usm.reclaim(Effort::Poll);
         }
         let unused = self.shared.heap.lock().close(self.id);
-        drop(unused);
+        queue::discard(unused);
     }
 }

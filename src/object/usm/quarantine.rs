@@ -23,7 +23,7 @@ pub enum Freed {
     /// Freed in the order of a queue, which may use it again at once if it is in order.
     Stream(Slot, Option<u64>),
     /// Something to drop, and the memory that it holds.
-    Value(#[expect(dead_code, reason = "held to be dropped")] Box<dyn Send>, usize),
+    Value(Box<dyn Send>, usize),
 }
 
 impl Freed {

@@ -130,6 +130,23 @@ fn callbacks_submit_wait_and_release() {
 }
 
 /// All work in flight includes the task itself.
+/// To free memory that it does not cache, Intel's driver waits for a signal that it sends behind all other work.
+#[test]
+fn a_host_task_gives_memory_back_to_the_driver_without_waiting_for_itself() {
+    let uncached = test().env("NEOReadDebugKeys", "1").env("ExperimentalEnableDeviceAllocationCache", "0");
+    uncached.zeal_only().since(Release::V2026_0).run(|t| {
+        let (queue, [used, other]) = (t.queue(IN_ORDER), [(); 2].map(|()| t.device_memory::<u32>(2 << 20)));
+        let (held, other) = (t.hold(), Mutex::new(Some(other)));
+        queue.submit(&t.set(&used, 1));
+        drop(used);
+        let task = HostTask(Box::new(|| drop(other.lock().unwrap().take())));
+        queue.submit(&task);
+        drop(held);
+        queue.finish();
+        assert!(other.lock().unwrap().is_none());
+    });
+}
+
 #[test]
 fn a_host_task_frees_much_memory_and_releases_its_own_context_without_waiting_for_itself() {
     test().zeal_only().noop().since(Release::V2026_0).run(|t| {
