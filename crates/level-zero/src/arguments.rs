@@ -51,7 +51,7 @@ impl<'a> ArgumentsRef<'a> {
         Self { values, sizes, complete: true }
     }
 
-    pub fn iter(self) -> impl Iterator<Item = (ArgumentSize, &'a [u8])> {
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = (ArgumentSize, &'a [u8])> + ExactSizeIterator {
         // SAFETY: each value can be read for its size. An unset one is a dangling pointer to no bytes.
         let read = |(&size, &value): (&ArgumentSize, &*const c_void)| unsafe {
             (size, slice::from_raw_parts(value.cast(), size.bytes()))

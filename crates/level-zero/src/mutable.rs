@@ -116,12 +116,16 @@ impl List {
             groupSizeZ: z,
             ..Descriptor::new()
         };
-        let mut arguments = SmallVec::<[_; 16]>::new();
-        describe_arguments(id, launch).for_each(|argument| arguments.push(argument));
-        let mut next = ptr::from_ref(&size).cast();
-        for argument in arguments.iter_mut().rev() {
-            argument.pNext = next;
-            next = ptr::from_mut(argument).cast_const().cast();
+        // Only its capacity is used. The chain is linked from its end, so that it is in the arguments' order.
+        let mut room = SmallVec::<[ze_mutable_kernel_argument_exp_desc_t; 16]>::new();
+        room.reserve(launch.arguments.values.len());
+        let (mut place, mut next) = (room.as_mut_ptr(), ptr::from_ref(&size).cast());
+        for argument in describe_arguments(id, launch).rev() {
+            // SAFETY: there is room for a descriptor of each argument.
+            unsafe {
+                place.write(ze_mutable_kernel_argument_exp_desc_t { pNext: next, ..argument });
+                (next, place) = (place.cast_const().cast(), place.add(1));
+            }
         }
         let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
         // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of the values
@@ -133,13 +137,13 @@ impl List {
 fn describe_arguments(
     id: u64,
     launch: &Launch<'_>,
-) -> impl Iterator<Item = ze_mutable_kernel_argument_exp_desc_t> {
-    let given = (0..).zip(launch.arguments.iter()).filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
-    let describe = move |(index, (size, value)): (u32, (ArgumentSize, &[u8]))| {
+) -> impl DoubleEndedIterator<Item = ze_mutable_kernel_argument_exp_desc_t> {
+    let given = launch.arguments.iter().enumerate().filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
+    let describe = move |(index, (size, value)): (usize, (ArgumentSize, &[u8]))| {
         let local = size == ArgumentSize::LOCAL;
         ze_mutable_kernel_argument_exp_desc_t {
             commandId: id,
-            argIndex: index,
+            argIndex: index as u32,
             argSize: if local { local_bytes(value) } else { value.len() },
             pArgValue: if local { ptr::null() } else { value.as_ptr().cast() },
             ..Descriptor::new()

@@ -63,6 +63,22 @@ fn buffers_and_local_memory_change() {
     });
 }
 
+#[test]
+fn each_of_forty_arguments_changes() {
+    let parameters: String = (0..40).map(|index| format!(", uint v{index}")).collect();
+    let stores: String = (0..40).map(|index| format!("to[{index}] = v{index};")).collect();
+    let source = format!("kernel void store(global uint *to{parameters}) {{ {stores} }}");
+    on_each_driver(|t| {
+        let (queue, data, values) = (t.queue(IN_ORDER), t.shared(&[0u32; 40]), Vec::from_iter(1..=40u32));
+        let zeros = [(&data).into()].into_iter().chain(values.iter().map(|_| 0u32.into()));
+        let (graph, handle) = updatable(t, &t.program(&source).kernel("store").launch(1, zeros));
+        let arguments = values.iter().map(|&value| (value, value.into())).collect();
+        update(&graph, Change { handle, arguments, ..Change::default() });
+        assert_eq!(t.count("kernels", || run(&queue, &graph)), 1);
+        t.assert_data(&data, &values);
+    });
+}
+
 /// Intel's driver would lay its local memory out from offset -1.
 #[test]
 fn a_change_to_a_kernel_with_local_arguments_is_not_made_in_place() {
