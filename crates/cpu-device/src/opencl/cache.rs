@@ -1,11 +1,28 @@
 //! Keeps the runtime's binaries in the folder that `ZEAL_CPU_CACHE` names.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{env, fs};
 
 use crate::config::CONFIG;
 use crate::native::{self, Unit};
+
+/// What else decides the code: the runtime's variables, and the features of the processor, whose name in a
+/// virtual machine may cover several generations. A runtime that has loaded one binary for an older
+/// instruction set refuses all those for its own.
+static TARGET: LazyLock<u64> = LazyLock::new(|| {
+    let settings: BTreeMap<_, _> =
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CL_CONFIG_")).collect();
+    let features = fs::File::open("/proc/cpuinfo").ok().and_then(|file| {
+        BufReader::new(file).lines().map_while(Result::ok).find(|line| line.starts_with("flags"))
+    });
+    let mut hasher = DefaultHasher::new();
+    (settings, features).hash(&mut hasher);
+    hasher.finish()
+});
 
 pub struct Entry(PathBuf);
 
@@ -14,7 +31,7 @@ impl Entry {
     pub fn of(units: &[Unit], compiler: &str) -> Option<Self> {
         let folder = CONFIG.cache.as_ref()?;
         let (source, mut hasher) = (native::encode(units), DefaultHasher::new());
-        (&source, compiler, env!("CARGO_PKG_VERSION")).hash(&mut hasher);
+        (&source, compiler, *TARGET, env!("CARGO_PKG_VERSION")).hash(&mut hasher);
         Some(Self(folder.join(format!("{:016x}{:016x}", hasher.finish(), native::checksum(&source)))))
     }
 

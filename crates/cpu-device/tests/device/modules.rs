@@ -199,6 +199,22 @@ fn a_cached_program_is_used_and_a_damaged_one_is_built_again() {
     run(true);
 }
 
+/// A runtime that has loaded a binary for an older instruction set refuses those for its own.
+#[test]
+fn a_program_cached_for_another_instruction_set_is_not_used() {
+    let folder = test_support::artifacts::scratch("cpu-cache-targets");
+    let cached = || device().env("ZEAL_CPU_CACHE", &folder);
+    let source = format!("{CALLEE} {CALLER}");
+    // Only the parent gets an output, and only it may empty the folder.
+    device().noop().run_bare(|| ()).inspect(|_| std::fs::remove_dir_all(&folder).unwrap());
+    cached().env("CL_CONFIG_CPU_TARGET_ARCH", "corei7").check(|rig| doubles(rig, rig.module(&source)));
+    cached().check(|rig| {
+        doubles(rig, rig.module(&source));
+        doubles(rig, rig.module(&source.replace("2 * x", "x * 4 - 42")));
+    });
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 3);
+}
+
 /// SPIR-V for `kernel void put(global uint *to) { *to = CONSTANT_7; }`, since OpenCL C has no such constants.
 fn specializable() -> Vec<u8> {
     let name = u32::from_le_bytes(*b"put\0");
