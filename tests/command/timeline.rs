@@ -54,7 +54,7 @@ fn each_accessor_has_its_target_mode_line_and_buffer() {
 fn two_queues_have_lanes_arrows_and_marks() {
     let file = empty_folder("lanes").join("timeline.json");
     for release in [Release::V2025_3, Release::V2026_2] {
-        let events = record(release, &file, "stream_handoff");
+        let events = record(release, &file, "event_handoff");
         let of = |category| events.iter().filter(move |event| event["cat"] == category);
         let commands: Vec<_> = of("device").collect();
         let find =

@@ -54,6 +54,18 @@ CASE(stream_handoff) {
   expect_all(data, 12);
 }
 
+// SYCL drops a bare barrier on an idle queue. These name their events, so they always reach the adapter.
+CASE(event_handoff) {
+  auto producer = ordered_queue(), consumer = ordered_queue();
+  auto data = zeros(producer), copy = zeros(producer);
+  consumer.ext_oneapi_submit_barrier({append_digit_slowly(producer, data.get(), 1)});
+  const auto copied = consumer.copy(data.get(), copy.get(), N);
+  producer.ext_oneapi_submit_barrier({copied});
+  append_digit(producer, data.get(), 2).wait();
+  expect_all(copy, 1);
+  expect_all(data, 12);
+}
+
 CASE(fork_and_join) {
   auto queue = unordered_queue();
   auto trunk = zeros(queue), branches = zeros(queue, 6 * N);
