@@ -81,3 +81,9 @@ pub(crate) fn ready(result: Result<()>) -> Result<bool> {
         Err(error) => Err(error),
     }
 }
+
+impl From<threading::SpawnError> for Error {
+    fn from(_: threading::SpawnError) -> Self {
+        Self::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread")
+    }
+}
