@@ -68,6 +68,22 @@ fn as_many_copies_are_reached_as_were_submitted() {
 }
 
 #[test]
+fn intels_driver_flushes_the_cache_for_a_finish_only_where_the_gpu_needs_it() {
+    for (test, needs_it) in [(test().bed(Bed::Intel), false), (test().flushing(), true)] {
+        test.run(|t| {
+            let (queue, launch) = (t.queue(IN_ORDER), t.empty());
+            let launch_and_finish = || {
+                queue.submit(&launch);
+                queue.finish();
+            };
+            launch_and_finish();
+            let flushes = t.count("flushes", launch_and_finish);
+            assert_eq!(flushes > 0, needs_it, "{flushes} flushes");
+        });
+    }
+}
+
+#[test]
 fn a_kernel_can_spin_until_the_host_sets_a_flag() {
     test().data().run(|t| {
         let (queue, flag) = (t.queue(IN_ORDER), t.host(&[0]));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{LazyLock, Mutex, MutexGuard};
-use std::thread;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use crate::engine::{Engine, Reached};
@@ -18,8 +18,10 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 static HELD: AtomicBool = AtomicBool::new(false);
 
+static RUNNER: OnceLock<Thread> = OnceLock::new();
+
 static CARD: LazyLock<Mutex<Card>> = LazyLock::new(|| {
-    thread::spawn(run);
+    RUNNER.get_or_init(|| thread::spawn(run).thread().clone());
     Mutex::default()
 });
 
@@ -31,6 +33,8 @@ pub struct Card {
     /// One for each of the driver's exec queues.
     pub engines: BTreeMap<u32, Engine>,
     pub reached: Reached,
+    /// How long a kernel takes. Once this is set the engines never sleep, so that their latency can be timed.
+    pub kernel_time: Option<Duration>,
     last_id: u32,
 }
 
@@ -43,6 +47,22 @@ impl Card {
         HELD.store(held, SeqCst);
         // Waits out a turn that began before the store.
         drop(Self::lock());
+        if let Some(runner) = RUNNER.get().filter(|_| !held) {
+            runner.unpark();
+        }
+    }
+
+    /// Runs the engines on this thread, held or not, until all have to wait. Says whether any moved.
+    pub fn catch_up(&mut self) -> bool {
+        std::iter::from_fn(|| self.advance(|| false).then_some(())).count() > 0
+    }
+
+    /// Lets a thread that polls the card leave its core to others, for `pause` if nothing is being timed.
+    pub fn rest(pause: Duration) {
+        thread::yield_now();
+        if Self::lock().kernel_time.is_none() {
+            thread::sleep(pause);
+        }
     }
 
     /// A name for a new object, address space or queue.
@@ -52,11 +72,11 @@ impl Card {
     }
 
     /// Gives each engine a turn, and says whether any moved.
-    fn advance(&mut self) -> bool {
-        let mut moved = false;
+    fn advance(&mut self, is_held: impl Fn() -> bool) -> bool {
+        let (kernel_time, mut moved) = (self.kernel_time.unwrap_or_default(), false);
         for engine in self.engines.values_mut() {
             for _ in 0..TURN {
-                if HELD.load(SeqCst) || !engine.step(&self.memory, &mut self.reached) {
+                if is_held() || !engine.step(&self.memory, kernel_time, &mut self.reached) {
                     break;
                 }
                 moved = true;
@@ -69,10 +89,12 @@ impl Card {
 fn run() {
     let mut pause = SHORTEST_PAUSE;
     loop {
-        if !HELD.load(SeqCst) && Card::lock().advance() {
+        if HELD.load(SeqCst) {
+            thread::park();
+        } else if Card::lock().advance(|| HELD.load(SeqCst)) {
             pause = SHORTEST_PAUSE;
         } else {
-            thread::sleep(pause);
+            Card::rest(pause);
             pause = (pause + SHORTEST_PAUSE).min(LONGEST_PAUSE);
         }
     }

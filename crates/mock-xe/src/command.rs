@@ -36,6 +36,8 @@ mod mi {
 mod pipeline {
     /// Bits 16 to 31 of the header.
     pub const PIPE_CONTROL: u32 = 0x7a00;
+    /// In the second word of a `PIPE_CONTROL`: "DC Flush Enable".
+    pub const DATA_CACHE_FLUSH: u32 = 5;
     /// Bits 18 to 31.
     pub const COMPUTE_WALKER: u32 = 0x7208 >> 2;
     /// In bits 27 and 28: the commands that have no length field.
@@ -101,6 +103,8 @@ pub enum Command {
         to: Register,
     },
     Math(Vec<Instruction>),
+    /// A flush of the data cache to memory, and what is written after it.
+    Flush(Option<Write>),
     /// A launch, and what is written when it ends.
     Kernel(Option<Write>),
     /// A copy or fill on the copy engine.
@@ -260,7 +264,9 @@ impl<F: Fn(u32) -> u32> Words<F> {
                 Command::Write(Write::Value { address: self.address(1), width, value })
             }
             // The low bits of its address choose an address space.
-            mi::FLUSH_DW => self.post_sync(bits(header, 14..=15), self.address(1) & !7, 3),
+            mi::FLUSH_DW => self
+                .post_sync(bits(header, 14..=15), self.address(1) & !7, 3)
+                .map_or(Command::Nothing, Command::Write),
             mi::ATOMIC => self.atomic(header)?,
             mi::LOAD_REGISTER_IMM => Command::SetRegisters(
                 (1..length).step_by(2).map(|index| (self.register(index), self.word(index + 1))).collect(),
@@ -295,14 +301,17 @@ impl<F: Fn(u32) -> u32> Words<F> {
 
     fn pipeline(&self, header: u32) -> Command {
         if bits(header, 16..=31) == pipeline::PIPE_CONTROL {
-            self.post_sync(bits(self.word(1), 14..=15), self.address(2), 4)
+            let write = self.post_sync(bits(self.word(1), 14..=15), self.address(2), 4);
+            match bit(self.word(1), pipeline::DATA_CACHE_FLUSH) {
+                true => Command::Flush(write),
+                false => write.map_or(Command::Nothing, Command::Write),
+            }
         } else if bits(header, 18..=31) == pipeline::COMPUTE_WALKER {
             let first = pipeline::WALKER_POST_SYNC;
             Command::Kernel(
                 match self.post_sync(bits(self.word(first), 0..=1), self.qword(first + 1), first + 3) {
-                    Command::Write(Write::Timestamp { address }) => Some(Write::KernelTimestamps { address }),
-                    Command::Write(write) => Some(write),
-                    _ => None,
+                    Some(Write::Timestamp { address }) => Some(Write::KernelTimestamps { address }),
+                    other => other,
                 },
             )
         } else {
@@ -311,15 +320,15 @@ impl<F: Fn(u32) -> u32> Words<F> {
     }
 
     /// The write that may follow a flush or a kernel.
-    fn post_sync(&self, operation: u32, address: u64, value_index: u32) -> Command {
+    fn post_sync(&self, operation: u32, address: u64, value_index: u32) -> Option<Write> {
         const WRITE_VALUE: u32 = 1;
         const WRITE_TIMESTAMP: u32 = 3;
         match operation {
             WRITE_VALUE => {
-                Command::Write(Write::Value { address, width: Width::Qword, value: self.qword(value_index) })
+                Some(Write::Value { address, width: Width::Qword, value: self.qword(value_index) })
             }
-            WRITE_TIMESTAMP => Command::Write(Write::Timestamp { address }),
-            _ => Command::Nothing,
+            WRITE_TIMESTAMP => Some(Write::Timestamp { address }),
+            _ => None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::time::{Duration, Instant};
 
 use crate::command::{Command, Instruction, Register, WaitOperand, Width, Words, Write};
 use crate::memory::AddressSpace;
@@ -14,6 +15,7 @@ const WORD: u64 = size_of::<u32>() as u64;
 pub struct Reached {
     pub kernels: u64,
     pub copies: u64,
+    pub flushes: u64,
 }
 
 /// A value to be written when a request is done.
@@ -29,16 +31,18 @@ pub struct Job {
     pub fences: Vec<Fence>,
 }
 
+#[derive(Default)]
 pub struct Engine {
     id: u32,
     jobs: VecDeque<Job>,
     return_addresses: Vec<u64>,
     registers: Registers,
+    timer: KernelTimer,
 }
 
 impl Engine {
     pub fn new(id: u32) -> Self {
-        Self { id, jobs: VecDeque::new(), return_addresses: Vec::new(), registers: Registers::default() }
+        Self { id, ..Self::default() }
     }
 
     pub fn submit(&mut self, job: Job) {
@@ -46,14 +50,21 @@ impl Engine {
     }
 
     /// Runs one command. False if there is none, or it has to wait.
-    pub fn step(&mut self, memory: &AddressSpace, reached: &mut Reached) -> bool {
-        let Some(job) = self.jobs.front_mut() else { return false };
+    pub fn step(&mut self, memory: &AddressSpace, kernel_time: Duration, reached: &mut Reached) -> bool {
+        let Some(job) = self.jobs.front_mut() else {
+            self.timer = KernelTimer::Idle;
+            return false;
+        };
         let at = job.next;
         let word = |index| memory.dword(at + WORD * u64::from(index)).load(Acquire);
         let Some((command, length)) = Words(word).decode() else {
             fault(format_args!("command {:#010x} at {at:#x} is not modelled", word(0)))
         };
         if is_blocked(&command, memory, &self.registers) {
+            self.timer = KernelTimer::Idle;
+            return false;
+        }
+        if matches!(command, Command::Kernel(_)) && !self.timer.has_run_for(kernel_time, Instant::now) {
             return false;
         }
         trace(format_args!("queue {} at {at:#x}: {command:x?}", self.id));
@@ -81,6 +92,10 @@ impl Engine {
             }
             Command::CopyRegister { from, to } => self.registers.set(to, self.registers.get(from)),
             Command::Math(program) => self.registers.compute(&program),
+            Command::Flush(post_sync) => {
+                reached.flushes += 1;
+                post_sync.into_iter().for_each(|what| write(memory, what));
+            }
             Command::Kernel(post_sync) => {
                 reached.kernels += 1;
                 post_sync.into_iter().for_each(|what| write(memory, what));
@@ -96,6 +111,34 @@ impl Engine {
         } else if let Some(job) = self.jobs.pop_front() {
             job.fences.iter().for_each(|fence| memory.qword(fence.address).store(fence.value, Release));
         }
+    }
+}
+
+/// Makes an engine's kernels take time, one after another.
+#[derive(Clone, Copy, Default)]
+enum KernelTimer {
+    #[default]
+    Idle,
+    RunningSince(Instant),
+    /// A kernel that is already queued starts at this moment, however late the mock's thread gets to it.
+    EndedAt(Instant),
+}
+
+impl KernelTimer {
+    /// Starts a kernel unless one is running, and says whether it is over.
+    fn has_run_for(&mut self, duration: Duration, now: impl FnOnce() -> Instant) -> bool {
+        if duration.is_zero() {
+            *self = Self::Idle;
+            return true;
+        }
+        let now = now();
+        let start = match *self {
+            Self::Idle => now,
+            Self::RunningSince(start) | Self::EndedAt(start) => start,
+        };
+        let is_over = now >= start + duration;
+        *self = if is_over { Self::EndedAt(start + duration) } else { Self::RunningSince(start) };
+        is_over
     }
 }
 
@@ -165,5 +208,17 @@ impl Registers {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn queued_kernels_follow_each_other_without_a_gap() {
+        let (mut timer, start) = (KernelTimer::Idle, Instant::now());
+        let is_over = |at| timer.has_run_for(Duration::from_micros(10), || start + Duration::from_micros(at));
+        assert_eq!([0, 9, 13, 19, 20].map(is_over), [false, false, true, false, true]);
     }
 }

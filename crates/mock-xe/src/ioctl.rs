@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::time::{Duration, Instant};
-use std::{ptr, slice, thread};
+use std::{ptr, slice};
 
 use crate::card::Card;
 use crate::command::Comparison;
@@ -187,7 +187,7 @@ unsafe fn wait(request: &drm_xe_wait_user_fence) -> Result<(), Errno> {
         if start.elapsed() > timeout {
             return Err(libc::ETIME);
         }
-        thread::sleep(FENCE_POLL);
+        Card::rest(FENCE_POLL);
     }
     Ok(())
 }

@@ -19,6 +19,7 @@ mod uapi;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::os::fd::IntoRawFd;
+use std::time::Duration;
 
 use card::Card;
 
@@ -63,7 +64,20 @@ pub extern "C" fn mock_xe_hold(held: c_int) {
     Card::hold(held != 0);
 }
 
-/// How many `kernels` or `copies` the GPU has reached. Any other name gives `u64::MAX`.
+/// Has the calling thread do all that the GPU can do now, even if it is frozen. False if that was nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn mock_xe_catch_up() -> bool {
+    Card::lock().catch_up()
+}
+
+/// Makes each kernel occupy its engine for this long. From then on the GPU takes a core unless it is frozen.
+#[unsafe(no_mangle)]
+pub extern "C" fn mock_xe_kernel_time(nanoseconds: u64) {
+    Card::lock().kernel_time = Some(Duration::from_nanos(nanoseconds));
+}
+
+/// How many `kernels`, `copies` or `flushes` of the data cache the GPU has reached. Any other name gives
+/// `u64::MAX`.
 ///
 /// # Safety
 /// `name` is a C string.
@@ -74,6 +88,7 @@ pub unsafe extern "C" fn mock_xe_counter(name: *const c_char) -> u64 {
     match unsafe { CStr::from_ptr(name) }.to_bytes() {
         b"kernels" => reached.kernels,
         b"copies" => reached.copies,
+        b"flushes" => reached.flushes,
         _ => u64::MAX,
     }
 }

@@ -140,6 +140,12 @@ impl Test {
         keys.into_iter().fold(self.bed(Bed::Intel), |test, (name, value)| test.env(name, value))
     }
 
+    /// Has Intel's driver flush the data cache for the host, as it must on Arc A, Meteor Lake, Lunar Lake and
+    /// Panther Lake. The counter `flushes` shows how often the GPU then does so.
+    pub fn flushing(self) -> Self {
+        self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("AllowDcFlush", "1")
+    }
+
     /// Has the CPU device shuffle, with this seed unless the configuration has one.
     pub fn shuffled(mut self, seed: u64) -> Self {
         self.setup.shuffle.get_or_insert(seed);

@@ -165,8 +165,7 @@ fn a_program_that_is_released_keeps_its_globals_for_a_copy_in_flight() {
 /// As on Lunar Lake and Arc A, where a wait for an event flushes the cache behind all of the engine's work.
 #[test]
 fn a_host_task_runs_where_the_driver_has_to_flush_the_cache_for_the_host() {
-    let test = test().zeal_only().bed(Bed::Intel).since(Release::V2026_0);
-    test.env("NEOReadDebugKeys", "1").env("AllowDcFlush", "1").run(|t| {
+    test().zeal_only().flushing().since(Release::V2026_0).run(|t| {
         let (queue, task, held) = (t.queue(IN_ORDER), HostTask(Box::new(|| {})), t.hold());
         queue.submit(&t.empty());
         queue.submit(&task);
