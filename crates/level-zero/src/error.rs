@@ -26,6 +26,10 @@ impl Error {
         Self { code, function }
     }
 
+    pub fn no_thread(_: threading::SpawnError) -> Self {
+        Self::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread")
+    }
+
     pub fn code(self) -> ze_result_t {
         self.code
     }
@@ -79,11 +83,5 @@ pub(crate) fn ready(result: Result<()>) -> Result<bool> {
         Ok(()) => Ok(true),
         Err(error) if error.code() == ZE_RESULT_NOT_READY => Ok(false),
         Err(error) => Err(error),
-    }
-}
-
-impl From<threading::SpawnError> for Error {
-    fn from(_: threading::SpawnError) -> Self {
-        Self::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread")
     }
 }
