@@ -3,15 +3,23 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use crate::profile::{self, Profile};
+use setting::{Place, choice, flag, number, read};
+
+use crate::profile::{self, Profile, Release};
 
 /// As many as the largest machines hold, and few enough for a `u32` mask.
 const MAX_DEVICES: u32 = 16;
+/// At this many times 19.2 MHz, 32 bits wrap every 22 ms: any faster would measure nothing.
+const MAX_CLOCK_RATE: u64 = 10_000;
 
 pub static CONFIG: LazyLock<Config> = LazyLock::new(Config::from_environment);
 
 pub struct Config {
     pub profile: &'static Profile,
+    pub release: Release,
+    /// Cooperative launches may have as many groups as on a GPU, although they do not all run at once.
+    pub cooperative: bool,
+    pub defect: Option<Defect>,
     pub devices: u32,
     pub peer_access: bool,
     pub shuffle: Option<u64>,
@@ -29,72 +37,60 @@ pub struct Config {
     hidden: Vec<String>,
 }
 
+/// A way to be wrong on purpose, which shows that a check of devices can fail.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Defect {
+    /// Wait lists are ignored.
+    Waits,
+    /// A kernel's writes to host memory stay in the cache through a flush.
+    Flushes,
+    /// Copies of pageable memory are staged even with a wait list.
+    Staging,
+    /// A regular list loses its last launch when it is executed again.
+    Replays,
+}
+
+const DEFECTS: [(&str, Defect); 4] = [
+    ("waits", Defect::Waits),
+    ("flushes", Defect::Flushes),
+    ("staging", Defect::Staging),
+    ("replays", Defect::Replays),
+];
+
 impl Config {
     fn from_environment() -> Self {
-        let profile = read("ZEAL_CPU_PROFILE", profile::named).unwrap_or(&profile::BATTLEMAGE);
-        let between = |text: &str, most| text.parse().ok().filter(|n| (1..=most).contains(n));
-        let names = |text: &str| Some(text.split(',').map(|name| name.trim().to_owned()).collect());
+        let profiles = profile::ALL.map(|profile| (profile.name, profile));
+        let profile = read("ZEAL_CPU_PROFILE", |text| choice(text, profiles)).unwrap_or(&profile::BATTLEMAGE);
+        let names = |text: &str| Ok(setting::list(text).map(str::to_owned).collect());
         Self {
             profile,
-            devices: read("ZEAL_CPU_DEVICES", |text| between(text, MAX_DEVICES)).unwrap_or(1),
-            peer_access: read("ZEAL_CPU_PEER", switch).unwrap_or(true),
-            shuffle: read("ZEAL_CPU_SHUFFLE", |text| text.parse().ok()),
-            noop: read("ZEAL_CPU_NOOP", switch).unwrap_or(false),
-            memory: read("ZEAL_CPU_MEMORY", bytes).unwrap_or(profile.memory),
-            clock_wrap: read("ZEAL_CPU_CLOCK_WRAP", |text| text.parse().ok().filter(|s| *s >= 0.0)),
-            // At 10,000 times 19.2 MHz, 32 bits wrap every 22 ms: any faster would measure nothing.
-            clock_rate: read("ZEAL_CPU_CLOCK_RATE", |text| between(text, 10_000)).map_or(1, u64::from),
-            cache: std::env::var_os("ZEAL_CPU_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from),
+            release: read("ZEAL_CPU_DRIVER", |text| choice(text, Release::ALL)).unwrap_or(Release::V26_27),
+            cooperative: read("ZEAL_CPU_COOPERATIVE", flag).unwrap_or(false),
+            defect: read("ZEAL_CPU_BREAK", |text| choice(text, DEFECTS)),
+            devices: read("ZEAL_CPU_DEVICES", |text| number(text, 1..=MAX_DEVICES)).unwrap_or(1),
+            peer_access: read("ZEAL_CPU_PEER", flag).unwrap_or(true),
+            shuffle: read("ZEAL_CPU_SHUFFLE", seed).flatten(),
+            noop: read("ZEAL_CPU_NOOP", flag).unwrap_or(false),
+            memory: read("ZEAL_CPU_MEMORY", setting::size).unwrap_or(profile.memory),
+            clock_wrap: read("ZEAL_CPU_CLOCK_WRAP", |text| number(text, 0.0..)),
+            clock_rate: read("ZEAL_CPU_CLOCK_RATE", |text| number(text, 1..=MAX_CLOCK_RATE)).unwrap_or(1),
+            cache: Place::read("ZEAL_CPU_CACHE").and_then(|place| place.path(|| None)),
             hidden: read("ZEAL_CPU_HIDE", names).unwrap_or_default(),
         }
     }
 
     pub fn hides(&self, name: &str) -> bool {
-        self.hidden.iter().any(|hidden| hidden == name)
+        self.hidden.iter().any(|hidden| hidden.eq_ignore_ascii_case(name))
+    }
+
+    #[inline]
+    pub fn has(&self, defect: Defect) -> bool {
+        self.defect == Some(defect)
     }
 }
 
-fn read<T>(name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-    let value = std::env::var_os(name)?;
-    let text = value.to_string_lossy();
-    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-    parse(text).or_else(|| {
-        crate::say(format_args!("cannot read {name}={text:?}; using the default"));
-        None
-    })
-}
-
-fn switch(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "on" | "yes" => Some(true),
-        "0" | "false" | "off" | "no" => Some(false),
-        _ => None,
-    }
-}
-
-fn bytes(text: &str) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim().to_ascii_lowercase().as_str() {
-        "" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        _ => return None,
-    };
-    digits.parse::<u64>().ok()?.checked_mul(1 << shift)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_a_unit() {
-        assert_eq!(bytes("4096"), Some(4096));
-        assert_eq!(bytes("64M"), Some(64 << 20));
-        assert_eq!(bytes("2 GiB"), Some(2 << 30));
-        for bad in ["M", "1T", "-1", "99999999999999G"] {
-            assert_eq!(bytes(bad), None, "{bad}");
-        }
-    }
+/// Every number is a seed, 0 included. A word for on stands for seed 1.
+fn seed(text: &str) -> setting::Parsed<Option<u64>> {
+    let word = |expected| flag(text).map(|on| on.then_some(1)).map_err(|_| expected);
+    number(text, 0..).map(Some).or_else(word)
 }

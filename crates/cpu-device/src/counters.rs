@@ -62,5 +62,9 @@ pub fn add_executed(tally: &Tally) {
 static EXECUTED: [Counter; 3] = [const { Counter::new() }; 3];
 pub static CALLS: [Counter; Function::ALL.len()] = [const { Counter::new() }; Function::ALL.len()];
 pub static WAIT_EVENTS: Counter = Counter::new();
+pub static FLUSHES: Counter = Counter::new();
+pub static STAGED_COPIES: Counter = Counter::new();
+pub static BLOCKED_QUERIES: Counter = Counter::new();
+pub static UNPRINTED: AtomicU64 = AtomicU64::new(0);
 pub static INIT_FLAGS: AtomicU32 = AtomicU32::new(0);
 pub static LAST_INDIRECT_FLAGS: AtomicU32 = AtomicU32::new(0);

@@ -22,6 +22,10 @@ pub struct Profile {
     pub global_timestamp_bits: u32,
     pub kernel_timestamp_bits: u32,
     pub mutations: ze_mutable_command_exp_flags_t,
+    /// Whether the driver passes copies of pageable memory through a staging buffer.
+    pub stages_copies: bool,
+    /// Whether a kernel's writes to host memory stay in the GPU's cache until it is flushed.
+    pub needs_flush: bool,
     /// A driver of API 1.7, from before counter-based events and nearly every extension.
     pub old: bool,
 }
@@ -41,6 +45,8 @@ pub const BATTLEMAGE: Profile = Profile {
     global_timestamp_bits: 64,
     kernel_timestamp_bits: 64,
     mutations: 0x7f,
+    stages_copies: true,
+    needs_flush: false,
     old: false,
 };
 
@@ -53,6 +59,7 @@ const MAX: Profile = Profile {
     memory: 16 * GIB,
     global_timestamp_bits: 36,
     kernel_timestamp_bits: 32,
+    stages_copies: false,
     ..BATTLEMAGE
 };
 
@@ -65,6 +72,7 @@ const ARC: Profile = Profile {
     local_memory: 64 * KIB,
     copy_engine_pattern: 16,
     mutations: 0x3e,
+    needs_flush: true,
     ..MAX
 };
 
@@ -73,25 +81,48 @@ const INTEGRATED: Profile = Profile {
     device_id: 0x64a0,
     ip_version: 0x0501_0004,
     integrated: true,
+    needs_flush: true,
     ..BATTLEMAGE
 };
 
 const OLD: Profile = Profile { name: "old", mutations: 0, old: true, ..ARC };
 
 /// The sanitizer layer keeps its shadow memory on the host for a device of this type.
-const CPU: Profile = Profile { name: "cpu", device_type: ZE_DEVICE_TYPE_CPU, ..BATTLEMAGE };
+const CPU: Profile =
+    Profile { name: "cpu", device_type: ZE_DEVICE_TYPE_CPU, stages_copies: false, ..BATTLEMAGE };
 
-pub fn named(name: &str) -> Option<&'static Profile> {
-    [&BATTLEMAGE, &MAX, &ARC, &INTEGRATED, &OLD, &CPU].into_iter().find(|p| p.name.eq_ignore_ascii_case(name))
-}
+pub const ALL: [&Profile; 6] = [&BATTLEMAGE, &MAX, &ARC, &INTEGRATED, &OLD, &CPU];
 
 impl Profile {
     pub fn api_version(&self) -> ze_api_version_t {
         if self.old { ZE_API_VERSION_1_7 } else { ZE_API_VERSION_1_15 }
     }
+}
 
-    /// Major, minor and build, of releases of Intel's driver that behave like this profile.
-    pub fn driver_version(&self) -> [u32; 3] {
-        if self.old { [1, 3, 27642] } else { [1, 15, 39122] }
+/// Releases of Intel's driver that differ in when they flush the GPU's cache.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Release {
+    /// Before 25.31. A kernel flushes if its counter-based event has host scope. A barrier that an in-order
+    /// list skips does not, and neither does a wait for its event.
+    V25_22,
+    /// As before, but a wait for the event of a skipped barrier flushes.
+    V25_31,
+    /// From 26.01. A wait for a counter-based event flushes, and so does a barrier that signals one with
+    /// host scope. The kernel that signals it does not, and neither does a query.
+    V26_27,
+}
+
+impl Release {
+    pub const ALL: [(&str, Self); 3] =
+        [("25.22", Self::V25_22), ("25.31", Self::V25_31), ("26.27", Self::V26_27)];
+
+    /// Major, minor and build, as the driver reports them.
+    pub fn version(self, profile: &Profile) -> [u32; 3] {
+        match self {
+            _ if profile.old => [1, 3, 27642],
+            Self::V25_22 => [1, 6, 33944],
+            Self::V25_31 => [1, 6, 34666],
+            Self::V26_27 => [1, 15, 39122],
+        }
     }
 }

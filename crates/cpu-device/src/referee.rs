@@ -38,6 +38,7 @@ rules! {
     IndirectAccess = "indirect-access",
     GroupSize = "group-size",
     LocalMemory = "local-memory",
+    CooperativeSize = "cooperative-size",
     FillPattern = "fill-pattern",
     OutOfBounds = "out-of-bounds",
     PeerEvent = "peer-event",

@@ -3,48 +3,28 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-const MAGIC: u32 = 0x0723_0203;
+use ::spirv::{
+    AddressingModel, Decoration, ExecutionMode, ExecutionModel, LinkageType, MAGIC_NUMBER, MemoryAccess, Op,
+    StorageClass,
+};
+
 const HEADER_WORDS: usize = 5;
 /// The specification's universal limit on ids.
 const MAX_BOUND: u32 = 4_194_303;
 const POINTER_SIZE: usize = 8;
 
-/// Numbers from the SPIR-V specification.
-mod op {
-    pub const NAME: u32 = 5;
-    pub const MEMORY_MODEL: u32 = 14;
-    pub const ENTRY_POINT: u32 = 15;
-    pub const EXECUTION_MODE: u32 = 16;
-    pub const TYPE_BOOL: u32 = 20;
-    pub const TYPE_INT: u32 = 21;
-    pub const TYPE_FLOAT: u32 = 22;
-    pub const TYPE_VECTOR: u32 = 23;
-    pub const TYPE_IMAGE: u32 = 25;
-    pub const TYPE_SAMPLER: u32 = 26;
-    pub const TYPE_ARRAY: u32 = 28;
-    pub const TYPE_STRUCT: u32 = 30;
-    pub const TYPE_POINTER: u32 = 32;
-    pub const TYPE_FORWARD_POINTER: u32 = 39;
-    pub const CONSTANT: u32 = 43;
-    pub const SPEC_CONSTANT_TRUE: u32 = 48;
-    pub const SPEC_CONSTANT: u32 = 50;
-    pub const FUNCTION: u32 = 54;
-    pub const FUNCTION_PARAMETER: u32 = 55;
-    pub const FUNCTION_END: u32 = 56;
-    pub const DECORATE: u32 = 71;
-    pub const GROUP_DECORATE: u32 = 74;
-    pub const TYPE_UNTYPED_POINTER: u32 = 4417;
-}
-const ADDRESSING_PHYSICAL_64: u32 = 2;
-const MODEL_KERNEL: u32 = 6;
-const MODE_LOCAL_SIZE: u32 = 17;
-const MODE_SUBGROUP_SIZE: u32 = 35;
-const STORAGE_WORKGROUP: u32 = 4;
-const STORAGE_FUNCTION: u32 = 7;
-const DECORATION_SPEC_ID: u32 = 1;
-const DECORATION_C_PACKED: u32 = 10;
-const DECORATION_LINKAGE: u32 = 41;
-const LINKAGE_IMPORT: u32 = 1;
+// Operands as words, so that patterns can match them.
+const ADDRESSING_PHYSICAL_64: u32 = AddressingModel::Physical64 as u32;
+const MODEL_KERNEL: u32 = ExecutionModel::Kernel as u32;
+const MODE_LOCAL_SIZE: u32 = ExecutionMode::LocalSize as u32;
+const MODE_SUBGROUP_SIZE: u32 = ExecutionMode::SubgroupSize as u32;
+const STORAGE_WORKGROUP: u32 = StorageClass::Workgroup as u32;
+const STORAGE_FUNCTION: u32 = StorageClass::Function as u32;
+const DECORATION_SPEC_ID: u32 = Decoration::SpecId as u32;
+const DECORATION_C_PACKED: u32 = Decoration::CPacked as u32;
+const DECORATION_LINKAGE: u32 = Decoration::LinkageAttributes as u32;
+const LINKAGE_IMPORT: u32 = LinkageType::Import as u32;
+const OPENCL_PRINTF: u32 = ::spirv::OpenclStd100Op::printf as u32;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -76,6 +56,15 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     pub required_group_size: Option<[u32; 3]>,
     pub required_sub_group_size: Option<u32>,
+    pub effects: Effects,
+}
+
+/// What a kernel does, itself or in the functions that it calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Effects {
+    pub prints: bool,
+    /// It has atomic or volatile accesses or a fence, through which the host may watch it while it runs.
+    pub synchronizes: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -112,14 +101,21 @@ struct Reader {
     /// The types of each function's parameters.
     functions: HashMap<u32, Vec<u32>>,
     open_function: Option<u32>,
+    /// The functions that call each function.
+    callers: HashMap<u32, Vec<u32>>,
+    /// The functions that have each of the [`Effects`].
+    printing: HashSet<u32>,
+    synchronizing: HashSet<u32>,
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Interface, Error> {
     let (words, odd_bytes) = bytes.as_chunks();
     let words: Vec<u32> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
     match words[..] {
-        [MAGIC, _, _, 1..=MAX_BOUND, 0, ..] if odd_bytes.is_empty() => {}
-        [MAGIC, ..] if words.len() < HEADER_WORDS || !odd_bytes.is_empty() => return Err(Error::Truncated),
+        [MAGIC_NUMBER, _, _, 1..=MAX_BOUND, 0, ..] if odd_bytes.is_empty() => {}
+        [MAGIC_NUMBER, ..] if words.len() < HEADER_WORDS || !odd_bytes.is_empty() => {
+            return Err(Error::Truncated);
+        }
         _ => return Err(Error::NotSpirv),
     }
     let mut reader = Reader::default();
@@ -127,10 +123,11 @@ pub fn parse(bytes: &[u8]) -> Result<Interface, Error> {
     while let Some(first) = words.get(at) {
         let length = (first >> 16) as usize;
         let instruction = words.get(at..at + length).ok_or(Error::Truncated)?;
-        instruction
-            .get(1..)
-            .and_then(|operands| reader.read(first & 0xffff, operands))
-            .ok_or(Error::Malformed(at))?;
+        let operands = instruction.get(1..).ok_or(Error::Malformed(at))?;
+        if let Some(opcode) = Op::from_u32(first & 0xffff) {
+            reader.note_effects(opcode, operands);
+            reader.read(opcode, operands).ok_or(Error::Malformed(at))?;
+        }
         at += length;
     }
     reader.finish()
@@ -146,47 +143,47 @@ fn string(words: &[u32]) -> Option<(String, &[u32])> {
 
 impl Reader {
     /// Takes in one instruction. `None` means that it is malformed.
-    fn read(&mut self, opcode: u32, operands: &[u32]) -> Option<()> {
+    fn read(&mut self, opcode: Op, operands: &[u32]) -> Option<()> {
         match (opcode, operands) {
-            (op::MEMORY_MODEL, &[addressing, _]) => {
+            (Op::MemoryModel, &[addressing, _]) => {
                 self.has_memory_model = addressing == ADDRESSING_PHYSICAL_64
             }
-            (op::ENTRY_POINT, &[MODEL_KERNEL, function, ref rest @ ..]) => {
+            (Op::EntryPoint, &[MODEL_KERNEL, function, ref rest @ ..]) => {
                 self.entry_points.push((function, string(rest)?.0));
             }
-            (op::ENTRY_POINT, _) => return None,
-            (op::EXECUTION_MODE, &[function, MODE_LOCAL_SIZE, x, y, z]) => {
+            (Op::EntryPoint, _) => return None,
+            (Op::ExecutionMode, &[function, MODE_LOCAL_SIZE, x, y, z]) => {
                 self.group_sizes.insert(function, [x, y, z]);
             }
-            (op::EXECUTION_MODE, &[function, MODE_SUBGROUP_SIZE, size]) => {
+            (Op::ExecutionMode, &[function, MODE_SUBGROUP_SIZE, size]) => {
                 self.sub_group_sizes.insert(function, size);
             }
-            (op::NAME, &[id, ref rest @ ..]) => _ = self.names.insert(id, string(rest)?.0),
-            (op::DECORATE, &[id, DECORATION_SPEC_ID, spec_id]) => _ = self.spec_ids.insert(id, spec_id),
-            (op::DECORATE, &[id, DECORATION_C_PACKED]) => _ = self.packed.insert(id),
-            (op::DECORATE, &[id, DECORATION_LINKAGE, ref rest @ ..]) => {
+            (Op::Name, &[id, ref rest @ ..]) => _ = self.names.insert(id, string(rest)?.0),
+            (Op::Decorate, &[id, DECORATION_SPEC_ID, spec_id]) => _ = self.spec_ids.insert(id, spec_id),
+            (Op::Decorate, &[id, DECORATION_C_PACKED]) => _ = self.packed.insert(id),
+            (Op::Decorate, &[id, DECORATION_LINKAGE, ref rest @ ..]) => {
                 let (name, linkage) = string(rest)?;
                 let Interface { imports, exports, .. } = &mut self.interface;
                 if *linkage.first()? == LINKAGE_IMPORT { imports } else { exports }.push(name.clone());
                 self.names.insert(id, name);
             }
-            (op::GROUP_DECORATE, &[group, ref targets @ ..]) if self.packed.contains(&group) => {
+            (Op::GroupDecorate, &[group, ref targets @ ..]) if self.packed.contains(&group) => {
                 self.packed.extend(targets);
             }
-            (op::CONSTANT, &[_, id, low] | &[_, id, low, 0]) => _ = self.integers.insert(id, low),
-            (op::SPEC_CONSTANT_TRUE..=op::SPEC_CONSTANT, &[kind, id, ..]) => {
+            (Op::Constant, &[_, id, low] | &[_, id, low, 0]) => _ = self.integers.insert(id, low),
+            (Op::SpecConstantTrue | Op::SpecConstantFalse | Op::SpecConstant, &[kind, id, ..]) => {
                 if let Some(&spec_id) = self.spec_ids.get(&id) {
                     self.interface.constants.insert(spec_id, self.layout(kind)?.0);
                 }
             }
-            (op::FUNCTION, &[_, id, _, _]) if self.open_function.is_none() => {
+            (Op::Function, &[_, id, _, _]) if self.open_function.is_none() => {
                 self.open_function = Some(id);
                 self.functions.insert(id, Vec::new());
                 self.interface.functions.extend(self.names.get(&id).cloned());
             }
-            (op::FUNCTION_PARAMETER, &[kind, _]) => self.functions.get_mut(&self.open_function?)?.push(kind),
-            (op::FUNCTION_END, []) => _ = self.open_function.take()?,
-            (op::FUNCTION..=op::FUNCTION_END, _) => return None,
+            (Op::FunctionParameter, &[kind, _]) => self.functions.get_mut(&self.open_function?)?.push(kind),
+            (Op::FunctionEnd, []) => _ = self.open_function.take()?,
+            (Op::Function | Op::FunctionParameter | Op::FunctionEnd, _) => return None,
             (_, &[id, ref rest @ ..]) => {
                 if let Some(kind) = self.define(opcode, id, rest) {
                     self.types.insert(id, kind);
@@ -197,27 +194,61 @@ impl Reader {
         Some(())
     }
 
+    fn note_effects(&mut self, opcode: Op, operands: &[u32]) {
+        let Some(function) = self.open_function else { return };
+        let atomics = Op::AtomicLoad as u32..=Op::AtomicXor as u32;
+        let synchronizes = match (opcode, operands) {
+            (Op::FunctionCall, &[_, _, callee, ..]) => {
+                return self.callers.entry(callee).or_default().push(function);
+            }
+            (Op::ExtInst, &[_, _, _, OPENCL_PRINTF, ..]) => {
+                self.printing.insert(function);
+                false
+            }
+            (Op::Load, &[_, _, _, access, ..]) | (Op::Store, &[_, _, access, ..]) => {
+                access & MemoryAccess::VOLATILE.bits() != 0
+            }
+            (Op::MemoryBarrier | Op::AtomicFlagTestAndSet | Op::AtomicFlagClear, _) => true,
+            (Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT, _) => true,
+            _ => atomics.contains(&(opcode as u32)),
+        };
+        if synchronizes {
+            self.synchronizing.insert(function);
+        }
+    }
+
+    /// Gives each function the effects of those that it calls.
+    fn spread_effects(&mut self) {
+        for functions in [&mut self.printing, &mut self.synchronizing] {
+            let mut unvisited: Vec<_> = functions.iter().copied().collect();
+            while let Some(callee) = unvisited.pop() {
+                let callers = self.callers.get(&callee).into_iter().flatten();
+                unvisited.extend(callers.filter(|&&caller| functions.insert(caller)));
+            }
+        }
+    }
+
     /// The type that an instruction defines, if it defines one whose size is known.
-    fn define(&self, opcode: u32, id: u32, operands: &[u32]) -> Option<Type> {
+    fn define(&self, opcode: Op, id: u32, operands: &[u32]) -> Option<Type> {
         let aligned_to_size = |size| Type::Data { size, alignment: size };
         Some(match (opcode, operands) {
-            (op::TYPE_BOOL, []) => aligned_to_size(1),
-            (op::TYPE_INT | op::TYPE_FLOAT, &[bits, ..]) => aligned_to_size(bits.div_ceil(8) as usize),
-            (op::TYPE_VECTOR, &[element, count]) => {
+            (Op::TypeBool, []) => aligned_to_size(1),
+            (Op::TypeInt | Op::TypeFloat, &[bits, ..]) => aligned_to_size(bits.div_ceil(8) as usize),
+            (Op::TypeVector, &[element, count]) => {
                 let count = if count == 3 { 4 } else { count as usize };
                 aligned_to_size(self.layout(element)?.0.checked_mul(count)?)
             }
-            (op::TYPE_ARRAY, &[element, length]) => {
+            (Op::TypeArray, &[element, length]) => {
                 let (size, alignment) = self.layout(element)?;
                 Type::Data { size: size.checked_mul(*self.integers.get(&length)? as usize)?, alignment }
             }
-            (op::TYPE_STRUCT, members) => self.structure(members, self.packed.contains(&id))?,
-            (op::TYPE_POINTER, &[storage, pointee]) => Type::Pointer { storage, pointee },
-            (op::TYPE_FORWARD_POINTER | op::TYPE_UNTYPED_POINTER, &[storage]) => {
+            (Op::TypeStruct, members) => self.structure(members, self.packed.contains(&id))?,
+            (Op::TypePointer, &[storage, pointee]) => Type::Pointer { storage, pointee },
+            (Op::TypeForwardPointer | Op::TypeUntypedPointerKHR, &[storage]) => {
                 Type::Pointer { storage, pointee: 0 }
             }
-            (op::TYPE_IMAGE, _) => Type::Image,
-            (op::TYPE_SAMPLER, _) => Type::Sampler,
+            (Op::TypeImage, _) => Type::Image,
+            (Op::TypeSampler, _) => Type::Sampler,
             _ => return None,
         })
     }
@@ -263,16 +294,21 @@ impl Reader {
                 .collect::<Option<_>>()?,
             required_group_size: self.group_sizes.get(&function).copied(),
             required_sub_group_size: self.sub_group_sizes.get(&function).copied(),
+            effects: Effects {
+                prints: self.printing.contains(&function),
+                synchronizes: self.synchronizing.contains(&function),
+            },
         })
     }
 
-    fn finish(self) -> Result<Interface, Error> {
+    fn finish(mut self) -> Result<Interface, Error> {
         if self.open_function.is_some() {
             return Err(Error::Truncated);
         }
         if !self.has_memory_model {
             return Err(Error::WrongModel);
         }
+        self.spread_effects();
         let kernel =
             |(id, name): &(u32, String)| self.kernel(*id, name).ok_or_else(|| Error::BadKernel(name.clone()));
         let kernels = self.entry_points.iter().map(kernel).collect::<Result<_, _>>()?;

@@ -1,11 +1,13 @@
 //! Appending synchronization, copies, fills and host functions.
 
 use super::prelude::*;
-use crate::counters::Work;
+use crate::config::Defect;
+use crate::counters::{self, Work};
 use crate::object::command::{Action, Command, Rows};
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::object::memory;
+use crate::object::staging::{self, Staged};
 use crate::schedule::Order;
 
 pub fn zeCommandListAppendBarrier(list: Handle<List>, signal: Signal, count: u32, waits: Waits) -> Result {
@@ -105,7 +107,22 @@ pub fn zeCommandListAppendMemoryCopy(
     count: u32,
     waits: Waits,
 ) -> Result {
-    let describe = move |command: &mut _| copy(command, Rows::single(to), Rows::single(from), [size, 1, 1]);
+    let may_stage = (count == 0 || CONFIG.has(Defect::Staging)) && list.queue().is_ok();
+    let describe = move |command: &mut Command| {
+        copy(command, Rows::single(to), Rows::single(from), [size, 1, 1])?;
+        let Some(staged) = may_stage.then(|| staging::choose(to, from, size)).flatten() else {
+            return Ok(());
+        };
+        counters::STAGED_COPIES.add(1);
+        match staged {
+            Staged::Download => give(&mut command.blocks, true),
+            Staged::Upload => {
+                // SAFETY: it is this call's source, which has `size` bytes.
+                let bytes = unsafe { Array::field(from as *const u8) }.read(size)?.to_vec();
+                give(&mut command.action, Action::Upload { to, bytes })
+            }
+        }
+    };
     list.append_work(Work::Copy, Events::new(signal, count, waits), describe)
 }
 

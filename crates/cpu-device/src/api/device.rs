@@ -2,7 +2,11 @@
 
 use super::prelude::*;
 use crate::object::command::Command;
-use crate::object::device::{COMPUTE_ORDINAL, COPY_ORDINAL, MAX_GROUP_SIZE, ROOTS, are_peers};
+use crate::object::device::{
+    COMPUTE_ORDINAL, COPY_ORDINAL, EUS_PER_SUBSLICE, MAX_GROUP_SIZE, ROOTS, SUBSLICES_PER_SLICE,
+    THREADS_PER_EU, are_peers,
+};
+use crate::object::host_cache;
 use crate::object::image::{MAX_LAYERS, MAX_SIDE, MAX_SIDE_3D};
 use crate::object::kernel::MAX_ARGUMENTS_SIZE;
 use crate::{clock, schedule};
@@ -11,9 +15,6 @@ use crate::{clock, schedule};
 const INTEL: u32 = 0x8086;
 /// Those that the OpenCL CPU runtime and Intel's GPUs have in common.
 const SUB_GROUP_SIZES: [u32; 3] = [8, 16, 32];
-/// The shape of a small GPU. Libraries size their launches by it, and small ones suit a CPU.
-const EUS_PER_SUBSLICE: u32 = 8;
-const SUBSLICES_PER_SLICE: u32 = 2;
 
 pub fn zeDeviceGet(_: Handle<Driver>, count: &mut u32, out: Array<ze_device_handle_t>) -> Result {
     out.fill(count, &ROOTS, |place, device| *place = device.raw())
@@ -45,7 +46,7 @@ pub fn zeDeviceGetProperties(device: Handle<Device>, out: &mut ze_device_propert
         maxMemAllocSize: profile.allocation_limit.min(device.memory()),
         maxHardwareContexts: 65536,
         maxCommandQueuePriority: 0,
-        numThreadsPerEU: 8,
+        numThreadsPerEU: THREADS_PER_EU,
         physicalEUSimdWidth: 16,
         numEUsPerSubslice: EUS_PER_SUBSLICE,
         numSubslicesPerSlice: SUBSLICES_PER_SLICE,
@@ -241,5 +242,5 @@ pub fn zeDeviceGetVectorWidthPropertiesExt(
 
 pub fn zeDeviceSynchronize(device: Handle<Device>) -> Result {
     let ends = schedule::ends_of(|command: &Command| command.card == device.card.index);
-    ends.iter().try_for_each(|end| schedule::wait(end, u64::MAX))
+    host_cache::flushing(|| ends.iter().try_for_each(|end| schedule::wait(end, u64::MAX)))
 }

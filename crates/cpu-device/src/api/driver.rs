@@ -66,7 +66,7 @@ pub fn zeDriverGetApiVersion(_: Handle<Driver>, version: &mut ze_api_version_t) 
 }
 
 pub fn zeDriverGetProperties(_: Handle<Driver>, out: &mut ze_driver_properties_t) -> Result {
-    let [major, minor, build] = CONFIG.profile.driver_version();
+    let [major, minor, build] = CONFIG.release.version(CONFIG.profile);
     out.uuid.id = *b"zeal-cpu driver\0";
     out.driverVersion = major << 24 | minor << 16 | build;
     if !CONFIG.profile.old {
@@ -79,7 +79,7 @@ pub fn zeDriverGetProperties(_: Handle<Driver>, out: &mut ze_driver_properties_t
 }
 
 pub fn zeIntelGetDriverVersionString(_: Handle<Driver>, text: Array<c_char>, size: &mut usize) -> Result {
-    let [major, minor, build] = CONFIG.profile.driver_version();
+    let [major, minor, build] = CONFIG.release.version(CONFIG.profile);
     // Intel's driver counts and writes no terminator here.
     text.fill_bytes(size, format!("{major}.{minor}.{build}").as_bytes())
 }

@@ -42,16 +42,20 @@ pub fn zeEventCreate(pool: Handle<Pool>, desc: &ze_event_desc_t, out: &mut ze_ev
     let cell = || pool.shared.as_ref().map_or_else(Default::default, |cells| cells.cell(desc.index as usize));
     let kind = pool.counter_flags.map_or_else(|| Kind::flag(cell()), |flags| Kind::counter(flags, None));
     let timestamps = ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP;
-    create(out, Event::new(kind, pool.flags & timestamps != 0, Some((pool.share(), desc.index))))
+    create(out, Event::new(kind, pool.flags & timestamps != 0, desc.signal, Some((pool.share(), desc.index))))
 }
 
-fn counter_based(flags: ze_event_counter_based_flags_t, out: &mut ze_event_handle_t) -> Result {
+fn counter_based(
+    flags: ze_event_counter_based_flags_t,
+    scope: ze_event_scope_flags_t,
+    out: &mut ze_event_handle_t,
+) -> Result {
     let timestamps =
         ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP | ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP;
     let (timestamps, is_shared) = (flags & timestamps != 0, flags & ZE_EVENT_COUNTER_BASED_FLAG_IPC != 0);
     require(!(timestamps && is_shared), INVALID)?;
     let shared = is_shared.then(|| SharedCells::new(SharedCells::PER_EVENT)).transpose()?;
-    create(out, Event::new(Kind::counter(flags, shared), timestamps, None))
+    create(out, Event::new(Kind::counter(flags, shared), timestamps, scope, None))
 }
 
 pub fn zeEventCounterBasedCreate(
@@ -60,7 +64,7 @@ pub fn zeEventCounterBasedCreate(
     desc: &ze_event_counter_based_desc_t,
     out: &mut ze_event_handle_t,
 ) -> Result {
-    counter_based(desc.flags, out)
+    counter_based(desc.flags, desc.signal, out)
 }
 
 /// The extension's flags became the core's unchanged.
@@ -70,7 +74,9 @@ pub fn zexCounterBasedEventCreate2(
     desc: Option<&zex_counter_based_event_desc_t>,
     out: &mut ze_event_handle_t,
 ) -> Result {
-    counter_based(desc.map_or(ZEX_COUNTER_BASED_EVENT_FLAG_HOST_VISIBLE, |desc| desc.flags), out)
+    let default = (ZEX_COUNTER_BASED_EVENT_FLAG_HOST_VISIBLE, ZE_EVENT_SCOPE_FLAG_HOST);
+    let (flags, scope) = desc.map_or(default, |desc| (desc.flags, desc.signalScope));
+    counter_based(flags, scope, out)
 }
 
 pub fn zeEventGetCounterBasedFlags(
@@ -98,10 +104,10 @@ pub fn zeEventHostSynchronize(event: Handle<Event>, timeout: u64) -> Result {
 }
 
 pub fn zeEventQueryStatus(event: Handle<Event>) -> Result {
-    event.synchronize(0)
+    event.query()
 }
 
 pub fn zeEventQueryKernelTimestamp(event: Handle<Event>, out: &mut ze_kernel_timestamp_result_t) -> Result {
-    event.synchronize(0)?;
+    event.await_timestamps()?;
     give(out, event.recorded_stamps()?.get())
 }

@@ -34,7 +34,7 @@ pub fn zeImageCreate(
 
 pub fn zeImageDestroy(image: Handle<Image>) -> Result {
     image.usage.expect_idle("destroyed");
-    image.usage.bury(image.share());
+    image.usage.destroy_later(image.share());
     image.destroy()
 }
 

@@ -79,7 +79,7 @@ fn export_event(event: &Event) -> Result<IpcBytes> {
 fn import_event(bytes: &IpcBytes, out: &mut ze_event_handle_t) -> Result {
     let (cells, flags) = SharedCells::import(bytes, Purpose::Event)?;
     require(cells.count() == SharedCells::PER_EVENT, INVALID)?;
-    create(out, Event::new(Kind::counter(flags, Some(cells)), false, None))
+    create(out, Event::new(Kind::counter(flags, Some(cells)), false, 0, None))
 }
 
 pub fn zeEventCounterBasedGetIpcHandle(

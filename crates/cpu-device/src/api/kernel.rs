@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::prelude::*;
 use crate::counters::{self, Work};
 use crate::object::command::Action;
-use crate::object::device::{MAX_COOPERATIVE_GROUPS, MAX_GROUP_SIZE};
+use crate::object::device::MAX_GROUP_SIZE;
 use crate::object::kernel::{Argument, Kernel, Launch, Settings};
 use crate::object::list::{Events, List};
 use crate::object::module::Module;
@@ -70,8 +70,8 @@ pub fn zeKernelSuggestGroupSize(
     Ok(())
 }
 
-pub fn zeKernelSuggestMaxCooperativeGroupCount(_: Handle<Kernel>, count: &mut u32) -> Result {
-    give(count, MAX_COOPERATIVE_GROUPS)
+pub fn zeKernelSuggestMaxCooperativeGroupCount(kernel: Handle<Kernel>, count: &mut u32) -> Result {
+    give(count, kernel.max_cooperative_groups(&kernel.settings()))
 }
 
 /// As in Intel's driver, flags can be added but not cleared.
@@ -155,15 +155,32 @@ fn launch(
     if counters::LAST_INDIRECT_FLAGS.load(Relaxed) != indirect {
         counters::LAST_INDIRECT_FLAGS.store(indirect, Relaxed);
     }
-    list.append_work(Work::Kernel, events, move |command| {
+    let mut is_rejected = false;
+    let appended = list.append_work(Work::Kernel, events, |command| {
         let groups = [groups.groupCountX, groups.groupCountY, groups.groupCountZ];
-        require(!is_cooperative() || groups.iter().all(|&count| count <= MAX_COOPERATIVE_GROUPS), INVALID)?;
         let mut settings = kernel.settings();
         prepare(&mut settings)?;
         let launch = Launch { kernel: kernel.share(), settings: settings.clone(), groups };
         launch.check(command.card)?;
+        if is_cooperative() {
+            check_cooperative(&launch).inspect_err(|_| is_rejected = true)?;
+        }
         give(&mut command.action, Action::Launch(launch))
-    })
+    });
+    if is_rejected {
+        list.hang();
+    }
+    appended
+}
+
+fn check_cooperative(launch: &Launch) -> Result {
+    let groups: u128 = launch.groups.into_iter().map(u128::from).product();
+    let most = launch.kernel.max_cooperative_groups(&launch.settings);
+    if groups > most.into() {
+        let detail = format!("{:?} has {groups} groups, and {most} can run at once", launch.kernel.name);
+        return Rule::CooperativeSize.refuse(INVALID, detail);
+    }
+    Ok(())
 }
 
 fn is_cooperative(chain: Chain) -> bool {

@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::queue::{engine, queue};
 use crate::object::list::{Events, List, Mode};
+use crate::object::staging;
 
 pub fn zeCommandListCreate(
     context: Handle<Context>,
@@ -40,7 +41,7 @@ pub fn zeCommandListReset(list: Handle<List>) -> Result {
 }
 
 pub fn zeCommandListHostSynchronize(list: Handle<List>, timeout: u64) -> Result {
-    list.queue()?.synchronize(timeout)
+    list.queue()?.synchronize(timeout).map(|()| staging::forget_pointers())
 }
 
 pub fn zeCommandListImmediateAppendCommandListsExp(

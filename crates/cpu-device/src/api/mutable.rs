@@ -37,7 +37,12 @@ pub fn zeCommandListUpdateMutableCommandsExp(
         let value = unsafe { Array::field(change.pArgValue.cast::<u8>()) };
         list.mutate_launch(change.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS, |launch| {
             let argument = Argument::read(launch.kernel.parameter(change.argIndex)?, change.argSize, &value)?;
-            give(&mut launch.settings.arguments[change.argIndex as usize], argument)
+            let old = std::mem::replace(&mut launch.settings.arguments[change.argIndex as usize], argument);
+            // Intel's driver reads its record of the old allocation, which the free has deleted.
+            if matches!(old, Argument::Pointer(_, Some(allocation)) if allocation.usage.is_destroyed()) {
+                Rule::Mutation.report("a pointer argument was changed after its old allocation was freed");
+            }
+            Ok(())
         })?;
     }
     for change in chain.all::<ze_mutable_group_count_exp_desc_t>() {

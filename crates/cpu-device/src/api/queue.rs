@@ -32,6 +32,7 @@ pub(super) fn queue(
         mode,
         priority,
         stream: Stream::default(),
+        unprinted: 0.into(),
     })
 }
 
@@ -76,7 +77,7 @@ pub fn zeCommandQueueGetIndex(queue: Handle<Queue>, index: &mut u32) -> Result {
 }
 
 pub fn zeFenceCreate(_: Handle<Queue>, desc: &ze_fence_desc_t, out: &mut ze_fence_handle_t) -> Result {
-    let event = Event::new(Kind::flag(Arc::default()), false, None);
+    let event = Event::new(Kind::flag(Arc::default()), false, 0, None);
     if desc.flags & ZE_FENCE_FLAG_SIGNALED != 0 {
         event.host_signal()?;
     }
@@ -93,7 +94,7 @@ pub fn zeFenceHostSynchronize(fence: Handle<Fence>, timeout: u64) -> Result {
 }
 
 pub fn zeFenceQueryStatus(fence: Handle<Fence>) -> Result {
-    fence.0.synchronize(0)
+    fence.0.query()
 }
 
 pub fn zeFenceReset(fence: Handle<Fence>) -> Result {

@@ -8,7 +8,7 @@ use crate::faults::{self, Fault};
 use crate::ffi::{Kind, LIVE};
 use crate::function::Function;
 use crate::object::device::{self, Device};
-use crate::object::memory;
+use crate::object::{host_cache, memory};
 use crate::{referee, schedule};
 
 const UNKNOWN: u64 = u64::MAX;
@@ -56,6 +56,11 @@ fn counter(name: &str) -> Option<u64> {
             "copies" => Work::Copy.counter().get(),
             "fills" => Work::Fill.counter().get(),
             "wait_events" => counters::WAIT_EVENTS.get(),
+            "staged_copies" => counters::STAGED_COPIES.get(),
+            "flushes" => counters::FLUSHES.get(),
+            "unflushed_bytes" => host_cache::hidden_bytes(),
+            "blocked_queries" => counters::BLOCKED_QUERIES.get(),
+            "unprinted" => counters::UNPRINTED.load(Relaxed),
             "pending" => schedule::pending(),
             "violations" => referee::total(),
             "init_flags" => counters::INIT_FLAGS.load(Relaxed).into(),

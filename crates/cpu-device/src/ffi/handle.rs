@@ -1,23 +1,22 @@
 //! Handles that can be checked.
 //!
 //! A handle points to a slot that says what kind of object it holds. Slots are never freed, and are used
-//! again only after a long rest, so a handle that was destroyed is reported rather than followed.
+//! again only after thousands of others, so a handle that was destroyed is reported rather than followed.
 
-use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::*};
 
+use crossbeam_queue::SegQueue;
 use level_zero_sys::*;
-use parking_lot::Mutex;
 
 use super::argument::Argument;
 use crate::referee::Rule;
 use crate::{INVALID, Result};
 
 /// How many handles are destroyed after one before its slot is used again. They take 64 KiB.
-const REST: usize = 4096;
+const QUARANTINE: usize = 4096;
 const VACANT: u8 = u8::MAX;
 
 /// How many handles of each kind there are.
@@ -75,7 +74,7 @@ struct Slot {
     object: AtomicPtr<()>,
 }
 
-static VACATED: Mutex<VecDeque<&'static Slot>> = Mutex::new(VecDeque::new());
+static VACATED: SegQueue<&'static Slot> = SegQueue::new();
 
 /// A live handle, borrowed for the length of a call.
 pub struct Handle<T> {
@@ -85,8 +84,8 @@ pub struct Handle<T> {
 
 impl<T: Object> Handle<T> {
     pub fn create(object: impl Into<Arc<T>>) -> Self {
-        let rested = Some(VACATED.lock()).filter(|slots| slots.len() > REST).and_then(|mut s| s.pop_front());
-        let slot = rested.unwrap_or_else(|| {
+        let oldest = if VACATED.len() > QUARANTINE { VACATED.pop() } else { None };
+        let slot = oldest.unwrap_or_else(|| {
             Box::leak(Box::new(Slot { kind: VACANT.into(), object: AtomicPtr::default() }))
         });
         slot.object.store(Arc::into_raw(object.into()).cast_mut().cast(), Relaxed);
@@ -137,7 +136,7 @@ impl<T: Object> Handle<T> {
         // SAFETY: the swap made this call the only one to take the slot's reference.
         drop(unsafe { Arc::from_raw(self.pointer()) });
         LIVE[T::KIND as usize].fetch_sub(1, Relaxed);
-        VACATED.lock().push_back(self.slot);
+        VACATED.push(self.slot);
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use level_zero_sys::*;
 use smallvec::SmallVec;
 
 use super::event::{Event, Stamps};
+use super::host_cache;
 use super::kernel::Launch;
 use super::usage::Usage;
 use crate::clock;
@@ -50,6 +51,11 @@ pub enum Action {
         from: Rows,
         extent: [usize; 3],
     },
+    /// A copy whose source was read when it was appended.
+    Upload {
+        to: usize,
+        bytes: Vec<u8>,
+    },
     Fill {
         to: usize,
         size: usize,
@@ -71,6 +77,10 @@ pub enum Action {
 pub struct Command {
     pub action: Action,
     pub order: Order,
+    /// Whether it ends by flushing the GPU's cache, on a GPU that needs that.
+    pub flushes: bool,
+    /// Whether its append returns only when it has finished.
+    pub blocks: bool,
     /// The root device that runs it.
     pub card: u32,
     pub waits: SmallVec<[Point; 1]>,
@@ -89,6 +99,8 @@ impl Command {
         Self {
             action: Action::Nothing,
             order,
+            flushes: false,
+            blocks: false,
             card,
             waits: SmallVec::new(),
             marks: SmallVec::new(),
@@ -98,9 +110,12 @@ impl Command {
         }
     }
 
+    pub fn launch(&self) -> Option<&Launch> {
+        if let Action::Launch(launch) = &self.action { Some(launch) } else { None }
+    }
+
     pub fn usages(&self) -> impl Iterator<Item = &Arc<Usage>> {
-        let launch = if let Action::Launch(launch) = &self.action { Some(launch) } else { None };
-        self.uses.iter().chain(launch.into_iter().flat_map(Launch::usages))
+        self.uses.iter().chain(self.launch().into_iter().flat_map(Launch::usages))
     }
 
     /// Whether it has no events to look after.
@@ -147,14 +162,25 @@ impl Task for Command {
 
     fn is_work(&self) -> bool {
         use Action::*;
-        matches!(self.action, Skip(_) | Launch(_) | Copy { .. } | Fill { .. } | Call { .. })
+        matches!(self.action, Skip(_) | Launch(_) | Copy { .. } | Upload { .. } | Fill { .. } | Call { .. })
     }
 
     fn execute(&self) {
         let [start, end] = &self.stamps;
         start.iter().for_each(|stamps| stamps.start());
         // SAFETY: whoever appended the command promised that its addresses stay valid until it finishes.
-        unsafe { self.action.perform() };
+        let perform = || unsafe { self.action.perform() };
+        match self.action {
+            Action::Nothing | Action::Reset(_) => perform(),
+            Action::Call { .. } => {
+                host_cache::flush();
+                perform();
+            }
+            _ => host_cache::around(self.launch().filter(|_| !self.flushes), perform),
+        }
+        if self.flushes {
+            host_cache::flush();
+        }
         end.iter().for_each(|stamps| stamps.end());
     }
 }
@@ -177,6 +203,11 @@ impl Action {
                     // SAFETY: by this function's contract.
                     unsafe { to.row(y, z).copy_from(from.row(y, z), width) };
                 }
+                Work::Copy.counter().add(1);
+            }
+            Self::Upload { to, bytes } => {
+                // SAFETY: by this function's contract.
+                unsafe { (*to as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
                 Work::Copy.counter().add(1);
             }
             Self::Fill { to, size, pattern } => {

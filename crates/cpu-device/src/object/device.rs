@@ -13,8 +13,10 @@ use crate::ffi::Handle;
 pub const COMPUTE_ORDINAL: u32 = 0;
 pub const COPY_ORDINAL: u32 = 1;
 pub const MAX_GROUP_SIZE: u32 = 1024;
-/// The OpenCL runtime runs work-groups one after another, so only a single one can be sure to be resident.
-pub const MAX_COOPERATIVE_GROUPS: u32 = 1;
+/// The shape of a small GPU. Libraries size their launches by it, and small ones suit a CPU.
+pub const THREADS_PER_EU: u32 = 8;
+pub const EUS_PER_SUBSLICE: u32 = 8;
+pub const SUBSLICES_PER_SLICE: u32 = 2;
 
 pub struct Driver;
 object!(Driver, _ze_driver_handle_t, Driver);

@@ -9,13 +9,18 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*}
 use level_zero_sys::*;
 use parking_lot::Mutex;
 
-use super::command::Command;
+use super::command::{Action, Command};
 use super::shared_cells::SharedCells;
 use super::usage::Usage;
-use super::{device, object};
+use super::{device, host_cache, object};
+use crate::config::CONFIG;
+use crate::profile::Release as Driver;
 use crate::referee::Rule;
 use crate::schedule::{self, Cell, Point};
-use crate::{INVALID, Result, clock};
+use crate::{INVALID, Result, clock, counters};
+
+/// How long Intel's driver spins for timestamps that are not yet written, in nanoseconds.
+const TIMESTAMP_SPIN: u64 = 5 * clock::NANOSECONDS_PER_SECOND;
 
 /// When a command started and ended, in ticks.
 #[derive(Default)]
@@ -54,6 +59,8 @@ object!(Pool, _ze_event_pool_handle_t, EventPool);
 pub struct Event {
     pub kind: Kind,
     pub timestamps: bool,
+    /// How far the writes of the command that signals it have to be visible.
+    scope: ze_event_scope_flags_t,
     /// The timestamps of the command that was last told to signal it.
     stamps: Mutex<Arc<Stamps>>,
     /// Its pool, and its index there.
@@ -73,7 +80,8 @@ pub struct Flag {
     usage: Arc<Usage>,
 }
 
-/// The memory of a list's counter. The list and the events that refer to it keep it; a wait does not.
+/// Ownership of a list's counter, shared by the list and the events that refer to it. A pending wait has no
+/// share, so the counter can be destroyed under it.
 pub struct Lease(Arc<Usage>);
 
 impl Lease {
@@ -93,6 +101,9 @@ pub struct Counter {
     state: AtomicU8,
     /// The card of the list that signals it.
     card: AtomicU32,
+    /// Whether the command that signals it is a launch, and whether it is a barrier that the list skips.
+    by_launch: AtomicBool,
+    by_skipped_barrier: AtomicBool,
     point: Mutex<Option<Point>>,
     lease: Mutex<Option<Arc<Lease>>>,
     /// If other processes may open it, this says what it refers to, in place of `state` and `point`.
@@ -114,8 +125,17 @@ impl Kind {
         let lists = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
         let flags = if flags & lists == 0 { flags | ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE } else { flags };
         let state = if shared.is_some() { BOUND } else { NEW };
-        let (point, lease) = Default::default();
-        Self::Counter(Counter { flags, state: state.into(), card: 0.into(), point, lease, shared })
+        let (card, by_launch, by_skipped_barrier, point, lease) = Default::default();
+        Self::Counter(Counter {
+            flags,
+            state: state.into(),
+            card,
+            by_launch,
+            by_skipped_barrier,
+            point,
+            lease,
+            shared,
+        })
     }
 }
 
@@ -147,8 +167,13 @@ impl Counter {
 }
 
 impl Event {
-    pub fn new(kind: Kind, timestamps: bool, place: Option<(Arc<Pool>, u32)>) -> Self {
-        Self { kind, timestamps, stamps: Mutex::default(), place }
+    pub fn new(
+        kind: Kind,
+        timestamps: bool,
+        scope: ze_event_scope_flags_t,
+        place: Option<(Arc<Pool>, u32)>,
+    ) -> Self {
+        Self { kind, timestamps, scope, stamps: Mutex::default(), place }
     }
 
     pub fn destroy(&self) {
@@ -172,8 +197,46 @@ impl Event {
         Ok(self.stamps())
     }
 
+    /// `zeEventHostSynchronize`, which never spins for timestamps and may flush the GPU's cache.
     #[inline]
     pub fn synchronize(&self, timeout: u64) -> Result {
+        if host_cache::exists() && self.wait_flushes() {
+            return host_cache::flushing(|| self.wait(timeout));
+        }
+        self.wait(timeout)
+    }
+
+    fn wait_flushes(&self) -> bool {
+        let Kind::Counter(counter) = &self.kind else { return false };
+        match CONFIG.release {
+            Driver::V25_22 => self.timestamps,
+            Driver::V25_31 => self.timestamps || counter.by_skipped_barrier.load(Relaxed),
+            Driver::V26_27 => true,
+        }
+    }
+
+    /// `zeEventQueryStatus`, which never flushes. For a timed launch the driver reads the timestamps in
+    /// place of the counter, and spins until they are written.
+    #[inline]
+    pub fn query(&self) -> Result {
+        let is_launch =
+            |kind: &Kind| matches!(kind, Kind::Counter(counter) if counter.by_launch.load(Relaxed));
+        if self.timestamps && is_launch(&self.kind) { self.await_timestamps() } else { self.wait(0) }
+    }
+
+    /// Intel's driver spins for the timestamps of a counter-based event, and only looks at a pool event.
+    pub fn await_timestamps(&self) -> Result {
+        match self.wait(0) {
+            Err(ZE_RESULT_NOT_READY) if self.timestamps && self.cell().is_none() => {
+                counters::BLOCKED_QUERIES.add(1);
+                self.wait(TIMESTAMP_SPIN)
+            }
+            status => status,
+        }
+    }
+
+    #[inline]
+    fn wait(&self, timeout: u64) -> Result {
         match &self.kind {
             Kind::Flag(flag) if flag.cell.get() != 0 => Ok(()),
             Kind::Flag(flag) => schedule::wait(&flag.cell.at(1), timeout),
@@ -301,6 +364,7 @@ impl Event {
                 command.marks.push(flag.cell.at(1));
                 command.uses.push(flag.usage.clone());
                 command.pool_event = Some(self.clone());
+                command.flushes |= self.scope != 0 && host_cache::exists();
             }
             Kind::Counter(counter) => {
                 let (needed, kind) = match immediate {
@@ -312,6 +376,13 @@ impl Event {
                     let detail = format!("{kind} list cannot signal this counter-based event");
                     return Rule::EventMisused.refuse(INVALID, detail);
                 }
+                let is_barrier = matches!(command.action, Action::Nothing);
+                let is_skipped = is_barrier && immediate && command.waits.is_empty() && !self.timestamps;
+                let may_flush = if CONFIG.release == Driver::V26_27 { is_barrier } else { !is_skipped };
+                command.flushes |=
+                    may_flush && self.scope & ZE_EVENT_SCOPE_FLAG_HOST != 0 && host_cache::exists();
+                counter.by_launch.store(command.is_launch(), Relaxed);
+                counter.by_skipped_barrier.store(is_skipped, Relaxed);
                 command.marks.extend(counter.shared.as_ref().map(SharedCells::next_signal));
                 if self.timestamps {
                     *self.stamps.lock() = Arc::default();

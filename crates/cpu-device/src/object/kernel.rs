@@ -1,14 +1,14 @@
 //! Kernels, and the launches that copy their state.
 
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 
 use level_zero_sys::*;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::device::MAX_GROUP_SIZE;
+use super::device::{EUS_PER_SUBSLICE, MAX_GROUP_SIZE, SUBSLICES_PER_SLICE, THREADS_PER_EU};
 use super::image::{Image, Sampler};
 use super::memory::{self, Allocation};
 use super::module::Module;
@@ -25,6 +25,8 @@ use crate::{INVALID, Result};
 const NOOP_SUB_GROUP_SIZE: u32 = 16;
 /// The bytes that all of a kernel's arguments may take.
 pub const MAX_ARGUMENTS_SIZE: u32 = 2048;
+/// The amounts of local memory, in KiB, that a GPU can give a group.
+const LOCAL_MEMORY_SIZES: [usize; 11] = [1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128];
 
 #[derive(Clone)]
 pub enum Argument {
@@ -91,6 +93,22 @@ impl Kernel {
         let arguments = settings.arguments.iter().map(size).fold(0, usize::saturating_add);
         let own = self.code.as_ref().map_or(0, |code| code.local_memory);
         arguments.div_ceil(1024).saturating_mul(1024).saturating_add(own)
+    }
+
+    /// The most groups that a cooperative launch may have, with the group size and the local arguments that
+    /// were last set.
+    pub fn max_cooperative_groups(&self, settings: &Settings) -> u32 {
+        // The OpenCL runtime runs groups one after another, so only a single one is sure to be resident.
+        if !CONFIG.cooperative {
+            return 1;
+        }
+        let threads = settings.group_size.iter().product::<u32>().div_ceil(self.sub_group_size().max(1));
+        let by_threads = SUBSLICES_PER_SLICE * (EUS_PER_SUBSLICE * THREADS_PER_EU / threads);
+        let local = self.local_memory(settings);
+        let rounded = LOCAL_MEMORY_SIZES.into_iter().map(|kib| kib << 10).find(|&size| size >= local);
+        let all = (SUBSLICES_PER_SLICE * CONFIG.profile.local_memory) as usize;
+        let by_memory = if local == 0 { u32::MAX } else { (all / rounded.unwrap_or(local)) as u32 };
+        (by_threads.min(by_memory) / CONFIG.profile.compute_engines).max(1)
     }
 
     pub fn sub_group_size(&self) -> u32 {
@@ -183,7 +201,15 @@ impl Launch {
             Argument::Image(image) => Some(&image.usage),
             _ => None,
         });
-        arguments.chain([&self.kernel.usage])
+        arguments.chain([&self.kernel.usage, &self.kernel.module.usage])
+    }
+
+    /// The pointer arguments that lie in an allocation.
+    pub fn pointers(&self) -> impl Iterator<Item = (usize, &Arc<Allocation>)> {
+        self.settings.arguments.iter().filter_map(|argument| match argument {
+            Argument::Pointer(address, Some(allocation)) => Some((*address, allocation)),
+            _ => None,
+        })
     }
 
     /// Checks it for a list of `card`.
@@ -241,8 +267,13 @@ impl Launch {
             }
         });
         // SAFETY: by this function's contract.
-        if let Err(error) = unsafe { code.run(values, &range) } {
-            crate::say(format_args!("kernel {:?} did not run: {error}", self.kernel.name));
+        match unsafe { code.run(values, &range) } {
+            Ok(()) => {}
+            Err(_) if opencl::has_shut_down() => {
+                static SAID: Once = Once::new();
+                SAID.call_once(|| crate::say("the program is exiting, so its pending kernels do not run"));
+            }
+            Err(error) => crate::say(format_args!("kernel {:?} did not run: {error}", self.kernel.name)),
         }
     }
 }

@@ -9,6 +9,7 @@ use level_zero_sys::*;
 use parking_lot::RwLock;
 
 use super::device::{self, Device};
+use super::host_cache;
 use super::usage::Usage;
 use crate::ffi::Handle;
 use crate::mapping::Source;
@@ -91,7 +92,8 @@ pub fn find(address: usize) -> Option<Arc<Allocation>> {
 /// Takes the allocation at `base` out of the table. Its memory goes once no pending command uses it.
 pub fn remove(base: usize) -> Result {
     let (allocation, backing) = TABLE.write().remove(&base).ok_or(INVALID)?;
-    allocation.usage.bury(backing);
+    host_cache::write_back();
+    allocation.usage.destroy_later(backing);
     Ok(())
 }
 

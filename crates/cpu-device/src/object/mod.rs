@@ -3,12 +3,14 @@
 pub mod command;
 pub mod device;
 pub mod event;
+pub mod host_cache;
 pub mod image;
 pub mod kernel;
 pub mod list;
 pub mod memory;
 pub mod module;
 pub mod shared_cells;
+pub mod staging;
 pub mod usage;
 
 /// Gives a type its C handle type and its kind.

@@ -1,21 +1,22 @@
 //! Modules and their build logs.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
+use dashmap::DashMap;
 use level_zero_sys::*;
-use parking_lot::Mutex;
 
 use super::device::Device;
 use super::memory::{self, Allocation};
 use super::object;
+use super::usage::Usage;
 use crate::config::CONFIG;
 use crate::ffi::Handle;
 use crate::mapping::{Mapping, PAGE};
 use crate::native::Unit;
 use crate::opencl::Program;
+use crate::referee::Rule;
 use crate::spirv::{self, Interface};
 use crate::{INVALID, Result, schedule};
 
@@ -34,7 +35,8 @@ pub struct Module {
     program: OnceLock<Option<Arc<Program>>>,
     pub live_kernels: AtomicUsize,
     /// The addresses and sizes of the globals that were asked for, which count as device memory.
-    globals: Mutex<HashMap<CString, (usize, usize)>>,
+    globals: DashMap<CString, (usize, usize)>,
+    pub usage: Arc<Usage>,
 }
 object!(Module, _ze_module_handle_t, Module);
 
@@ -57,7 +59,8 @@ impl Module {
             interfaces,
             program: OnceLock::new(),
             live_kernels: 0.into(),
-            globals: Mutex::default(),
+            globals: DashMap::new(),
+            usage: Usage::new(Rule::KernelInUse, "a module"),
         };
         match module.link(&module.units) {
             // Sound code that lacks only its imports waits for a dynamic link.
@@ -121,10 +124,10 @@ impl Module {
 
     /// The address and the size of a global variable.
     pub fn global(&self, name: &CStr) -> Result<(usize, usize)> {
-        let mut globals = self.globals.lock();
-        if let Some(&known) = globals.get(name) {
-            return Ok(known);
-        }
+        self.globals.entry(name.into()).or_try_insert_with(|| self.register_global(name)).map(|place| *place)
+    }
+
+    fn register_global(&self, name: &CStr) -> Result<(usize, usize)> {
         let allocation =
             |(address, size)| Allocation::new(address, size, ZE_MEMORY_TYPE_DEVICE, Some(self.device));
         let place = if let Some(program) = self.program()? {
@@ -137,15 +140,14 @@ impl Module {
             allocation(place).register(pages);
             place
         };
-        globals.insert(name.into(), place);
         Ok(place)
     }
 
     pub fn destroy(&self) {
-        // It fails only if the program freed the global, which leaves nothing to do.
-        self.globals
-            .lock()
-            .drain()
-            .for_each(|(_, (address, _))| _ = memory::free(address, "destroyed with its module"));
+        self.usage.destroy();
+        for global in &self.globals {
+            // It fails only if the program freed the global, which leaves nothing to do.
+            let _ = memory::free(global.value().0, "destroyed with its module");
+        }
     }
 }

@@ -39,6 +39,10 @@ impl Usage {
         self.pending.load(SeqCst) != 0
     }
 
+    pub fn is_destroyed(&self) -> bool {
+        self.destroyed.load(SeqCst)
+    }
+
     /// Reports if the object is in use while the program does what `verb` says.
     pub fn expect_idle(&self, verb: &str) {
         if self.is_pending() {
@@ -47,7 +51,7 @@ impl Usage {
     }
 
     pub fn expect_alive(&self) -> Result {
-        if self.destroyed.load(SeqCst) {
+        if self.is_destroyed() {
             let detail = format!("a command was submitted that uses {} which no longer exists", self.noun);
             return Rule::UsedAfterDestroy.refuse(INVALID, detail);
         }
@@ -60,7 +64,7 @@ impl Usage {
     }
 
     /// Marks the object destroyed, and drops `remains` once no pending command uses it.
-    pub fn bury(&self, remains: impl Any + Send) {
+    pub fn destroy_later(&self, remains: impl Any + Send) {
         *self.remains.lock() = Some(Box::new(remains));
         self.destroyed.store(true, SeqCst);
         if !self.is_pending() {

@@ -62,8 +62,12 @@ pub fn start() -> bool {
     runtime.is_some()
 }
 
+pub fn has_shut_down() -> bool {
+    EXITING.load(SeqCst)
+}
+
 fn runtime() -> Result<&'static Runtime, String> {
-    let runtime = RUNTIME.get().and_then(Option::as_ref).filter(|_| !EXITING.load(SeqCst));
+    let runtime = RUNTIME.get().and_then(Option::as_ref).filter(|_| !has_shut_down());
     runtime.ok_or_else(|| "the OpenCL runtime has shut down".into())
 }
 

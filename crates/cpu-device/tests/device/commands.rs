@@ -2,6 +2,8 @@
 
 use test_support::compile;
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use crate::rig::*;
 
 #[test]
@@ -66,27 +68,99 @@ fn a_launch_with_arguments_knows_the_size_of_each() {
     assert_eq!(parameters, &[Pointer, Value(24), Value(5), Value(16), Local, Pointer, Value(1)]);
 }
 
+fn launch_together(list: List, kernel: Kernel, count: u32) -> ze_result_t {
+    let groups = ze_group_count_t { groupCountX: count, ..ONE_GROUP };
+    ze!(zeCommandListAppendLaunchCooperativeKernel(list.0, kernel.0, &groups, NO_EVENT, 0, null_mut()))
+}
+
 #[test]
-fn a_cooperative_launch_is_held_to_the_suggested_count() {
+fn a_cooperative_launch_past_the_suggested_count_hangs_its_list() {
     device().check(|rig| {
         let (list, data) = (rig.list(), rig.words([1, 2, 3, 4]));
         let kernel = rig.kernel("reverse").with(0, data).group(4);
         ok!(zeKernelSetArgumentValue(kernel.0, 1, 16, null()));
-        let most = get!(zeKernelSuggestMaxCooperativeGroupCount(kernel.0));
-        let [fits, too_many] = [most, most + 1].map(|count| {
-            let groups = ze_group_count_t { groupCountX: count, ..ONE_GROUP };
-            ze!(zeCommandListAppendLaunchCooperativeKernel(
-                list.0,
-                kernel.0,
-                &groups,
-                NO_EVENT,
-                0,
-                null_mut()
-            ))
-        });
+        assert_eq!(get!(zeKernelSuggestMaxCooperativeGroupCount(kernel.0)), 1);
+        check(launch_together(list, kernel, 1));
         list.finish();
-        assert_eq!((fits, too_many, data.get()), (ZE_RESULT_SUCCESS, INVALID, [4, 3, 2, 1]));
+        assert_eq!(breaks("cooperative-size", || launch_together(list, kernel, 2)), INVALID);
+        list.store(data, 0, NO_EVENT);
+        assert_eq!(ze!(zeCommandListHostSynchronize(list.0, 10_000_000)), ZE_RESULT_NOT_READY);
+        assert_eq!(data.get(), [4, 3, 2, 1]);
     });
+}
+
+#[test]
+fn a_cooperative_launch_is_judged_by_its_rounded_local_memory() {
+    device().env("ZEAL_CPU_COOPERATIVE", "1").check(|rig| {
+        let kernel = rig.kernel("reverse").with(0, rig.words([0; 32])).group(4);
+        let most = |kib: usize| {
+            ok!(zeKernelSetArgumentValue(kernel.0, 1, kib << 10, null()));
+            get!(zeKernelSuggestMaxCooperativeGroupCount(kernel.0))
+        };
+        // Two cores have 256 KiB, which would hold 7 groups of 33 KiB if each did not get 48.
+        assert_eq!([most(1), most(32), most(33)], [128, 8, 5]);
+        let list = rig.list();
+        check(launch_together(list, kernel, 5));
+        list.finish();
+        assert_eq!(breaks("cooperative-size", || launch_together(list, kernel, 6)), INVALID);
+    });
+}
+
+#[test]
+fn a_query_of_a_pending_timed_launch_blocks() {
+    device().check(|rig| {
+        let timed = ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP;
+        let (launched, marker, untimed) = (rig.counter_with(timed), rig.counter_with(timed), rig.counter());
+        let (kernel, held) = (rig.add(rig.words([0]), 1), Control.hold());
+        rig.list().launch(kernel, launched, &[]).barrier(marker, &[]).launch(kernel, untimed, &[]);
+        assert_eq!(ze!(zeEventHostSynchronize(launched, 0)), ZE_RESULT_NOT_READY);
+        assert!(!is_done(marker) && !is_done(untimed));
+        assert_eq!(Control.counter("blocked_queries"), 0);
+        let [launched, marker] = [launched as usize, marker as usize];
+        let status = std::thread::spawn(move || ze!(zeEventQueryStatus(launched as _)));
+        let stamps = std::thread::spawn(move || {
+            ze!(zeEventQueryKernelTimestamp(marker as _, &mut Default::default()))
+        });
+        eventually(|| Control.counter("blocked_queries") == 2);
+        drop(held);
+        assert_eq!([status.join().unwrap(), stamps.join().unwrap()], [ZE_RESULT_SUCCESS; 2]);
+    });
+}
+
+#[test]
+fn an_executed_list_counts_as_unprinted_until_the_immediate_list_is_found_idle() {
+    device().check(|rig| {
+        let source = "__attribute__((noinline)) void say(void) { printf(\"\\n\"); }
+            kernel void loud(void) { say(); }
+            kernel void quiet(void) {}";
+        let (module, list, event) = (rig.module(source), rig.list(), rig.counter());
+        let recorded = |name| rig.regular().launch(Kernel::of(module, name), NO_EVENT, &[]).close();
+        list.run(recorded("quiet"), NO_EVENT).run(recorded("loud"), event);
+        wait(event);
+        assert_eq!(Control.counter("unprinted"), 1);
+        ok!(zeCommandListHostSynchronize(list.0, 0));
+        assert_eq!(Control.counter("unprinted"), 0);
+    });
+}
+
+#[test]
+fn kernels_that_are_pending_at_exit_give_one_line() {
+    static IS_LATE: AtomicBool = AtomicBool::new(false);
+    /// Runs after the device's own handler, as the destructor of an earlier global does.
+    extern "C" fn finish_late() {
+        IS_LATE.store(true, SeqCst);
+        drop(Control.hold());
+        eventually(|| Control.counter("pending") == 0);
+    }
+    let output = device().run_bare(|| {
+        // SAFETY: the handler is a plain function.
+        unsafe { libc::atexit(finish_late) };
+        let rig = Rig::new();
+        let kernel = rig.add(rig.words([0]), 1);
+        let list = rig.list().call(|| eventually(|| IS_LATE.load(SeqCst)));
+        (0..100).for_each(|_| _ = list.launch(kernel, NO_EVENT, &[]));
+    });
+    output.inspect(|output| assert_eq!(output.stderr.matches("zeal-cpu:").count(), 1, "{}", output.stderr));
 }
 
 #[test]

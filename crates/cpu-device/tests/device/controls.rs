@@ -106,7 +106,21 @@ fn a_variable_that_cannot_be_read_gives_one_warning_and_the_default() {
         let rig = Rig::new();
         assert_eq!(all(|count, out| ze!(zeDeviceGet(rig.driver, count, out))).len(), 1);
     });
-    assert!(output.is_none_or(|output| output.stderr.matches(r#"cannot read ZEAL_CPU_DEVICES="many""#).count() == 1));
+    let warning = r#"ignoring ZEAL_CPU_DEVICES="many": expected a whole number from 1 to 16"#;
+    assert!(output.is_none_or(|output| output.stderr.matches(warning).count() == 1));
+}
+
+#[test]
+fn variables_are_read_as_people_type_them() {
+    let typed =
+        [("PROFILE", " Arc "), ("MEMORY", "1.5 GB"), ("SHUFFLE", "off"), ("NOOP", "Yes"), ("CACHE", "OFF")];
+    let test =
+        typed.iter().fold(device(), |test, (name, value)| test.env(&format!("ZEAL_CPU_{name}"), value));
+    let output = test.run_bare(|| {
+        let properties = Rig::new().properties();
+        assert_eq!((properties.deviceId, properties.maxMemAllocSize), (0x56a0, 3 << 29));
+    });
+    output.inspect(|output| assert!(!output.stderr.contains("ignoring"), "{}", output.stderr));
 }
 
 #[test]

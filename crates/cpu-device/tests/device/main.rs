@@ -5,6 +5,8 @@ mod rig;
 
 mod commands;
 mod controls;
+mod defects;
+mod flushes;
 mod memory;
 mod modules;
 mod mutable;
@@ -13,3 +15,4 @@ mod profiles;
 mod referee;
 mod sharing;
 mod shuffle;
+mod staging;

@@ -148,3 +148,16 @@ fn arc_changes_sizes_but_no_arguments() {
         assert_eq!(breaks("mutation", || set_argument(list, id, 1, 0u32)), INVALID);
     });
 }
+
+#[test]
+fn a_pointer_may_be_changed_only_while_its_old_allocation_lives() {
+    device().check(|rig| {
+        let [first, second, third] = [(); 3].map(|()| rig.words([0]));
+        let (list, id) = recorded(rig, 0, &[rig.add(first, 1)], NO_EVENT, &[]);
+        check(set_argument(list, id, 0, second));
+        ok!(zeMemFree(rig.context, first.0));
+        rig.list().run(list.close(), NO_EVENT).finish();
+        ok!(zeMemFree(rig.context, second.0));
+        breaks("mutation", || set_argument(list, id, 0, third));
+    });
+}

@@ -210,6 +210,41 @@ fn a_pointer_argument_has_to_be_set_again_after_a_free() {
 }
 
 #[test]
+fn a_recorded_launch_needs_its_kernel_and_its_module() {
+    device().check(|rig| {
+        let (list, module) = (rig.list(), rig.module(KERNELS));
+        let kernels = [(); 2].map(|()| Kernel::of(module, "in_fours"));
+        let [first, second] = kernels.map(|kernel| rig.regular().launch(kernel, NO_EVENT, &[]).close());
+        ok!(zeKernelDestroy(kernels[0].0));
+        assert_eq!(breaks("used-after-destroy", || list.try_run(first, NO_EVENT)), INVALID);
+        list.run(second, NO_EVENT).finish();
+        breaks("destroyed-too-early", || ok!(zeModuleDestroy(module)));
+        assert_eq!(breaks("used-after-destroy", || list.try_run(second, NO_EVENT)), INVALID);
+    });
+}
+
+#[test]
+fn a_recorded_list_misses_its_allocation_even_if_the_address_comes_back() {
+    device().check(|rig| {
+        #[repr(align(4096))]
+        struct Page(#[expect(dead_code)] [u8; 4096]);
+        let page = link(Box::leak(Box::new(Page([0; 4096]))));
+        let allocate = || {
+            let mut own = with!(ze_external_memmap_sysmem_ext_desc_t, ZE_STRUCTURE_TYPE_EXTERNAL_MEMMAP_SYSMEM_EXT_DESC, pSystemMemory: page, size: 4096);
+            let desc = with!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, pNext: link(&mut own));
+            Words(get!(zeMemAllocHost(rig.context, &desc, 4096, 0)))
+        };
+        let old = allocate();
+        let lists = [rig.regular().launch(rig.add(old, 1), NO_EVENT, &[]), rig.regular().store(old, 1, NO_EVENT)];
+        ok!(zeMemFree(rig.context, old.0));
+        assert_eq!(allocate().0, old.0);
+        for list in lists {
+            assert_eq!(breaks("used-after-destroy", || rig.list().try_run(list.close(), NO_EVENT)), INVALID);
+        }
+    });
+}
+
+#[test]
 fn a_module_a_pool_and_a_context_outlive_what_was_made_from_them() {
     device().noop().check(|rig| {
         let (module, pool) = (rig.module(KERNELS), rig.pool(0));

@@ -130,6 +130,11 @@ pub fn link<T>(next: &mut T) -> *mut c_void {
 pub struct Words(pub *mut c_void);
 
 impl Words {
+    /// One word of the program's own memory.
+    pub fn pageable(value: u32) -> Self {
+        Self(link(Box::leak(Box::new(value))))
+    }
+
     pub fn get<const N: usize>(self) -> [u32; N] {
         // SAFETY: the tests read no more than they allocated.
         unsafe { self.0.cast::<[u32; N]>().read_volatile() }
@@ -189,6 +194,13 @@ impl List {
 
     pub fn try_copy(self, to: Words, from: Words, bytes: usize) -> ze_result_t {
         ze!(zeCommandListAppendMemoryCopy(self.0, to.0, from.0, bytes, NO_EVENT, 0, null_mut()))
+    }
+
+    /// Copies one word.
+    pub fn copy(self, to: Words, from: Words, waits: &[Event]) -> Self {
+        let (count, waits) = (waits.len() as u32, waits.as_ptr().cast_mut());
+        ok!(zeCommandListAppendMemoryCopy(self.0, to.0, from.0, 4, NO_EVENT, count, waits));
+        self
     }
 
     pub fn try_fill(self, to: Words, pattern: &[u8], bytes: usize, signal: Event) -> ze_result_t {
@@ -314,8 +326,7 @@ impl Rig {
 
     pub fn counter_with(&self, flags: u32) -> Event {
         let flags = flags | ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE;
-        let desc =
-            with!(ze_event_counter_based_desc_t, ZE_STRUCTURE_TYPE_EVENT_COUNTER_BASED_DESC, flags: flags);
+        let desc = with!(ze_event_counter_based_desc_t, ZE_STRUCTURE_TYPE_EVENT_COUNTER_BASED_DESC, flags: flags, signal: ZE_EVENT_SCOPE_FLAG_HOST);
         get!(zeEventCounterBasedCreate(self.context, self.device, &desc))
     }
 
@@ -331,6 +342,12 @@ impl Rig {
     /// Device memory that holds `values`.
     pub fn words<const N: usize>(&self, values: [u32; N]) -> Words {
         self.try_allocate(size_of_val(&values), null()).unwrap().set(values)
+    }
+
+    /// Host memory that holds `values`.
+    pub fn host_words<const N: usize>(&self, values: [u32; N]) -> Words {
+        let desc = with!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+        Words(get!(zeMemAllocHost(self.context, &desc, size_of_val(&values), 0))).set(values)
     }
 
     /// The module, or the error and the build log.

@@ -3,6 +3,7 @@
 mod digest;
 mod mutable;
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use level_zero_sys::*;
@@ -10,9 +11,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::device::{COPY_ORDINAL, Context, Device};
 use super::event::{Event, Kind, Lease};
-use super::object;
 use super::usage::Usage;
-use crate::config::CONFIG;
+use super::{host_cache, object};
+use crate::config::{CONFIG, Defect};
 use crate::counters::{self, Work};
 use crate::ffi::{Array, Handle};
 use crate::object::command::{Action, Command};
@@ -85,18 +86,35 @@ pub struct Queue {
     pub mode: ze_command_queue_mode_t,
     pub priority: ze_command_queue_priority_t,
     pub stream: Stream,
+    /// Launches in the lists that it executed, whose `printf` output Intel's driver would still hold.
+    pub unprinted: AtomicU64,
 }
 object!(Queue, _ze_command_queue_handle_t, CommandQueue);
 
 impl Queue {
     #[inline]
     pub fn synchronize(&self, timeout: u64) -> Result {
-        if self.stream.is_idle() { Ok(()) } else { schedule::wait(&self.stream.end(), timeout) }
+        let unprinted = self.unprinted.load(SeqCst);
+        host_cache::flushing(|| {
+            if self.stream.is_idle() { Ok(()) } else { schedule::wait(&self.stream.end(), timeout) }
+        })?;
+        if unprinted != 0 && self.unprinted.compare_exchange(unprinted, 0, SeqCst, SeqCst).is_ok() {
+            counters::UNPRINTED.fetch_sub(unprinted, SeqCst);
+        }
+        Ok(())
     }
 
-    /// Ends a call that submitted work up to `end`.
+    /// Ends a call that submitted work up to `end`. A synchronous queue waits for it.
     pub fn settle(&self, end: &Point) -> Result {
-        if self.mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS { schedule::wait(end, u64::MAX) } else { Ok(()) }
+        if self.mode != ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS {
+            return Ok(());
+        }
+        host_cache::flushing(|| schedule::wait(end, u64::MAX))
+    }
+
+    fn submit(&self, commands: impl AsRef<[Arc<Command>]> + IntoIterator<Item = Arc<Command>>) -> Point {
+        host_cache::note_submission(commands.as_ref().iter().filter(|command| command.flushes).count());
+        schedule::submit(&self.stream, commands)
     }
 
     /// Intel's driver makes the thread that destroys a busy queue wait, for ever if the work is blocked.
@@ -120,7 +138,7 @@ impl Queue {
         let mut commands = vec![Arc::new(first)];
         let mut counters = Vec::new();
         for list in &lists {
-            let recording = list.submittable(&self.engine)?;
+            let mut recording = list.submittable(&self.engine)?;
             if last.uses.iter().any(|usage| Arc::ptr_eq(usage, &list.usage)) || list.usage.is_pending() {
                 Rule::ListResubmitted.report("a regular list was submitted while it is pending");
             }
@@ -130,10 +148,21 @@ impl Queue {
             }
             commands.extend_from_slice(recording.runnable());
             counters.push(recording.counter.clone());
+            if CONFIG.has(Defect::Replays) && !std::mem::replace(&mut recording.was_executed, true) {
+                recording.lose_last_launch();
+            }
         }
         counters.iter().for_each(|counter| counter.set(0));
+        last.flushes = host_cache::exists();
         commands.push(Arc::new(last));
-        Ok(schedule::submit(&self.stream, commands))
+        let launches = commands.iter().filter_map(|command| command.launch());
+        let printing = launches.filter(|launch| launch.kernel.signature.effects.prints).count() as u64;
+        let end = self.submit(commands);
+        if printing != 0 {
+            counters::UNPRINTED.fetch_add(printing, SeqCst);
+            self.unprinted.fetch_add(printing, SeqCst);
+        }
+        Ok(end)
     }
 }
 
@@ -142,6 +171,7 @@ struct Recording {
     commands: Vec<Arc<Command>>,
     mutables: Vec<mutable::Mutable>,
     closed: bool,
+    was_executed: bool,
     /// Runs in place of the commands, in no-op mode.
     digest: Option<Arc<Command>>,
     /// What its counter-based events refer to. Each submission sets it back to 0.
@@ -151,6 +181,12 @@ struct Recording {
 impl Recording {
     fn runnable(&self) -> &[Arc<Command>] {
         self.digest.as_ref().map_or(&self.commands, std::slice::from_ref)
+    }
+
+    fn lose_last_launch(&mut self) {
+        if let Some(command) = self.commands.iter_mut().rfind(|command| command.is_launch()) {
+            Arc::make_mut(command).action = Action::Nothing;
+        }
     }
 }
 
@@ -275,7 +311,8 @@ impl List {
         if self.completes_instantly(&events)? { Ok(()) } else { self.append(order, &events, |_| Ok(())) }
     }
 
-    /// The path of benchmarks, which takes no lock and allocates nothing. If true, the event is signalled.
+    /// Completes a command in no-op mode with no lock and no allocation, so that benchmarks measure the caller.
+    /// If it returns true, the event has been signalled.
     #[inline(always)]
     fn completes_instantly(&self, events: &Events) -> Result<bool> {
         let Mode::Immediate(Queue { engine, .. }) = &self.mode else { return Ok(false) };
@@ -336,15 +373,30 @@ impl List {
             return if is_launch { recording.claim_id(events) } else { Ok(()) };
         };
         // Like Intel's driver, an in-order list submits nothing for a barrier that adds nothing.
-        let is_redundant = self.in_order && matches!(command.action, Action::Nothing) && command.is_bare();
-        let end = if is_redundant {
-            queue.stream.end()
-        } else {
-            schedule::submit(&queue.stream, [Arc::new(command)])
-        };
+        let is_redundant = self.in_order
+            && matches!(command.action, Action::Nothing)
+            && command.is_bare()
+            && !command.flushes;
+        let blocks = command.blocks;
+        let end = if is_redundant { queue.stream.end() } else { queue.submit([Arc::new(command)]) };
         self.bind(events, &end);
+        if blocks {
+            host_cache::flushing(|| schedule::wait(&end, u64::MAX))?;
+        }
         drop(recording);
         queue.settle(&end)
+    }
+
+    /// Intel's driver advances an in-order list's counter for a launch that it then rejects. Nothing ever
+    /// writes that value, so no later command runs.
+    pub fn hang(&self) {
+        let mut never = self.command(Order::STRICT);
+        never.waits.push(Arc::<Cell>::default().at(1));
+        match &self.mode {
+            _ if !self.in_order => {}
+            Mode::Immediate(queue) => _ = queue.submit([Arc::new(never)]),
+            Mode::Regular { .. } => self.recording().commands.push(Arc::new(never)),
+        }
     }
 
     pub fn append_lists(&self, lists: &[ze_command_list_handle_t], events: &Events) -> Result {
@@ -365,6 +417,9 @@ impl List {
     }
 
     fn add_waits(&self, command: &mut Command, events: &Events) -> Result {
+        if CONFIG.has(Defect::Waits) {
+            return Ok(());
+        }
         events.waits()?.try_for_each(|event| event?.add_wait(command, self.queue().is_ok()))
     }
 

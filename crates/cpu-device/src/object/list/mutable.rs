@@ -107,7 +107,7 @@ impl List {
         change: impl FnOnce(&mut Mutable, &mut Command, Point) -> Result,
     ) -> Result {
         self.usage.expect_idle("updated");
-        let Recording { mutables, commands, closed, counter, digest } = &mut *self.recording();
+        let Recording { mutables, commands, closed, counter, digest, .. } = &mut *self.recording();
         let mutable = (id as usize).checked_sub(1).and_then(|index| mutables.get_mut(index));
         let Some((index, mutable)) =
             mutable.and_then(|mutable| Some((mutable.launch.as_ref()?.index, mutable)))
@@ -164,6 +164,7 @@ impl List {
             // A pool event's use comes last, after those of the waits.
             changed.pool_event.take().and_then(|_| changed.uses.pop());
             changed.marks.clear();
+            changed.flushes = false;
             self.add_signal(&mut changed, events)?;
             if self.bind(events, &place) {
                 changed.marks.push(place);
