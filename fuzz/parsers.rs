@@ -43,11 +43,12 @@ fn binaries(bytes: &[u8]) {
 fn variables(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let shouted = format!(" {} ", text.to_ascii_uppercase());
-    assert_eq!(parse::bits(&text), parse::bits(&shouted));
+    assert_eq!(setting::bits(&text), setting::bits(&shouted));
+    assert_eq!(setting::size(&text), setting::size(&shouted));
     assert_eq!(parse::submit(&text), parse::submit(&shouted));
     assert_eq!(parse::log(&text).map(|log| log.level), parse::log(&shouted).map(|log| log.level));
     let host = |text| usm::limits(text).map(|limits| (limits, *limits.of(level_zero::MemoryKind::Host)));
     assert_eq!(host(&text), host(&shouted));
     assert_eq!(text.parse::<ur_layout::Release>(), shouted.parse());
-    assert!(!parse::legacy_flag(&text) || parse::flag(&text) == Ok(true));
+    assert!(!parse::legacy_flag(&text) || setting::flag(&text) == Ok(true));
 }

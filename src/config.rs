@@ -7,7 +7,7 @@ use std::env;
 use std::sync::OnceLock;
 
 pub use parse::Submit;
-use parse::{Parsed, bits, flag};
+use setting::{Parsed, bits, flag};
 
 use crate::error::warn;
 
@@ -53,16 +53,7 @@ pub fn get() -> &'static Config {
 
 /// The value of the first of `names` that has a readable one. An empty value counts as none.
 fn read<T>(names: &[&str], parse: impl Fn(&str) -> Parsed<T>) -> Option<T> {
-    names.iter().find_map(|name| {
-        let value = env::var_os(name)?;
-        let text = value.to_string_lossy();
-        if text.trim().is_empty() {
-            return None;
-        }
-        parse(&text)
-            .inspect_err(|expected| warn(&format!("ignoring {name}={text:?}: expected {expected}")))
-            .ok()
-    })
+    names.iter().find_map(|name| setting::read(name, &parse))
 }
 
 /// A flag that is off by default.

@@ -1,8 +1,7 @@
 //! How much a pool caches, and the syntax of `UR_L0_USM_ALLOCATOR`.
 
 use level_zero::MemoryKind;
-
-use super::parse::Parsed;
+use setting::Parsed;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -66,7 +65,7 @@ impl Limits {
         for kind in &mut self.kinds[kinds] {
             let mut values = values.split(',');
             for limit in [&mut kind.max_pooled, &mut kind.capacity, &mut kind.min_chunk] {
-                read_size(values.next(), limit)?;
+                read_field(values.next(), limit, size)?;
             }
             values.next().is_none().then_some(())?;
         }
@@ -74,27 +73,27 @@ impl Limits {
     }
 }
 
-/// Reads a number with an optional `k`, `m` or `g`. A missing or empty one leaves `size` as it is.
-fn read_size(text: Option<&str>, size: &mut usize) -> Option<()> {
-    let text = text.unwrap_or("").trim();
-    let scaled = |(suffix, unit)| Some((text.strip_suffix(suffix)?.trim(), unit));
-    let (digits, unit) =
-        [('k', KIB), ('m', MIB), ('g', KIB * MIB)].into_iter().find_map(scaled).unwrap_or((text, 1));
-    if !text.is_empty() {
-        *size = digits.parse::<usize>().ok()?.checked_mul(unit)?;
+/// Reads one field into `value`. A missing or empty one leaves it as it is.
+fn read_field<T>(text: Option<&str>, value: &mut T, parse: fn(&str) -> Parsed<T>) -> Option<()> {
+    if let Some(text) = text.filter(|text| !text.trim().is_empty()) {
+        *value = parse(text).ok()?;
     }
     Some(())
 }
 
+fn size(text: &str) -> Parsed<usize> {
+    setting::size(text).map(|bytes| bytes as usize)
+}
+
 /// Reads `[ENABLED][;MAX_CACHED][;LIMITS]...`.
 pub fn limits(text: &str) -> Parsed<Limits> {
-    let (text, mut limits, mut enabled) = (text.to_ascii_lowercase(), Limits::default(), 1);
+    let (text, mut limits) = (text.to_ascii_lowercase(), Limits::default());
     let mut parts = text.split(';');
-    read_size(parts.next(), &mut enabled)
-        .and_then(|()| read_size(parts.next(), &mut limits.max_cached))
+    read_field(parts.next(), &mut limits.enabled, setting::flag)
+        .and_then(|()| read_field(parts.next(), &mut limits.max_cached, size))
         .and_then(|()| parts.try_for_each(|part| limits.read_kind(part)))
         .ok_or("limits such as 1;32M;host:1M,4,64K;shared:0")?;
-    Ok(Limits { enabled: enabled != 0, ..limits })
+    Ok(limits)
 }
 
 #[cfg(test)]
@@ -108,6 +107,13 @@ mod tests {
         let expected = [(MIB, 2, 64 * KIB), (MIB, 8, 128 * KIB), (MIB, 2, 0)];
         assert_eq!(read.kinds.map(|kind| (kind.max_pooled, kind.capacity, kind.min_chunk)), expected);
         assert_eq!(limits("0"), Ok(Limits { enabled: false, ..Limits::default() }));
+    }
+
+    #[test]
+    fn sizes_and_switches_are_read_as_people_type_them() {
+        assert_eq!(limits("On; 256MB; device:1.5G,,1MiB"), limits("1;256m;device:1536m,,1m"));
+        assert_eq!(limits("on;1GiB").map(|limits| limits.max_cached), Ok(1024 * MIB));
+        assert_eq!(limits(" OFF "), limits("0"));
     }
 
     #[test]

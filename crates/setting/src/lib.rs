@@ -85,7 +85,8 @@ pub fn number<T: FromStr + PartialOrd + Display>(text: &str, range: impl RangeBo
 
 /// A number of bytes. `1K`, `1KB` and `1KiB` are all 1,024, as is usual for memory.
 pub fn size(text: &str) -> Parsed<u64> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
+    let text = text.trim();
+    let bytes = parse_size::Config::new().with_binary().parse_size(text.strip_prefix('+').unwrap_or(text));
     bytes.map_err(|_| "a size such as 4096, 256MB or 1.5G".into())
 }
 
@@ -108,6 +109,7 @@ impl Place {
         match value.to_str().and_then(on_or_off) {
             Some(true) => Self::Usual,
             Some(false) => Self::Off,
+            None if trim(value).is_empty() => Self::Off,
             None => Self::At(trim(value).into()),
         }
     }
@@ -148,7 +150,7 @@ mod tests {
     #[test]
     fn every_unit_of_size_is_binary() {
         let sizes = [("4096", 4096), ("64k", 64 << 10), ("256MB", 256 << 20), (" 256 mb\t", 256 << 20)];
-        for (text, bytes) in sizes.into_iter().chain([("1.5G", 3 << 29), ("1GiB", 1 << 30), ("0", 0)]) {
+        for (text, bytes) in sizes.into_iter().chain([("1.5G", 3 << 29), ("1GiB", 1 << 30), ("+0", 0)]) {
             assert_eq!(size(text), Ok(bytes), "{text}");
         }
         for text in ["", "M", "-1", "1,5G", "12 apples", "99999999999999G"] {

@@ -14,14 +14,20 @@ use std::path::{self, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
-use std::{env, fs, io, process, thread};
+use std::{fs, io, process, thread};
 
 pub use event::{Event, Track, now};
 pub use file::{check, create};
 use parking_lot::Mutex;
+use setting::Place;
 
 /// Names the file. Events are added to a timeline that is already there.
 pub const VARIABLE: &str = "ZEAL_TRACE";
+
+/// The file that a value of [`VARIABLE`] means, unless it means none.
+pub fn file_at(place: Place) -> Option<PathBuf> {
+    place.path(|| Some("zeal-trace.json".into()))
+}
 
 /// Some hundreds of events, which makes the cost of opening and locking the file negligible.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -49,7 +55,7 @@ impl Timeline {
     /// The timeline, if the user asked for one. A file that cannot be written gives one warning.
     pub fn get() -> Option<&'static Self> {
         let open = || {
-            let name = PathBuf::from(env::var_os(VARIABLE).filter(|name| !name.is_empty())?);
+            let name = file_at(Place::read(VARIABLE)?)?;
             Self::start(&name).map_err(|error| warn(&name, &error)).ok()
         };
         TIMELINE.get_or_init(open).as_ref()
@@ -139,7 +145,7 @@ mod tests {
 
     impl Scratch {
         fn new(name: &str) -> Self {
-            Self(env::temp_dir().join(format!("zeal-{}-{name}.json", process::id())))
+            Self(std::env::temp_dir().join(format!("zeal-{}-{name}.json", process::id())))
         }
 
         fn events(&self) -> Vec<Value> {
