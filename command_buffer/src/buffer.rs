@@ -1,29 +1,28 @@
 //! A command buffer: its life from recording to replay, and updates.
 //!
-//! A replay is one append of a list, unless no list can express it: the driver cannot append lists, or the
-//! recording has a host task, a step that is decided late, or an event to wait for or to signal. Then it is
-//! [walked](crate::walk).
+//! A replay is one append of a list. The commands are submitted [one by one](crate::one_by_one) instead if the
+//! driver cannot append lists, or the recording has a host task, a step that is decided late, or an event.
 //!
 //! An in-order buffer's commands go to its first list as they come. Any other is recorded when it is
 //! finalized, because only then is it known which commands need an event.
 //!
-//! A buffer is *pinned* once its list has something that cannot be recorded again, or is known outside. It
-//! then has that one list, in order.
+//! A list is *permanent* once it has something that cannot be recorded again, or is known outside. It is then
+//! the buffer's only list, and in order.
 
 use std::{mem, slice};
 
 use event_pool::Event;
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, Device, Operation, OwnedCommand};
-use parking_lot::{Mutex, MutexGuard};
 use queue::{Engine, Queue, Signal, Submission};
 use smallvec::SmallVec;
+use threading::{Mutex, MutexGuard, rank};
 
-use crate::instance::{Format, Instance, wait_for};
-use crate::recording::{Edges, Promise};
-use crate::ring::{Ring, Turn};
-use crate::walk::walk;
-use crate::{Action, Entry, Error, Recording, Result, Span, SyncPoint, order};
+use crate::list_pool::{ListPool, NextList};
+use crate::one_by_one;
+use crate::recorded_list::{ListOptions, RecordedList, wait_for};
+use crate::recording::{CommandEvent, Edges};
+use crate::{Action, Entry, Error, Recording, Result, Span, SyncPoint, reduction};
 
 const NEEDS_A_QUEUE: Error = Error::Unsupported(
     "a native command or handle cannot share a buffer with events on commands or copies between devices",
@@ -52,7 +51,7 @@ pub struct Change {
 #[must_use]
 pub enum Outcome {
     Made,
-    /// Nothing was changed, because the buffer is pinned and its list is in flight.
+    /// Nothing was changed, because the buffer's permanent list is in flight.
     Postponed(Replay),
 }
 
@@ -67,14 +66,14 @@ impl Replay {
 
 /// Dropping it waits for its replays.
 pub struct CommandBuffer {
-    state: Mutex<State>,
+    state: Mutex<State, rank::CommandBuffer>,
     in_order: bool,
     engine: Engine,
 }
 
 struct State {
-    // Before the recording, so that lists go before the kernels in them.
-    ring: Ring,
+    // Declared first, so that the lists are dropped before the kernels in them.
+    lists: ListPool,
     recording: Recording,
     /// The recording's prologues, joined when it is finalized or updated.
     prologue: Vec<Operation>,
@@ -86,14 +85,9 @@ struct State {
 impl CommandBuffer {
     pub fn new(engine: &Engine, device: &'static Device, options: Options) -> Self {
         let mutable = options.updatable && device.capabilities.mutable_lists.is_ok();
-        let ring = Ring::new(Format { device, in_order: true, mutable });
-        let state = State {
-            ring,
-            recording: Recording::default(),
-            prologue: Vec::new(),
-            finalized: false,
-            last: None,
-        };
+        let lists = ListPool::new(ListOptions { device, in_order: true, mutable });
+        let (recording, prologue) = Default::default();
+        let state = State { lists, recording, prologue, finalized: false, last: None };
         Self { state: Mutex::new(state), in_order: options.in_order, engine: engine.clone() }
     }
 
@@ -125,17 +119,17 @@ impl CommandBuffer {
             Action::Command(OwnedCommand::Launch(launch)) if !launch.arguments.is_complete()
         );
         if borrows_arguments {
-            self.pin(state)?;
+            self.make_permanent(state)?;
         }
-        let pinned = state.ring.is_pinned();
-        if pinned && (!entry.is_recordable() || entry.has_events()) {
+        let permanent = state.lists.has_permanent();
+        if permanent && (!entry.is_recordable() || entry.has_events()) {
             return Err(NEEDS_A_QUEUE);
         }
         let span = state.recording.push(entry, edges);
         if !state.has_lists() {
-            state.ring.discard();
-        } else if self.in_order || pinned {
-            let recorded = state.ring.extend(self.engine.events(), &state.recording.nodes, span.first);
+            state.lists.discard();
+        } else if self.in_order || permanent {
+            let recorded = state.lists.extend(self.engine.events(), &state.recording.nodes, span.first);
             recorded.inspect_err(|_| state.recording.pop(span))?;
         }
         Ok(span)
@@ -157,7 +151,7 @@ impl CommandBuffer {
         {
             let state = &mut *self.open()?;
             self.edges(state, after)?;
-            self.pin(state)?;
+            self.make_permanent(state)?;
         }
         append();
         self.append(Entry::new(Action::BARRIER), after)
@@ -165,34 +159,34 @@ impl CommandBuffer {
 
     /// Gives out the list, which is in order, and open until the buffer is finalized.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
-        self.pin(&mut self.state.lock()).map(|instance| instance.list.raw())
+        self.make_permanent(&mut self.state.lock()).map(|recorded| recorded.list.raw())
     }
 
-    fn pin<'a>(&self, state: &'a mut State) -> Result<&'a mut Instance> {
-        if !state.ring.is_pinned() {
-            let format = Format { in_order: true, ..state.ring.format };
-            format.device.capabilities.immediate_append.map_err(Error::Unsupported)?;
+    fn make_permanent<'a>(&self, state: &'a mut State) -> Result<&'a mut RecordedList> {
+        if !state.lists.has_permanent() {
+            let options = ListOptions { in_order: true, ..state.lists.options };
+            options.device.capabilities.immediate_append.map_err(Error::Unsupported)?;
             if state.recording.unrecordable || state.recording.has_events() {
                 return Err(NEEDS_A_QUEUE);
             }
-            let mut instance = Instance::record(self.engine.events(), format, &state.recording.nodes)?;
+            let mut recorded = RecordedList::record(self.engine.events(), options, &state.recording.nodes)?;
             if state.finalized {
-                instance.close()?;
+                recorded.close()?;
             }
-            self.engine.retire(mem::replace(&mut state.ring, Ring::pin(format, instance)));
+            self.engine.retire(mem::replace(&mut state.lists, ListPool::with_permanent(options, recorded)));
         }
-        Ok(state.ring.pinned().expect("it was just pinned"))
+        Ok(state.lists.permanent().expect("it was just made"))
     }
 
     /// Makes the first list ready. After a failure the buffer is still open.
     pub fn finalize(&self) -> Result<()> {
         let state = &mut *self.open()?;
-        if !self.in_order && !state.ring.is_pinned() {
-            state.ring.format.in_order =
-                order::reduce(state.recording.nodes.iter_mut().map(|node| &mut node.after));
+        if !self.in_order && !state.lists.has_permanent() {
+            state.lists.options.in_order =
+                reduction::reduce(state.recording.nodes.iter_mut().map(|node| &mut node.after));
         }
         if state.has_lists() {
-            state.ring.close(self.engine.events(), &state.recording.nodes)?;
+            state.lists.close(self.engine.events(), &state.recording.nodes)?;
         }
         state.prologue = state.recording.prologue();
         state.finalized = true;
@@ -200,7 +194,7 @@ impl CommandBuffer {
     }
 
     /// Submits the commands to a queue of the buffer's device, behind `waits` and the buffer's earlier
-    /// replays. `signal` asks for an event. It waits on the host only if every copy is in flight, or to
+    /// replays. `signal` asks for an event. It waits on the host only if every list is in flight, or to
     /// reset the events of its commands.
     #[inline]
     pub fn replay(&self, queue: &Queue, waits: &[Event], signal: Signal<'_>) -> Result<Event> {
@@ -208,58 +202,61 @@ impl CommandBuffer {
             let mut guard = self.finalized()?;
             let state = &mut *guard;
             if !state.has_lists() || state.recording.has_events() {
-                return self.walk(guard, queue, waits, signal);
+                return self.replay_one_by_one(guard, queue, waits, signal);
             }
-            let instance = match state.ring.next(self.engine.events(), &state.recording.nodes)? {
-                Turn::Ready(instance) => instance,
-                Turn::Wait(event) => {
+            let recorded = match state.lists.next(self.engine.events(), &state.recording.nodes)? {
+                NextList::Ready(recorded) => recorded,
+                NextList::Wait(event) => {
                     drop(guard);
                     wait_for(&event)?;
                     continue;
                 }
             };
-            let command = Command::Operation(&Operation::Execute(instance.list.clone()));
+            let command = Command::Operation(&Operation::Execute(recorded.list.clone()));
             let submit = |waits: &[Event]| {
                 queue.submit(&Submission { waits, steps: &state.prologue, command, signal })
             };
-            let event = behind(state.last.as_ref(), waits, submit)?.expect("an event was asked for");
-            (instance.done, state.last) = (Some(event.clone()), Some(event.clone()));
+            let event =
+                after_last_replay(state.last.as_ref(), waits, submit)?.expect("an event was asked for");
+            (recorded.done, state.last) = (Some(event.clone()), Some(event.clone()));
             return Ok(event);
         }
     }
 
     #[inline(never)]
-    fn walk(
+    fn replay_one_by_one(
         &self,
         mut state: MutexGuard<'_, State>,
         queue: &Queue,
         waits: &[Event],
         signal: Signal<'_>,
     ) -> Result<Event> {
-        self.renew_promises(&mut state)?;
+        self.reset_command_events(&mut state)?;
         let State { recording, prologue, last, .. } = &mut *state;
         let earlier = last.clone();
-        Ok(behind(earlier.as_ref(), waits, |waits| walk(recording, queue, (waits, prologue), signal, last))?)
+        Ok(after_last_replay(earlier.as_ref(), waits, |waits| {
+            one_by_one::submit(recording, queue, (waits, prologue), signal, last)
+        })?)
     }
 
     /// Resets the events of commands, once the last replay and all that waits for them have run.
-    fn renew_promises(&self, state: &mut MutexGuard<'_, State>) -> Result<()> {
+    fn reset_command_events(&self, state: &mut MutexGuard<'_, State>) -> Result<()> {
         loop {
-            let spent = state.recording.signals.values().filter(|promise| promise.spent);
-            let spent: Vec<_> = spent.map(|promise| promise.event.clone()).collect();
-            if spent.is_empty() {
+            let used = state.recording.signals.values().filter(|signal| signal.needs_reset);
+            let used: Vec<_> = used.map(|signal| signal.event.clone()).collect();
+            if used.is_empty() {
                 return Ok(());
             }
             let last = state.last.clone();
             MutexGuard::unlocked(state, || {
                 last.iter().try_for_each(wait_for)?;
-                self.engine.wait_for_users(&spent)
+                self.engine.wait_for_users(&used)
             })?;
             // Another thread may have replayed meanwhile.
             if state.last.as_ref().map(Event::as_raw) == last.as_ref().map(Event::as_raw) {
-                for promise in state.recording.signals.values_mut().filter(|promise| promise.spent) {
-                    promise.event.native().reset()?;
-                    promise.spent = false;
+                for signal in state.recording.signals.values_mut().filter(|signal| signal.needs_reset) {
+                    signal.event.native().reset()?;
+                    signal.needs_reset = false;
                 }
             }
         }
@@ -268,21 +265,21 @@ impl CommandBuffer {
     /// Makes all of `changes`, to distinct nodes, for later replays, or none of them. It never waits.
     pub fn update(&self, changes: &mut [Change]) -> Result<Outcome> {
         let state = &mut *self.finalized()?;
-        if let Some(instance) = state.ring.pinned() {
-            if !changes.iter().all(|change| instance.can_become(change.point, &change.action, change.mutable))
+        if let Some(recorded) = state.lists.permanent() {
+            if !changes.iter().all(|change| recorded.can_become(change.point, &change.action, change.mutable))
             {
                 return Err(CANNOT_CHANGE);
             }
-            if let Some(event) = instance.pending()? {
+            if let Some(event) = recorded.pending()? {
                 return Ok(Outcome::Postponed(Replay(event.clone())));
             }
         }
-        state.exchange(changes);
-        // Whoever has a pinned list may run it without us.
-        if let Some(instance) = state.ring.pinned()
-            && let Err(error) = instance.mutate(&state.recording.nodes)
+        state.swap_changes(changes);
+        // The program may execute an exported list itself, so this cannot wait for the next replay.
+        if let Some(recorded) = state.lists.permanent()
+            && let Err(error) = recorded.mutate(&state.recording.nodes)
         {
-            state.exchange(changes);
+            state.swap_changes(changes);
             return Err(error.into());
         }
         // A prologue owns the events of the migrations that it has appended.
@@ -298,12 +295,12 @@ impl CommandBuffer {
     }
 
     /// Gives the event that later replays signal at `point`. That is `event`, unless there is one that is
-    /// pending for the next replay: whoever holds that one still counts on it.
+    /// pending for the next replay: the program may be waiting for that one.
     pub fn next_signal(&self, point: SyncPoint, event: Event) -> Result<Event> {
         self.with_events(|recording| match recording.signals.get(&point) {
-            Some(promise) if !promise.spent => promise.event.clone(),
+            Some(signal) if !signal.needs_reset => signal.event.clone(),
             _ => {
-                recording.signals.insert(point, Promise { event: event.clone(), spent: false });
+                recording.signals.insert(point, CommandEvent { event: event.clone(), needs_reset: false });
                 event
             }
         })
@@ -311,7 +308,7 @@ impl CommandBuffer {
 
     fn with_events<R>(&self, change: impl FnOnce(&mut Recording) -> R) -> Result<R> {
         let mut state = self.finalized()?;
-        if state.ring.is_pinned() { Err(NEEDS_A_QUEUE) } else { Ok(change(&mut state.recording)) }
+        if state.lists.has_permanent() { Err(NEEDS_A_QUEUE) } else { Ok(change(&mut state.recording)) }
     }
 }
 
@@ -320,9 +317,9 @@ fn at_most_one(edge: Option<SyncPoint>) -> Edges {
     Edges::from_buf_and_len([edge.unwrap_or(0); 4], usize::from(edge.is_some()))
 }
 
-/// Calls `submit` with `waits`, and with `last` too unless that is known to be complete.
+/// Calls `submit` with `waits`, plus the last replay unless that is known to be complete.
 #[inline(always)]
-fn behind<R>(last: Option<&Event>, waits: &[Event], submit: impl FnOnce(&[Event]) -> R) -> R {
+fn after_last_replay<R>(last: Option<&Event>, waits: &[Event], submit: impl FnOnce(&[Event]) -> R) -> R {
     let joined: SmallVec<[Event; 4]>;
     submit(match last.filter(|last| !last.is_known_complete()) {
         None => waits,
@@ -337,15 +334,15 @@ fn behind<R>(last: Option<&Event>, waits: &[Event], submit: impl FnOnce(&[Event]
 impl State {
     #[inline]
     fn has_lists(&self) -> bool {
-        let (recording, device) = (&self.recording, self.ring.format.device);
-        self.ring.is_pinned()
+        let (recording, device) = (&self.recording, self.lists.options.device);
+        self.lists.has_permanent()
             || !(recording.unrecordable
                 || recording.is_empty()
                 || device.capabilities.immediate_append.is_err())
     }
 
     /// Swaps each change with what its node has, so that a second call undoes the first.
-    fn exchange(&mut self, changes: &mut [Change]) {
+    fn swap_changes(&mut self, changes: &mut [Change]) {
         let recording = &mut self.recording;
         let mut prologues_changed = false;
         for Change { point, action, prologue, mutable } in changes {
@@ -356,7 +353,7 @@ impl State {
                 mem::swap(recording.prologues.entry(*point).or_default(), prologue);
                 prologues_changed = true;
             }
-            self.ring.note_update(*point);
+            self.lists.note_update(*point);
         }
         if prologues_changed {
             self.prologue = recording.prologue();
@@ -367,10 +364,10 @@ impl State {
 impl Drop for CommandBuffer {
     fn drop(&mut self) {
         let state = self.state.get_mut();
-        // Nobody could be told of a failure, and retiring makes that safe.
+        // If the wait fails, retiring still keeps the lists until the device is done with them.
         let _ = state.last.as_ref().map(wait_for);
-        let empty = Ring::new(state.ring.format);
-        let remains = (mem::replace(&mut state.ring, empty), mem::take(&mut state.recording));
+        let empty = ListPool::new(state.lists.options);
+        let remains = (mem::replace(&mut state.lists, empty), mem::take(&mut state.recording));
         self.engine.retire(remains);
     }
 }

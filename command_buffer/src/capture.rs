@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use event_pool::Event;
 
 use crate::recording::Edges;
-use crate::{Action, Entry, Recording, order};
+use crate::{Action, Entry, Recording, reduction};
 
 /// The nodes that something follows.
 #[derive(Clone, Default)]
@@ -41,9 +41,9 @@ pub enum Marker {
 #[derive(Default)]
 struct Progress {
     /// What the stream's next command follows.
-    gate: Frontier,
-    /// Its commands that the gate may not cover.
-    loose: Frontier,
+    predecessors: Frontier,
+    /// The commands of an out-of-order stream that no barrier has waited for yet.
+    unjoined: Frontier,
 }
 
 #[derive(Default)]
@@ -64,8 +64,8 @@ impl Capture {
         self.events.contains_key(&event.as_raw().addr())
     }
 
-    /// What the captured events of `waits` stand for, and the other events, which each replay waits for.
-    fn sort(&self, waits: &[Event]) -> (Frontier, Vec<Event>) {
+    /// Splits `waits` into the nodes that its captured events stand for, and the events from outside the capture.
+    fn split_waits(&self, waits: &[Event]) -> (Frontier, Vec<Event>) {
         let (mut frontier, mut outside) = (Frontier::default(), Vec::new());
         for event in waits {
             match self.events.get(&event.as_raw().addr()) {
@@ -78,39 +78,39 @@ impl Capture {
     }
 
     pub fn command(&mut self, stream: Stream, mut entry: Entry, waits: &[Event]) -> Frontier {
-        let (mut after, waits) = self.sort(waits);
+        let (mut after, waits) = self.split_waits(waits);
         let progress = self.streams.entry(stream.id).or_default();
-        after.merge(&progress.gate);
+        after.merge(&progress.predecessors);
         if !waits.is_empty() {
             entry.extras().waits = waits;
         }
         let point = self.recording.push(entry, after.0).last;
         let frontier = Frontier([point][..].into());
         if stream.in_order {
-            progress.gate = frontier.clone();
+            progress.predecessors = frontier.clone();
         } else {
-            progress.loose.0.push(point);
+            progress.unjoined.0.push(point);
         }
         frontier
     }
 
     pub fn marker(&mut self, stream: Stream, marker: Marker, waits: &[Event]) -> Frontier {
-        let (mut frontier, outside) = self.sort(waits);
+        let (mut frontier, outside) = self.split_waits(waits);
         if !outside.is_empty() {
             frontier = self.command(stream, Entry::new(Action::BARRIER), waits);
         }
         let progress = self.streams.entry(stream.id).or_default();
-        frontier.merge(&progress.gate);
+        frontier.merge(&progress.predecessors);
         if waits.is_empty() {
-            frontier.merge(&progress.loose);
+            frontier.merge(&progress.unjoined);
         }
         if stream.in_order || marker == Marker::Barrier {
-            progress.gate = frontier.clone();
+            progress.predecessors = frontier.clone();
             if waits.is_empty() {
-                progress.loose = Frontier::default();
+                progress.unjoined = Frontier::default();
             }
         } else {
-            progress.loose.merge(&frontier);
+            progress.unjoined.merge(&frontier);
         }
         frontier
     }
@@ -128,7 +128,7 @@ impl Capture {
             }
             node.after.iter().for_each(|&earlier| joined[earlier as usize] = true);
         }
-        order::reduce(recording.nodes.iter_mut().map(|node| &mut node.after));
+        reduction::reduce(recording.nodes.iter_mut().map(|node| &mut node.after));
         self.recording = recording;
         true
     }

@@ -1,20 +1,29 @@
 //! Commands that are recorded once, replayed without blocking, and updated.
 //!
-//! A [`Recording`] is the truth: a graph of commands, kept on the host. Regular lists are copies of it, and
-//! can be thrown away and made again. That is what lets a replay use a second list while the first is
-//! pending, and an update work on a driver that cannot change a list.
+//! A [`Recording`] is a graph of commands, kept on the host. Regular lists are made from it, and can be thrown
+//! away and made again. That lets a replay use a second list while the first is pending, and an update work on
+//! a driver that cannot change a list. Start at [`CommandBuffer`]; `list_pool.rs` chooses the list for a replay.
 //!
-//! A [`CommandBuffer`]'s lock comes before any of a queue's, and is not held across a wait or a callback.
+//! A [`Capture`] builds a recording from what is submitted to queues:
+//!
+//! ```
+//! use command_buffer::{Action, Capture, Entry, Stream};
+//!
+//! let (mut capture, queue) = (Capture::default(), Stream { id: 1, in_order: true });
+//! capture.command(queue, Entry::new(Action::BARRIER), &[]);
+//! capture.command(queue, Entry::new(Action::BARRIER), &[]);
+//! assert!(capture.end(queue) && capture.recording.to_dot().contains("0 -> 1"));
+//! ```
 #![forbid(unsafe_code)]
 
 mod buffer;
 mod capture;
 mod error;
-mod instance;
-mod order;
+mod list_pool;
+mod one_by_one;
+mod recorded_list;
 mod recording;
-mod ring;
-mod walk;
+mod reduction;
 
 pub use buffer::{Change, CommandBuffer, Options, Outcome, Replay};
 pub use capture::{Capture, Frontier, Marker, Stream};

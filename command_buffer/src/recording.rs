@@ -55,7 +55,7 @@ pub struct Entry {
     extras: Option<Box<Extras>>,
 }
 
-/// What few entries have.
+/// The rare parts of an entry, which are boxed to keep it small.
 #[derive(Default)]
 pub struct Extras {
     /// Run one after another, before the action.
@@ -130,20 +130,20 @@ impl Node {
 
 /// The event of a command.
 #[derive(Clone)]
-pub(crate) struct Promise {
+pub(crate) struct CommandEvent {
     pub event: Event,
     /// Whether it is signalled or on its way to be, and so has to be reset before the next replay.
-    pub spent: bool,
+    pub needs_reset: bool,
 }
 
-/// What few nodes have is kept beside them, so that a replay need not look at every node.
+/// Prologues and events are rare, and are kept beside the nodes so that a replay need not look at every node.
 #[derive(Clone, Default)]
 pub struct Recording {
     pub(crate) nodes: Vec<Node>,
     pub(crate) prologues: BTreeMap<SyncPoint, Vec<Operation>>,
     pub(crate) waits: BTreeMap<SyncPoint, Vec<Event>>,
-    pub(crate) signals: BTreeMap<SyncPoint, Promise>,
-    /// Whether some node is beyond a regular list.
+    pub(crate) signals: BTreeMap<SyncPoint, CommandEvent>,
+    /// Whether it has a node that a regular list cannot hold.
     pub(crate) unrecordable: bool,
     kept: Vec<Arc<dyn Send + Sync>>,
 }
@@ -183,7 +183,7 @@ impl Recording {
             self.prologues.insert(self.end(), prologue);
         }
         if let Some(event) = signal {
-            self.signals.insert(self.end(), Promise { event, spent: true });
+            self.signals.insert(self.end(), CommandEvent { event, needs_reset: true });
         }
         self.kept.extend(keep.map(Arc::from));
         self.nodes.push(Node { action, after, kernels, mutable });
@@ -216,7 +216,7 @@ impl Recording {
     #[cold]
     fn keep_live_events(&mut self) -> bool {
         self.waits.retain(|_, waits| !waits.iter().all(Event::is_known_complete));
-        self.signals.retain(|_, promise| promise.event.reference_count() > 1);
+        self.signals.retain(|_, signal| signal.event.reference_count() > 1);
         !(self.waits.is_empty() && self.signals.is_empty())
     }
 

@@ -4,10 +4,11 @@
 //! nanoseconds. The host's clock says how many wraps lie between two readings.
 
 use level_zero::{Device, Result};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
-/// Two crystals drift apart by a few microseconds in this time, which is what reading the timer takes.
+/// How long a reading is reused. The clocks drift apart by a few microseconds in this time, and a new reading
+/// is no more precise than that.
 const FRESH_NANOSECONDS: u64 = 100_000_000;
 
 /// The clock that Level Zero drivers pair with their timers.
@@ -25,7 +26,7 @@ pub struct Sample {
     pub device: u64,
 }
 
-/// A reading of the timer with its wraps put back.
+/// A reading of the timer, counted as if it never wrapped.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading {
     host: u64,
@@ -62,12 +63,12 @@ pub(crate) fn unwrap(shown: u64, period: i128, earliest: i128) -> i128 {
 
 pub struct Clock {
     pub(crate) device: &'static Device,
-    last: Mutex<Option<Reading>>,
+    last: Mutex<Option<Reading>, rank::Clock>,
 }
 
 impl Clock {
     pub fn of(device: &'static Device) -> &'static Self {
-        static CLOCKS: Mutex<Vec<&'static Clock>> = Mutex::new(Vec::new());
+        static CLOCKS: Mutex<Vec<&'static Clock>, rank::Clocks> = Mutex::new(Vec::new());
         let mut clocks = CLOCKS.lock();
         clocks.iter().copied().find(|clock| clock.device == device).unwrap_or_else(|| {
             let clock = Box::leak(Box::new(Self { device, last: Mutex::new(None) }));

@@ -7,15 +7,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use level_zero::{self as ze, Device, Result};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 use crate::recycle::Shared;
-use crate::reusable::Listing;
+use crate::reusable::Registration;
 use crate::timing::Timing;
 use crate::watchdog::Watchdog;
 use crate::{Timeline, WaitMode};
 
-/// What the client notes on an event. The engine never reads it, and recycling does not clear it.
+/// Data that the adapter keeps on an event. The engine never reads it, and recycling does not clear it.
 #[derive(Default)]
 pub struct Label {
     pub context: AtomicUsize,
@@ -36,11 +36,11 @@ pub(crate) struct Body {
     must_be_held: bool,
     held_by_waiters: bool,
     /// A reusable event that no list has signalled, which the driver refuses in a wait list.
-    blank: AtomicBool,
+    never_signalled: AtomicBool,
     pub(crate) timing: Option<Box<Timing>>,
     /// For a join, the events that it stands for.
-    pub(crate) parts: Option<Box<Mutex<Vec<Event>>>>,
-    pub(crate) listing: OnceLock<Listing>,
+    pub(crate) parts: Option<Box<Mutex<Vec<Event>, rank::JoinParts>>>,
+    pub(crate) registration: OnceLock<Registration>,
 }
 
 const _: () = assert!(offset_of!(Body, header) == 0, "clients read the header through the event's pointer");
@@ -56,10 +56,10 @@ impl Body {
             device: None,
             must_be_held: true,
             held_by_waiters: true,
-            blank: AtomicBool::new(false),
+            never_signalled: AtomicBool::new(false),
             timing: None,
             parts: None,
-            listing: OnceLock::new(),
+            registration: OnceLock::new(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Body {
     }
 
     pub fn reusable(self, device: &'static Device, timed: bool) -> Self {
-        Self { blank: AtomicBool::new(true), ..self.signalled_by(device, timed) }
+        Self { never_signalled: AtomicBool::new(true), ..self.signalled_by(device, timed) }
     }
 
     pub fn signalled_by(self, device: &'static Device, timed: bool) -> Self {
@@ -89,7 +89,8 @@ impl Body {
 pub struct Event(pub(crate) Shared<Body>);
 
 impl Event {
-    pub(crate) fn alone(body: Body) -> Self {
+    /// An event that is freed when it is dropped, and not recycled.
+    pub(crate) fn unpooled(body: Body) -> Self {
         Self(Shared::new(body))
     }
 
@@ -163,13 +164,13 @@ impl Event {
     /// Whether it is a reusable event that has never been signalled.
     #[inline]
     pub fn is_blank(&self) -> bool {
-        self.0.blank.load(Acquire)
+        self.0.never_signalled.load(Acquire)
     }
 
     /// Records that a command will signal this reusable event.
     pub fn note_reused(&self) {
         self.note_queued();
-        self.0.blank.store(false, Release);
+        self.0.never_signalled.store(false, Release);
     }
 
     /// Whether it is from a [pool of joins](crate::EventPool::of_joins).
@@ -178,7 +179,7 @@ impl Event {
         self.0.parts.is_some()
     }
 
-    /// Makes a join complete, for the host, exactly when all of `parts` are. None of them may be a join.
+    /// Makes the host wait for `parts` in place of this join's native event. None of them may be a join.
     #[inline]
     pub fn stand_for(&self, parts: &[Event]) {
         let mut own = self.0.parts.as_ref().expect("it is a join").lock();
@@ -197,7 +198,7 @@ impl Event {
         self.timeline().is_none_or(|timeline| timeline.is_sent(self.point()))
     }
 
-    /// Sees to it that the driver has the command that signals it.
+    /// Sends the command that signals it to the driver, if it is still held back.
     #[inline]
     pub fn flush(&self) -> Result<()> {
         match self.timeline() {
@@ -212,7 +213,7 @@ impl Event {
         self.timeline().is_some_and(|timeline| timeline.is_known_complete(self.point()))
     }
 
-    /// Asks the driver and remembers nothing. A failure that is kept for the next wait stays kept.
+    /// Asks the driver. It does not update the timeline's progress, or take its [failure](Timeline::fail).
     #[inline]
     pub(crate) fn is_signalled(&self) -> Result<bool> {
         static OF_FOREIGN_EVENTS: LazyLock<Watchdog> = LazyLock::new(Watchdog::default);

@@ -3,24 +3,28 @@
 //! An [`Event`] is a point on a [`Timeline`] together with a native event. A timeline completes in order,
 //! so seeing one point complete settles every earlier one with no driver call. A *foreign* event has no
 //! timeline: others may signal it again or reset it, so nothing about it is ever remembered.
+//!
+//! Start at `event.rs` and `timeline.rs`. A lane takes its events from an [`EventPool`], and `recycle.rs` returns
+//! them to it when they are dropped. The context's [`Provider`] makes native pool events and foreign events.
+//! `wait.rs` and `callback.rs` wait for completion, and `timing.rs` and `clock.rs` turn ticks into times.
 
+mod callback;
 mod clock;
 mod event;
-mod notifier;
 mod pool;
 mod primitives;
 mod provider;
 mod recycle;
 mod reusable;
-mod sleep;
 mod timeline;
 mod timing;
+mod wait;
 mod watchdog;
 
 pub use clock::{Clock, Sample, host_nanoseconds};
 pub use event::{Event, Label};
 pub use pool::EventPool;
 pub use provider::Provider;
-pub use sleep::{WaitMode, watch_waits};
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;
+pub use wait::{WaitMode, watch_waits};

@@ -70,6 +70,6 @@ impl EventPool {
             Body::new(self.provider.header, native).on(&self.timeline, self.counter_based, self.timed);
         body.parts = self.joins.then(Box::default);
         self.made += 1;
-        Ok(Event(self.recycler.adopt(body)))
+        Ok(Event(self.recycler.insert(body)))
     }
 }

@@ -1,4 +1,4 @@
-//! Counted references whose value goes back to its maker when the last one is dropped.
+//! Counted references whose value returns to a free list when the last one is dropped.
 //!
 //! Any thread may drop the last [`Shared`], which pushes the node onto its [`Recycler`]'s stack with one
 //! compare-and-swap. Only the recycler takes nodes off, and it takes the whole stack at once, so the
@@ -22,12 +22,12 @@ struct Node<T> {
     value: T,
     references: AtomicU32,
     next: AtomicPtr<Node<T>>,
-    home: Option<Arc<Stack<T>>>,
+    free_list: Option<Arc<Stack<T>>>,
 }
 
 struct Stack<T> {
     top: AtomicPtr<Node<T>>,
-    /// Nodes that came back since the stack was last taken. It may be off by those in transit.
+    /// Nodes that came back since the stack was last taken. It may miss or count those that are being pushed.
     returned: AtomicUsize,
 }
 
@@ -47,12 +47,13 @@ unsafe impl<T: Send + Sync> Sync for Shared<T> {}
 impl<T> Shared<T> {
     /// A value that is freed, not recycled.
     pub fn new(value: T) -> Self {
-        Self::with_home(value, None)
+        Self::with_free_list(value, None)
     }
 
-    fn with_home(value: T, home: Option<Arc<Stack<T>>>) -> Self {
+    fn with_free_list(value: T, free_list: Option<Arc<Stack<T>>>) -> Self {
         const { assert!(offset_of!(Node<T>, value) == 0) };
-        let node = Node { value, references: AtomicU32::new(1), next: AtomicPtr::new(ptr::null_mut()), home };
+        let node =
+            Node { value, references: AtomicU32::new(1), next: AtomicPtr::new(ptr::null_mut()), free_list };
         Self(NonNull::from(Box::leak(Box::new(node))))
     }
 
@@ -77,18 +78,18 @@ impl<T> Shared<T> {
         ManuallyDrop::new(self).as_ptr()
     }
 
-    /// Sends home a node that nobody refers to any more.
+    /// Puts a node that has no references left on its free list, or frees it.
     #[inline]
-    fn give_back(&mut self) {
+    fn recycle(&mut self) {
         let node = self.0.as_ptr();
-        if let Some(home) = &self.node().home
-            && home.returned.fetch_add(1, Relaxed) < MAX_IDLE
+        if let Some(free_list) = &self.node().free_list
+            && free_list.returned.fetch_add(1, Relaxed) < MAX_IDLE
         {
-            let home: &Stack<T> = home;
-            let mut top = home.top.load(Relaxed);
+            let free_list: &Stack<T> = free_list;
+            let mut top = free_list.top.load(Relaxed);
             while top != closed() {
                 self.node().next.store(top, Relaxed);
-                match home.top.compare_exchange_weak(top, node, Release, Relaxed) {
+                match free_list.top.compare_exchange_weak(top, node, Release, Relaxed) {
                     // The node is the recycler's now, and may already be gone along with the stack.
                     Ok(_) => return,
                     Err(newer) => top = newer,
@@ -104,7 +105,7 @@ impl<T> Shared<T> {
 /// `node` is the caller's alone.
 #[cold]
 unsafe fn free<T>(node: *mut Node<T>) {
-    // SAFETY: every node was boxed by `with_home`.
+    // SAFETY: every node was boxed by `with_free_list`.
     drop(unsafe { Box::from_raw(node) });
 }
 
@@ -130,7 +131,7 @@ impl<T> Drop for Shared<T> {
     fn drop(&mut self) {
         if self.node().references.fetch_sub(1, Release) == 1 {
             fence(Acquire);
-            self.give_back();
+            self.recycle();
         }
     }
 }
@@ -150,9 +151,9 @@ impl<T> Recycler<T> {
         Self { spare: ptr::null_mut(), stack: Arc::new(stack) }
     }
 
-    /// A value that comes back here.
-    pub fn adopt(&self, value: T) -> Shared<T> {
-        Shared::with_home(value, Some(self.stack.clone()))
+    /// A new value, which returns to this recycler.
+    pub fn insert(&self, value: T) -> Shared<T> {
+        Shared::with_free_list(value, Some(self.stack.clone()))
     }
 
     /// A value that came back, as it was left.
@@ -191,7 +192,7 @@ mod tests {
     #[test]
     fn a_burst_leaves_a_bounded_number_of_values() {
         let (mut recycler, token) = (Recycler::new(), Arc::new(()));
-        drop((0..3 * MAX_IDLE).map(|_| recycler.adopt(token.clone())).collect::<Vec<_>>());
+        drop((0..3 * MAX_IDLE).map(|_| recycler.insert(token.clone())).collect::<Vec<_>>());
         assert_eq!(Arc::strong_count(&token), 1 + MAX_IDLE);
         let survivor = recycler.take().unwrap();
         drop(recycler);
@@ -238,7 +239,7 @@ mod models {
     fn a_value_comes_back_once_and_only_after_every_reader() {
         loom::model(|| {
             let mut recycler = Recycler::new();
-            let first = recycler.adopt(Probe::new());
+            let first = recycler.insert(Probe::new());
             let readers = [read_and_drop(first.clone()), read_and_drop(first)];
             let early = recycler.take().inspect(|probe| probe.cell().with_mut(|_| ()));
             readers.into_iter().for_each(|reader| reader.join().unwrap());
@@ -252,7 +253,7 @@ mod models {
     fn values_that_come_back_together_are_all_kept() {
         loom::model(|| {
             let mut recycler = Recycler::new();
-            let readers = [(); 2].map(|()| read_and_drop(recycler.adopt(Probe::new())));
+            let readers = [(); 2].map(|()| read_and_drop(recycler.insert(Probe::new())));
             let mut taken: Vec<_> = recycler.take().into_iter().collect();
             readers.into_iter().for_each(|reader| reader.join().unwrap());
             taken.extend(std::iter::from_fn(|| recycler.take()));
@@ -266,7 +267,7 @@ mod models {
         loom::model(|| {
             let recycler = Recycler::new();
             let stack = recycler.stack.clone();
-            let readers = [(); 2].map(|()| read_and_drop(recycler.adopt(Probe::new())));
+            let readers = [(); 2].map(|()| read_and_drop(recycler.insert(Probe::new())));
             drop(recycler);
             readers.into_iter().for_each(|reader| reader.join().unwrap());
             assert_eq!(Arc::strong_count(&stack), 1);

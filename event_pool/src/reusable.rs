@@ -1,21 +1,21 @@
 //! The addresses of the reusable events that are alive.
 //!
-//! A client may be handed one in a place that can also hold garbage, and needs to tell the two apart.
+//! UR passes a reusable event in through an output argument, which otherwise holds garbage. This tells the two apart.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 use crate::Event;
 
-static LIVING: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+static LIVING: Mutex<BTreeSet<usize>, rank::Leaf> = Mutex::new(BTreeSet::new());
 static ANY: AtomicBool = AtomicBool::new(false);
 
-/// An event's entry, which goes when the event does.
-pub(crate) struct Listing(usize);
+/// An event's entry in the set, which is removed when the event is freed.
+pub(crate) struct Registration(usize);
 
-impl Listing {
+impl Registration {
     pub fn of(event: &Event) -> Self {
         let (mut living, address) = (LIVING.lock(), event.as_raw().addr());
         living.insert(address);
@@ -24,7 +24,7 @@ impl Listing {
     }
 }
 
-impl Drop for Listing {
+impl Drop for Registration {
     fn drop(&mut self) {
         let mut living = LIVING.lock();
         living.remove(&self.0);

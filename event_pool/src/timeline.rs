@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{OnceLock, Weak};
 
 use level_zero::{Device, Error, Result};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 use crate::watchdog::Watchdog;
 
-/// Whoever holds a timeline's commands back.
+/// The lane of a timeline, which may hold commands back before it sends them to the driver.
 pub trait Sender: Send + Sync {
     /// Hands the driver all that is held back.
     fn send(&self) -> Result<()>;
@@ -28,7 +28,7 @@ pub struct Timeline {
     watchdog: Watchdog,
     awaited_elsewhere: AtomicBool,
     failed: AtomicBool,
-    failure: Mutex<Option<Error>>,
+    failure: Mutex<Option<Error>, rank::Leaf>,
     sender: OnceLock<Weak<dyn Sender>>,
 }
 
@@ -55,7 +55,7 @@ impl Timeline {
         }
     }
 
-    /// Names, once, who is asked when an event that has not been sent is needed.
+    /// Sets the lane that is asked to send when one of its events is needed. Only the first call counts.
     pub fn set_sender(&self, sender: Weak<dyn Sender>) {
         self.sender.get_or_init(|| sender);
     }
@@ -80,7 +80,7 @@ impl Timeline {
         point <= self.sent.load(Acquire)
     }
 
-    /// A timeline that holds nothing back says [`END`](Self::END) once.
+    /// A lane that never holds a command back passes [`END`](Self::END), once.
     pub fn note_sent(&self, point: u64) {
         self.sent.fetch_max(point, Release);
     }
@@ -137,7 +137,7 @@ impl Timeline {
         self.failed.store(true, Release);
     }
 
-    /// Passes a driver's answer on, remembering a lost device.
+    /// Returns the result of a driver call, and [keeps](Self::fail) its error too if the device is lost.
     #[inline]
     pub fn watch<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| self.remember_loss(error))

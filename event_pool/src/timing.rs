@@ -4,7 +4,7 @@
 //! kept, so that asking again gives the same one and queued <= submitted <= started <= ended.
 
 use level_zero::{Device, Result};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 use crate::clock::{Reading, period, unwrap};
 use crate::{Clock, Event, host_nanoseconds};
@@ -21,7 +21,7 @@ pub enum Moment {
 
 pub(crate) struct Timing {
     clock: &'static Clock,
-    times: Mutex<Times>,
+    times: Mutex<Times, rank::EventTimes>,
 }
 
 /// Arrays are indexed by [`Moment`].
@@ -59,7 +59,7 @@ impl Timing {
 }
 
 impl Times {
-    /// Answers for the two moments that the host stamped, which cannot follow the start.
+    /// Sets the queued and submitted times, to no later than the start.
     fn answer_host(&mut self, reading: Reading) {
         let started = self.answers[Moment::Started as usize].unwrap_or(u64::MAX);
         for (answer, host) in self.answers.iter_mut().zip(self.host) {
@@ -67,7 +67,7 @@ impl Times {
         }
     }
 
-    /// Answers for the two that the device stamped, keeping their distance if they have to move.
+    /// Sets the start and the end. Both move by the same amount if the start would precede an earlier answer.
     fn answer_device(&mut self, [start, end]: [u64; 2]) {
         let shift = self.answers.iter().flatten().max().map_or(0, |earlier| earlier.saturating_sub(start));
         self.answers[Moment::Started as usize..].copy_from_slice(&[Some(start + shift), Some(end + shift)]);

@@ -1,4 +1,4 @@
-//! Notices a device that has hung, on behalf of those who poll.
+//! Detects a device that has hung while the program only polls.
 //!
 //! A query only reads memory, so it says "not ready" for ever. The driver looks for a hang during a long
 //! wait, or when it is asked, which takes a system call for each engine.
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use level_zero::{Device, Result};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 /// As often as Intel's driver looks during a wait.
 const PERIOD: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ struct Stall {
 pub(crate) struct Watchdog {
     /// Threads that count at once may lose a query.
     queries: AtomicU32,
-    stall: Mutex<Stall>,
+    stall: Mutex<Stall, rank::Leaf>,
 }
 
 impl Watchdog {
@@ -33,11 +33,11 @@ impl Watchdog {
     pub fn note_pending(&self, device: &Device, progress: u64) -> Result<()> {
         let queries = (self.queries.load(Relaxed) + 1) % QUERIES;
         self.queries.store(queries, Relaxed);
-        if queries == 0 { self.look(device, progress) } else { Ok(()) }
+        if queries == 0 { self.check_device(device, progress) } else { Ok(()) }
     }
 
     #[cold]
-    fn look(&self, device: &Device, progress: u64) -> Result<()> {
+    fn check_device(&self, device: &Device, progress: u64) -> Result<()> {
         let Some(mut stall) = self.stall.try_lock() else { return Ok(()) };
         if stall.progress != progress {
             *stall = Stall { progress, since: None };

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use level_zero_sys::{ZE_RESULT_ERROR_UNINITIALIZED, ZE_RESULT_SUCCESS, pfn, ze_result_t};
+use level_zero_sys::{ZE_RESULT_ERROR_UNINITIALIZED, ZE_RESULT_ERROR_UNKNOWN, pfn, ze_result_t};
 
 /// Declares a struct of optional functions, and `resolve`, which fills it by name.
 macro_rules! function_table {
@@ -32,8 +32,8 @@ macro_rules! function_table {
     };
 }
 
-/// An intercepted call, whose closure takes the arguments' values. One that borrowed the variables behind them
-/// would keep those in memory on the plain path too.
+/// Makes an intercepted call. The arguments are evaluated first and moved into the closure. If the closure
+/// borrowed them, the compiler would keep them in memory for calls that are not intercepted too.
 macro_rules! call_with_values {
     ($name:ident, $function:ident, [$($value:ident)*]) => {
         $crate::api::call_intercepted($name, &mut move || $function($($value),*))
@@ -229,7 +229,8 @@ function_table! {
     }
 }
 
-/// Runs around a driver call: it gets the function's name, and must make the call exactly once.
+/// Runs around a driver call: it gets the function's name, and makes the call. A call that it leaves
+/// out fails, and one that it repeats is made only once.
 pub type Interceptor = fn(&'static str, &mut dyn FnMut());
 
 static INTERCEPTED: AtomicBool = AtomicBool::new(false);
@@ -242,7 +243,7 @@ pub fn intercept(interceptor: Interceptor) {
     divert_calls();
 }
 
-/// Sends every later driver call the slow way.
+/// Sends every later driver call through [`call_intercepted`].
 pub(crate) fn divert_calls() {
     INTERCEPTED.store(true, Relaxed);
 }
@@ -260,7 +261,7 @@ pub(crate) fn call_intercepted(name: &'static str, call: &mut dyn FnMut() -> ze_
     }
     crate::exit::resume();
     let Some(interceptor) = INTERCEPTOR.get() else { return call() };
-    let mut code = ZE_RESULT_SUCCESS;
-    interceptor(name, &mut || code = call());
-    code
+    let mut code = None;
+    interceptor(name, &mut || _ = code.get_or_insert_with(&mut *call));
+    code.unwrap_or(ZE_RESULT_ERROR_UNKNOWN)
 }

@@ -9,6 +9,20 @@ use crate::api::Api;
 use crate::descriptor::Descriptor;
 use crate::{Driver, Ownership, Raw, Result};
 
+/// A native context. Every list, allocation, module and event is made from one.
+///
+/// # Contract
+/// The device runs a command after the call that appended it has returned, and runs whatever code a module has.
+/// No borrow can express what that needs. So whoever makes a context promises, for all that is done with it:
+///
+/// - The memory that a command, a kernel, an image or an import names is valid for that use until the use is over.
+/// - An object is not dropped, reset or changed while a pending command needs it, and a regular list is not
+///   executed while it is pending. Counter-based events are exempt.
+/// - A module's code is well formed, and a launch's arguments have the types that its kernel declares.
+/// - A command's fields are as their documentation requires.
+///
+/// In zeal, the UR specification asks this of the program for its own memory and kernels, and the `queue` crate
+/// keeps the adapter's objects until their commands have run.
 pub struct Context {
     raw: Raw<_ze_context_handle_t>,
     pub driver: &'static Driver,

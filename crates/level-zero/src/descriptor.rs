@@ -104,14 +104,14 @@ descriptors! {
     ze_sampler_desc_t = ZE_STRUCTURE_TYPE_SAMPLER_DESC,
 }
 
-/// Asks `query` for a count, then for that many items, each of which starts as `blank`.
+/// Asks `query` for a count, then for that many items, each of which starts as `initial`.
 pub(crate) fn enumerate<T: Clone>(
-    blank: T,
+    initial: T,
     query: impl Fn(*mut u32, *mut T) -> Result<()>,
 ) -> Result<Vec<T>> {
     let mut count = 0;
     query(&mut count, ptr::null_mut())?;
-    let mut items = vec![blank; count as usize];
+    let mut items = vec![initial; count as usize];
     if count > 0 {
         query(&mut count, items.as_mut_ptr())?;
     }

@@ -35,7 +35,7 @@ impl Driver {
         let npus = if Settings::get().start_npus { ZE_INIT_FLAG_VPU_ONLY } else { 0 };
         // SAFETY: takes no pointer.
         unsafe { call!(api, zeInit(ZE_INIT_FLAG_GPU_ONLY | npus)) }?;
-        crate::exit::watch(api);
+        crate::exit::install_handlers(api);
         // SAFETY: `enumerate` passes room for `count` handles.
         let handles =
             enumerate(ptr::null_mut(), |count, out| unsafe { call!(api, zeDriverGet(count, out)) })?;

@@ -1,15 +1,16 @@
-//! Native events, counter-based or from a pool, and the commands that only signal, await or reset one.
+//! Native events, counter-based or from a pool.
 
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use level_zero_sys::*;
 
 use crate::api::Api;
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::{Command, Context, Device, List, Ownership, Raw, Result, Sync};
+use crate::{Context, Device, Ownership, Raw, Result};
 
 const FIRST_BUILD_THAT_SHARES_EVENTS: u32 = 38646;
 
@@ -28,6 +29,8 @@ fn flag(condition: bool, flag: u32) -> u32 {
 /// Room for host-visible events that every device of the context can use.
 pub struct EventPool {
     raw: Raw<_ze_event_pool_handle_t>,
+    /// The slots that no event has had yet are those below this one.
+    unused: AtomicU32,
     context: Arc<Context>,
 }
 
@@ -42,16 +45,25 @@ impl EventPool {
         unsafe {
             call!(context.api(), zeEventPoolCreate(context.raw(), &desc, 0, ptr::null_mut(), &mut raw))
         }?;
-        Ok(Arc::new(Self { raw: Raw(raw), context: context.clone() }))
+        Ok(Arc::new(Self { raw: Raw(raw), unused: AtomicU32::new(count), context: context.clone() }))
     }
 
-    /// Makes the event of slot `index`, which no living event may have.
-    pub fn event(self: &Arc<Self>, index: u32) -> Result<Event> {
+    pub fn is_used_up(&self) -> bool {
+        self.unused.load(Relaxed) == 0
+    }
+
+    /// Makes an event in a slot that has had none.
+    ///
+    /// # Panics
+    /// If the pool [is used up](Self::is_used_up).
+    pub fn event(self: &Arc<Self>) -> Result<Event> {
+        let unused = self.unused.fetch_update(Relaxed, Relaxed, |unused| unused.checked_sub(1));
+        let index = unused.expect("the pool has an unused slot") - 1;
         let desc = ze_event_desc_t { index, signal: ZE_EVENT_SCOPE_FLAG_HOST, ..Descriptor::new() };
         let mut raw = ptr::null_mut();
         // SAFETY: the descriptor and the output are locals.
         unsafe { call!(self.context.api(), zeEventCreate(self.raw.0, &desc, &mut raw)) }?;
-        Ok(Event::new(&self.context, raw, Source::Pool { _pool: self.clone() }))
+        Ok(Event::new(&self.context, raw, Origin::Pool { _pool: self.clone() }))
     }
 }
 
@@ -62,7 +74,7 @@ impl Drop for EventPool {
     }
 }
 
-enum Source {
+enum Origin {
     Pool {
         _pool: Arc<EventPool>,
     },
@@ -76,7 +88,7 @@ enum Source {
 pub struct Event {
     raw: Raw<_ze_event_handle_t>,
     api: &'static Api,
-    source: Source,
+    origin: Origin,
     _context: Arc<Context>,
 }
 
@@ -86,8 +98,8 @@ pub struct Event {
 pub struct EventRef<'a>(pub(crate) ze_event_handle_t, PhantomData<&'a Event>);
 
 impl Event {
-    fn new(context: &Arc<Context>, raw: ze_event_handle_t, source: Source) -> Self {
-        Self { raw: Raw(raw), api: context.api(), source, _context: context.clone() }
+    fn new(context: &Arc<Context>, raw: ze_event_handle_t, origin: Origin) -> Self {
+        Self { raw: Raw(raw), api: context.api(), origin, _context: context.clone() }
     }
 
     /// An event that names a point of the immediate in-order list that last signalled it. It needs no
@@ -121,14 +133,14 @@ impl Event {
                 call!(context.api(), zeEventCounterBasedCreate(context.raw(), device.raw(), &desc, &mut raw))
             }?;
         }
-        Ok(Self::new(context, raw, if options.shared { Source::Shared } else { Source::Counter }))
+        Ok(Self::new(context, raw, if options.shared { Origin::Shared } else { Origin::Counter }))
     }
 
     /// An event that lists of any two devices can signal and wait for, with or without peer access.
     pub fn between_devices(context: &Arc<Context>) -> Result<Self> {
         // Intel's driver turns a pool event into a counter in device memory when an in-order list
         // signals it, unless its pool can be shared between processes.
-        EventPool::new(context, 1, EventOptions { shared: true, timed: false })?.event(0)
+        EventPool::new(context, 1, EventOptions { shared: true, timed: false })?.event()
     }
 
     /// Whether this driver can share counter-based events between processes.
@@ -144,7 +156,7 @@ impl Event {
 
     /// What another process needs to [`open`](Self::open) this event, if it was made to be shared.
     pub fn ipc_handle(&self) -> Result<Option<ze_ipc_event_counter_based_handle_t>> {
-        if !matches!(self.source, Source::Shared) {
+        if !matches!(self.origin, Origin::Shared) {
             return Ok(None);
         }
         let mut handle = Default::default();
@@ -157,19 +169,19 @@ impl Event {
         let mut raw = ptr::null_mut();
         // SAFETY: the output is a local.
         unsafe { call!(context.api(), zeEventCounterBasedOpenIpcHandle(context.raw(), handle, &mut raw)) }?;
-        Ok(Self::new(context, raw, Source::Opened))
+        Ok(Self::new(context, raw, Origin::Opened))
     }
 
     /// # Safety
     /// `raw` is an event of `context` that nobody else destroys while the result is used.
     pub unsafe fn adopt(context: &Arc<Context>, raw: ze_event_handle_t, ownership: Ownership) -> Self {
-        Self::new(context, raw, Source::Adopted(ownership))
+        Self::new(context, raw, Origin::Adopted(ownership))
     }
 
     /// Whether it was made elsewhere, and is ours to destroy.
     #[inline]
     pub fn was_given(&self) -> bool {
-        matches!(self.source, Source::Adopted(Ownership::Owned))
+        matches!(self.origin, Origin::Adopted(Ownership::Owned))
     }
 
     pub fn raw(&self) -> ze_event_handle_t {
@@ -219,27 +231,11 @@ impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the event is ours, and is not used again.
         let _ = unsafe {
-            match self.source {
-                Source::Adopted(Ownership::Borrowed) => Ok(()),
-                Source::Opened => call!(self.api, zeEventCounterBasedCloseIpcHandle(self.raw())),
+            match self.origin {
+                Origin::Adopted(Ownership::Borrowed) => Ok(()),
+                Origin::Opened => call!(self.api, zeEventCounterBasedCloseIpcHandle(self.raw())),
                 _ => call!(self.api, zeEventDestroy(self.raw())),
             }
         };
-    }
-}
-
-impl List {
-    pub fn append_signal(&mut self, event: &Event) -> Result<()> {
-        self.append(Command::BARRIER, Sync { waits: &[], signal: Some(event.borrow()) })
-    }
-
-    pub fn append_wait(&mut self, event: &Event) -> Result<()> {
-        self.append(Command::BARRIER, Sync { waits: &[event.borrow()], signal: None })
-    }
-
-    /// Has the device reset a pool event.
-    pub fn append_reset(&mut self, event: &Event) -> Result<()> {
-        // SAFETY: both are alive, and `&mut` keeps other calls off the list.
-        unsafe { call!(self.api, zeCommandListAppendEventReset(self.raw(), event.raw())) }
     }
 }

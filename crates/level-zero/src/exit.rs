@@ -36,7 +36,7 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 static LAST_CALLS: OnceLock<fn()> = OnceLock::new();
 
 /// To be called once the driver has started, so that its own exit handlers run after ours.
-pub(crate) fn watch(api: &Api) {
+pub(crate) fn install_handlers(api: &Api) {
     OWNER.store(process::id(), SeqCst);
     let (mut unregister, mut index) = (None, 0);
     // SAFETY: both handlers are plain functions of a library that is never unloaded, and the outputs are locals.

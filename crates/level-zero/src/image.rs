@@ -1,4 +1,4 @@
-//! Images, samplers, and the copies that involve an image.
+//! Images.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
-use crate::{Address, Context, Device, ExternalMemory, List, Ownership, Raw, Region, Result, Sync};
+use crate::{Address, Context, Device, ExternalMemory, Ownership, Raw, Result, SamplerOptions};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ImageOptions {
@@ -17,13 +17,6 @@ pub struct ImageOptions {
     pub size: [u32; 3],
     /// 0 unless it is an array.
     pub layers: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct SamplerOptions {
-    pub addressing: ze_sampler_address_mode_t,
-    pub filter: ze_sampler_filter_mode_t,
-    pub normalized: bool,
 }
 
 /// Where a bindless image has its pixels.
@@ -49,18 +42,6 @@ impl ImageOptions {
             height,
             depth,
             arraylevels: self.layers,
-            ..Descriptor::new()
-        }
-    }
-}
-
-impl SamplerOptions {
-    fn descriptor(self, next: *const c_void) -> ze_sampler_desc_t {
-        ze_sampler_desc_t {
-            pNext: next,
-            addressMode: self.addressing,
-            filterMode: self.filter,
-            isNormalized: self.normalized.into(),
             ..Descriptor::new()
         }
     }
@@ -115,7 +96,7 @@ impl Image {
                 create(ptr::from_ref(&pitched).cast(), None)
             }
             Pixels::External(memory) => {
-                memory.lend(true, |import| create(ptr::from_ref(import).cast(), None))
+                memory.import_with(true, |import| create(ptr::from_ref(import).cast(), None))
             }
         }?;
         // SAFETY: the image is alive.
@@ -174,42 +155,6 @@ impl Drop for Image {
     }
 }
 
-pub struct Sampler {
-    raw: Raw<_ze_sampler_handle_t>,
-    ownership: Ownership,
-    context: Arc<Context>,
-}
-
-impl Sampler {
-    pub fn new(context: &Arc<Context>, device: &Device, options: SamplerOptions) -> Result<Self> {
-        let (desc, mut raw) = (options.descriptor(ptr::null()), ptr::null_mut());
-        // SAFETY: the descriptor and the output are locals, and the new sampler is ours alone.
-        unsafe {
-            call!(context.api(), zeSamplerCreate(context.raw(), device.raw(), &desc, &mut raw))?;
-            Ok(Self::adopt(context, raw, Ownership::Owned))
-        }
-    }
-
-    /// # Safety
-    /// `raw` is a sampler of `context` that nobody else destroys while the result lives.
-    pub unsafe fn adopt(context: &Arc<Context>, raw: ze_sampler_handle_t, ownership: Ownership) -> Self {
-        Self { raw: Raw(raw), ownership, context: context.clone() }
-    }
-
-    pub fn raw(&self) -> ze_sampler_handle_t {
-        self.raw.0
-    }
-}
-
-impl Drop for Sampler {
-    fn drop(&mut self) {
-        if self.ownership == Ownership::Owned {
-            // SAFETY: the sampler is ours, and is not used again.
-            let _ = unsafe { call!(self.context.api(), zeSamplerDestroy(self.raw())) };
-        }
-    }
-}
-
 impl Context {
     /// The distance between rows that a pitched image of `width` pixels needs on `device`.
     pub fn row_pitch(&self, device: &Device, width: usize, height: usize, pixel: u32) -> Result<usize> {
@@ -222,61 +167,5 @@ impl Context {
             )
         }?;
         Ok(pitch)
-    }
-}
-
-/// Some pixels of an image.
-#[derive(Clone)]
-pub struct ImagePart {
-    pub image: Arc<Image>,
-    pub region: ze_image_region_t,
-}
-
-/// A copy with an image on at least one side. Memory whose pitches are both 0 is packed.
-#[derive(Clone)]
-pub enum ImageCopy {
-    Read { to: Region, from: ImagePart },
-    Write { to: ImagePart, from: Region },
-    Between { to: ImagePart, from: ImagePart },
-}
-
-impl List {
-    pub(crate) fn append_image_copy(&mut self, copy: &ImageCopy, sync: Sync<'_>) -> Result<()> {
-        let (signal, count, waits) = sync.raw();
-        macro_rules! append {
-            ($function:ident($($argument:expr),*)) => {
-                // SAFETY: `&mut` keeps other calls off the list, `copy` holds its images, `sync` borrows
-                // its events, and whoever made each `Address` vouched for the memory.
-                unsafe { call!(self.api, $function(self.raw(), $($argument,)* signal, count, waits)) }
-            };
-        }
-        match copy {
-            ImageCopy::Read { to: Region { start, row_pitch: 0, slice_pitch: 0 }, from } => {
-                append!(zeCommandListAppendImageCopyToMemory(start.pointer(), from.image.raw(), &from.region))
-            }
-            ImageCopy::Read { to, from } => append!(zeCommandListAppendImageCopyToMemoryExt(
-                to.start.pointer(),
-                from.image.raw(),
-                &from.region,
-                to.row_pitch,
-                to.slice_pitch
-            )),
-            ImageCopy::Write { to, from: Region { start, row_pitch: 0, slice_pitch: 0 } } => {
-                append!(zeCommandListAppendImageCopyFromMemory(to.image.raw(), start.pointer(), &to.region))
-            }
-            ImageCopy::Write { to, from } => append!(zeCommandListAppendImageCopyFromMemoryExt(
-                to.image.raw(),
-                from.start.pointer(),
-                &to.region,
-                from.row_pitch,
-                from.slice_pitch
-            )),
-            ImageCopy::Between { to, from } => append!(zeCommandListAppendImageCopyRegion(
-                to.image.raw(),
-                from.image.raw(),
-                &to.region,
-                &from.region
-            )),
-        }
     }
 }

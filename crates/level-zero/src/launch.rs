@@ -1,18 +1,10 @@
-//! A kernel launch, and the calls that append one.
+//! The description of a kernel launch.
 
-use std::ptr;
 use std::sync::Arc;
 
-use level_zero_sys::*;
+use crate::{ArgumentsRef, Kernel, PackedArguments};
 
-use crate::api::call_intercepted;
-use crate::arguments::local_bytes;
-use crate::kernel::Handle;
-use crate::{ArgumentSize, ArgumentsRef, Error, EventRef, Kernel, List, PackedArguments, Result, Sync};
-
-const LAUNCH_WITH_ARGUMENTS: &&str = &"zeCommandListAppendLaunchKernelWithArguments";
-
-/// The shape of a launch. It has been checked against the kernel's and the device's limits: the driver
+/// The shape of a launch. Callers check it against the kernel's and the device's limits: the driver
 /// advances a list's counter even when it rejects a launch, and every later wait then times out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -31,16 +23,6 @@ pub struct Launch<'a> {
     pub arguments: ArgumentsRef<'a>,
     pub geometry: &'a Geometry,
     pub cooperative: bool,
-}
-
-impl Launch<'_> {
-    /// Given fewer arguments than the kernel has, the driver would read past the array.
-    #[inline(always)]
-    fn fits_one_call(&self) -> bool {
-        self.arguments.complete
-            && self.arguments.values.len() == self.kernel.properties.numKernelArgs as usize
-            && !self.cooperative
-    }
 }
 
 #[derive(Clone)]
@@ -64,123 +46,4 @@ impl OwnedLaunch {
         let Self { ref kernel, ref arguments, ref geometry, cooperative } = *self;
         Launch { kernel, arguments: arguments.borrow(), geometry, cooperative }
     }
-}
-
-impl List {
-    #[inline(always)]
-    pub(crate) fn append_launch(&mut self, launch: &Launch<'_>, sync: Sync<'_>) -> Result<()> {
-        let mut handle = launch.kernel.lock(&mut self.kernel_slot)?;
-        if handle.offset != launch.geometry.offset {
-            self.set_offset(&mut handle, launch.geometry.offset)?;
-        }
-        match self.launch_directly {
-            Some(function) if launch.fits_one_call() => Error::check(
-                self.launch_with_arguments(function, &handle, launch, sync),
-                LAUNCH_WITH_ARGUMENTS,
-            ),
-            _ => self.launch_indirectly(&handle, launch, sync.waits, sync.signal),
-        }
-    }
-
-    #[inline(never)]
-    fn launch_indirectly(
-        &mut self,
-        handle: &Handle,
-        launch: &Launch<'_>,
-        waits: &[EventRef<'_>],
-        signal: Option<EventRef<'_>>,
-    ) -> Result<()> {
-        self.check_computes()?;
-        let sync = Sync { waits, signal };
-        match self.api.zeCommandListAppendLaunchKernelWithArguments {
-            Some(function)
-                if launch.fits_one_call() && self.device.capabilities.launch_with_arguments.is_ok() =>
-            {
-                let mut call = || self.launch_with_arguments(function, handle, launch, sync);
-                Error::check(call_intercepted(LAUNCH_WITH_ARGUMENTS, &mut call), LAUNCH_WITH_ARGUMENTS)
-            }
-            _ => self.set_and_launch(handle, launch, sync),
-        }
-    }
-
-    /// For a launch that [fits one call](Launch::fits_one_call).
-    #[inline(always)]
-    fn launch_with_arguments(
-        &mut self,
-        function: pfn::zeCommandListAppendLaunchKernelWithArguments,
-        handle: &Handle,
-        launch: &Launch<'_>,
-        sync: Sync<'_>,
-    ) -> ze_result_t {
-        let [x, y, z] = launch.geometry.group_size;
-        let size = ze_group_size_t { groupSizeX: x, groupSizeY: y, groupSizeZ: z };
-        let (values, (signal, count, waits)) =
-            (launch.arguments.values.as_ptr().cast_mut().cast(), sync.raw());
-        // SAFETY: the list and the kernel's handle are locked, there is a readable value for each
-        // argument, and `sync` borrows its events.
-        unsafe {
-            function(
-                self.raw(),
-                handle.raw.0,
-                group_count(launch),
-                size,
-                values,
-                ptr::null(),
-                signal,
-                count,
-                waits,
-            )
-        }
-    }
-
-    #[cold]
-    pub(crate) fn set_offset(&self, handle: &mut Handle, offset: [u32; 3]) -> Result<()> {
-        // SAFETY: the handle is alive and locked.
-        unsafe {
-            call!(self.api, zeKernelSetGlobalOffsetExp(handle.raw.0, offset[0], offset[1], offset[2]))
-        }?;
-        handle.offset = offset;
-        Ok(())
-    }
-
-    /// Sets every argument, changed or not: setting a pointer also records its allocation, which may
-    /// be a new one at the old address.
-    #[inline(never)]
-    pub(crate) fn set_and_launch(
-        &mut self,
-        handle: &Handle,
-        launch: &Launch<'_>,
-        sync: Sync<'_>,
-    ) -> Result<()> {
-        let (api, list, kernel) = (self.api, self.raw(), handle.raw.0);
-        for (index, (size, value)) in (0..).zip(launch.arguments.iter()) {
-            let (size, value) = match size {
-                ArgumentSize::UNSET => continue,
-                ArgumentSize::LOCAL => (local_bytes(value), ptr::null()),
-                _ => (value.len(), value.as_ptr().cast()),
-            };
-            // SAFETY: the handle is locked, and the value is null or has `size` bytes.
-            unsafe { call!(api, zeKernelSetArgumentValue(kernel, index, size, value)) }?;
-        }
-        let ([x, y, z], groups) = (launch.geometry.group_size, group_count(launch));
-        let (signal, count, waits) = sync.raw();
-        // SAFETY: the list and the kernel's handle are locked, and `sync` borrows its events.
-        unsafe {
-            call!(api, zeKernelSetGroupSize(kernel, x, y, z))?;
-            if launch.cooperative {
-                call!(
-                    api,
-                    zeCommandListAppendLaunchCooperativeKernel(list, kernel, &groups, signal, count, waits)
-                )
-            } else {
-                call!(api, zeCommandListAppendLaunchKernel(list, kernel, &groups, signal, count, waits))
-            }
-        }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
-    let [x, y, z] = launch.geometry.groups;
-    ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z }
 }

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use level_zero_sys::*;
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
 use crate::api::Api;
 use crate::descriptor::{Descriptor, enumerate, read_bytes, read_text};
@@ -35,7 +35,7 @@ pub struct Global {
 pub struct Module {
     native: Arc<Native>,
     /// The modules whose code this one may call. Links can form a cycle, so they hold only the handles.
-    linked: Mutex<Vec<Arc<Native>>>,
+    linked: Mutex<Vec<Arc<Native>>, rank::Leaf>,
 }
 
 struct Native {
@@ -162,7 +162,7 @@ impl Module {
     /// Resolves the imports of this module and of `others` among them. Each then keeps the rest alive.
     pub fn link(&self, others: &[Arc<Self>]) -> Build<()> {
         // The specification forbids two links of one module at the same time.
-        static LINKING: Mutex<()> = Mutex::new(());
+        static LINKING: Mutex<(), rank::Linking> = Mutex::new(());
         let _linking = LINKING.lock();
         let modules = || [self].into_iter().chain(others.iter().map(Arc::as_ref));
         let mut handles: Vec<_> = modules().map(Self::raw).collect();

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
+use super::fd::duplicate;
 use crate::descriptor::Descriptor;
-use crate::lend::duplicate;
 use crate::{Address, Context, Device, Error, Raw, Result};
 
 pub struct PhysicalMemory {

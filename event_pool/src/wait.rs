@@ -1,4 +1,4 @@
-//! Waiting without spinning.
+//! The two ways to wait for an event: spinning in the driver, and sleeping between queries.
 
 use std::sync::OnceLock;
 use std::thread;
@@ -9,12 +9,12 @@ use level_zero::exit::background;
 
 use crate::Event;
 
-/// Sleeping takes longer than this to come back, so a wait that has lasted less only yields.
-const SHORTEST_NAP: Duration = Duration::from_micros(10);
+/// The kernel cannot sleep for less than this, so a shorter pause only yields.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 /// Bounds the lateness of a long wait. A query takes microseconds, so the thread is then idle.
-const LONGEST_NAP: Duration = Duration::from_millis(2);
-/// A nap is this fraction of the time waited so far, and so is the lateness.
-const NAP_DIVISOR: u32 = 16;
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// Each sleep lasts this fraction of the time waited so far, which bounds how late the wait ends.
+const SLEEP_DIVISOR: u32 = 16;
 
 static WATCHER: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
 
@@ -37,7 +37,7 @@ impl WaitMode {
         if low_power { Self::Sleep } else { Self::Spin }
     }
 
-    /// Waits for the native event, which has been sent. A failure that is kept for the next wait stays kept.
+    /// Waits for the native event, which has been sent. It does not take the timeline's failure.
     #[inline]
     pub fn wait(self, event: &Event) -> Result<()> {
         let Some(watcher) = WATCHER.get() else { return self.wait_unwatched(event) };
@@ -68,15 +68,15 @@ impl Event {
 fn sleep_until(is_over: impl Fn() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !is_over()? {
-        nap(start, thread::sleep);
+        back_off(start, thread::sleep);
     }
     Ok(())
 }
 
 /// Pauses between two queries of a wait that began at `start`.
-pub(crate) fn nap(start: Instant, sleep: impl FnOnce(Duration)) {
-    match start.elapsed() / NAP_DIVISOR {
-        length if length < SHORTEST_NAP => thread::yield_now(),
-        length => sleep(length.min(LONGEST_NAP)),
+pub(crate) fn back_off(start: Instant, sleep: impl FnOnce(Duration)) {
+    match start.elapsed() / SLEEP_DIVISOR {
+        length if length < SHORTEST_SLEEP => thread::yield_now(),
+        length => sleep(length.min(LONGEST_SLEEP)),
     }
 }

@@ -2,34 +2,36 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use level_zero_sys::*;
 use smallvec::SmallVec;
 
+use super::launch::group_count;
 use crate::arguments::local_bytes;
 use crate::descriptor::Descriptor;
-use crate::launch::group_count;
+use crate::device::LAUNCH_SETTINGS;
 use crate::{ArgumentSize, Context, Device, Error, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
-
-/// All that a launch has but its kernel and its events.
-pub(crate) const LAUNCH_SETTINGS: ze_mutable_command_exp_flags_t =
-    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
-        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT
-        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
-        | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
 
 /// A launch on a mutable list.
 pub struct MutableLaunch {
+    list_id: u64,
     id: u64,
     kernel: Raw<_ze_kernel_handle_t>,
 }
 
 impl List {
-    /// A regular list for [`append_mutable`](Self::append_mutable). The device has the capability: Intel's
-    /// driver crashes if an ordinary list is asked for an id.
+    /// A regular list for [`append_mutable`](Self::append_mutable).
+    ///
+    /// # Panics
+    /// If the device has no mutable lists.
     pub fn mutable(context: &Arc<Context>, device: &'static Device, options: RegularOptions) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        device.capabilities.mutable_lists.expect("the caller has checked the capability");
         let mutable = ze_mutable_command_list_exp_desc_t::new();
-        Self::regular_with(context, device, options, Some(&mutable))
+        let mut list = Self::regular_with(context, device, options, Some(&mutable))?;
+        list.mutable_id = Some(NEXT_ID.fetch_add(1, Relaxed));
+        Ok(list)
     }
 
     /// Appends a launch that may be changed to any of `kernels`, which are distinct and include its own.
@@ -40,6 +42,8 @@ impl List {
         kernels: &[Arc<Kernel>],
         sync: Sync<'_>,
     ) -> Result<Option<MutableLaunch>> {
+        // Intel's driver crashes if an ordinary list is asked for a command id.
+        let list_id = self.mutable_id.expect("the list is mutable");
         // The driver knows the kernels by their first handles, and reads them all during the append. They
         // are locked in the order of their addresses, as another thread may want the same ones.
         let mut kernels: SmallVec<[_; 4]> = kernels.iter().collect();
@@ -65,7 +69,7 @@ impl List {
             )
         };
         let recorded = match named {
-            Ok(()) => Some(MutableLaunch { id, kernel: handle.raw }),
+            Ok(()) => Some(MutableLaunch { list_id, id, kernel: handle.raw }),
             Err(error) if error.is_device_lost() || error.is_out_of_memory() => return Err(error),
             Err(_) => None,
         };
@@ -76,9 +80,10 @@ impl List {
     ///
     /// Every argument is given, changed or not: a pointer may be a new allocation at the old address.
     pub fn mutate(&mut self, recorded: &mut MutableLaunch, launch: &Launch<'_>) -> Result<()> {
+        assert_eq!(self.mutable_id, Some(recorded.list_id), "the launch is on another list");
         let (handle, mut id) = (launch.kernel.lock_first(), recorded.id);
         if handle.raw.0 != recorded.kernel.0 {
-            // Intel's driver would lay them out from offset -1.
+            // After a change of kernel, Intel's driver would place local arguments from offset -1.
             if launch.arguments.iter().any(|(size, _)| size == ArgumentSize::LOCAL) {
                 let what = &"changing in place to a kernel with local arguments";
                 return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, what));
@@ -116,7 +121,8 @@ impl List {
             groupSizeZ: z,
             ..Descriptor::new()
         };
-        // Only its capacity is used. The chain is linked from its end, so that it is in the arguments' order.
+        // The descriptors are written into spare capacity, last argument first, so that each can point to the
+        // one that follows it.
         let mut room = SmallVec::<[ze_mutable_kernel_argument_exp_desc_t; 16]>::new();
         room.reserve(launch.arguments.values.len());
         let (mut place, mut next) = (room.as_mut_ptr(), ptr::from_ref(&size).cast());

@@ -1,4 +1,4 @@
-//! One copy of a recording, on a regular list.
+//! A regular list that holds a recording.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,16 +14,16 @@ use crate::{Action, SyncPoint};
 
 /// How a buffer's lists are made.
 #[derive(Clone, Copy)]
-pub(crate) struct Format {
+pub(crate) struct ListOptions {
     pub device: &'static Device,
     /// Whether the list's own order stands in for the edges.
     pub in_order: bool,
     pub mutable: bool,
 }
 
-pub(crate) struct Instance {
+pub(crate) struct RecordedList {
     pub list: Arc<List>,
-    format: Format,
+    options: ListOptions,
     /// The event of each node that another follows, on a list that is not in order.
     events: Vec<Option<ze::Event>>,
     launches: BTreeMap<SyncPoint, MutableLaunch>,
@@ -37,40 +37,40 @@ fn exclusive(list: &mut Arc<List>) -> &mut List {
     Arc::get_mut(list).expect("a list is shared only while it is being submitted")
 }
 
-/// What Intel's driver says when a mutable list is given a kernel that needs implicit arguments, as one with
+/// Whether Intel's driver gave this error because a mutable list is given a kernel that needs implicit arguments, as one with
 /// stack calls does.
 pub(crate) fn is_refusal(error: ze::Error) -> bool {
     error.code() == ze::sys::ZE_RESULT_ERROR_INVALID_KERNEL_ATTRIBUTE_VALUE
 }
 
-impl Instance {
+impl RecordedList {
     /// A list that holds `nodes`, and is still open. It is not mutable if the driver [refuses](is_refusal) that.
-    pub fn record(provider: &Provider, format: Format, nodes: &[Node]) -> Result<Self> {
-        match Self::record_as(provider, format, nodes) {
-            Err(error) if format.mutable && is_refusal(error) => {
-                Self::record_as(provider, Format { mutable: false, ..format }, nodes)
+    pub fn record(provider: &Provider, options: ListOptions, nodes: &[Node]) -> Result<Self> {
+        match Self::record_as(provider, options, nodes) {
+            Err(error) if options.mutable && is_refusal(error) => {
+                Self::record_as(provider, ListOptions { mutable: false, ..options }, nodes)
             }
             result => result,
         }
     }
 
-    fn record_as(provider: &Provider, format: Format, nodes: &[Node]) -> Result<Self> {
-        let create = if format.mutable { List::mutable } else { List::regular };
-        let list = create(&provider.context, format.device, RegularOptions { in_order: format.in_order })?;
+    fn record_as(provider: &Provider, options: ListOptions, nodes: &[Node]) -> Result<Self> {
+        let create = if options.mutable { List::mutable } else { List::regular };
+        let list = create(&provider.context, options.device, RegularOptions { in_order: options.in_order })?;
         let (events, launches, stale) = Default::default();
-        let mut instance = Self { list: Arc::new(list), format, events, launches, stale, done: None };
-        if !format.in_order {
-            instance.events.resize_with(nodes.len(), || None);
+        let mut recorded = Self { list: Arc::new(list), options, events, launches, stale, done: None };
+        if !options.in_order {
+            recorded.events.resize_with(nodes.len(), || None);
             for &earlier in nodes.iter().flat_map(|node| &node.after) {
-                if let event @ None = &mut instance.events[earlier as usize] {
+                if let event @ None = &mut recorded.events[earlier as usize] {
                     *event = Some(provider.native(false)?);
                 }
             }
         }
         for (point, node) in (0..).zip(nodes) {
-            instance.append(point, node)?;
+            recorded.append(point, node)?;
         }
-        Ok(instance)
+        Ok(recorded)
     }
 
     #[inline(always)]
@@ -78,12 +78,12 @@ impl Instance {
         let Action::Command(command) = &node.action else { unreachable!("a host task is never recorded") };
         let event = |point: SyncPoint| self.events.get(point as usize)?.as_ref().map(ze::Event::borrow);
         let mut waits = SmallVec::<[_; 4]>::new();
-        if !self.format.in_order {
+        if !self.options.in_order {
             node.after.iter().copied().filter_map(event).for_each(|event| waits.push(event));
         }
         let (list, sync) = (exclusive(&mut self.list), Sync { waits: &waits, signal: event(point) });
         match command {
-            OwnedCommand::Launch(launch) if self.format.mutable && node.mutable => {
+            OwnedCommand::Launch(launch) if self.options.mutable && node.mutable => {
                 let recorded = list.append_mutable(&launch.borrow(), &node.kernels, sync)?;
                 self.launches.extend(recorded.map(|recorded| (point, recorded)));
                 Ok(())
@@ -93,10 +93,10 @@ impl Instance {
         }
     }
 
-    /// Ends the list with what leaves its events ready for the next replay.
+    /// Appends the resets that make its events ready for the next replay, and closes the list.
     pub fn close(&mut self) -> Result<()> {
         let list = exclusive(&mut self.list);
-        if !self.format.in_order {
+        if !self.options.in_order {
             list.append_full_barrier()?;
             self.events.iter().flatten().try_for_each(|event| list.append_reset(event))?;
             list.append_full_barrier()?;
@@ -143,8 +143,8 @@ impl Instance {
         Ok(true)
     }
 
-    /// The event of a replay that has not finished. The native event is asked, so that a failure that is
-    /// kept for its queue's next wait is left for it.
+    /// The event of a replay that has not finished. It does not take a failure that belongs to the
+    /// queue's next wait.
     #[inline]
     pub fn pending(&self) -> Result<Option<&Event>> {
         let Some(done) = self.done.as_ref().filter(|done| !done.is_known_complete()) else { return Ok(None) };
@@ -156,7 +156,7 @@ impl Instance {
     }
 }
 
-/// Waits for a replay, and like [`Instance::pending`] leaves its queue's failures alone.
+/// Waits for a replay, and like [`RecordedList::pending`] leaves its queue's failures alone.
 pub(crate) fn wait_for(replay: &Event) -> Result<()> {
     if !replay.is_known_complete() {
         replay.flush()?;

@@ -1,12 +1,21 @@
 //! A device, and the properties that submission depends on.
 
+mod capabilities;
+mod features;
+mod properties;
+mod sysman;
+
 use std::ptr;
 use std::sync::OnceLock;
 
 use level_zero_sys::*;
 
+pub(crate) use self::capabilities::LAUNCH_SETTINGS;
+pub use self::capabilities::{Capabilities, Capability};
+pub use self::properties::{Cache, LinearImages, MemoryBank};
+pub use self::sysman::Sysman;
 use crate::descriptor::{Descriptor, enumerate};
-use crate::{Capabilities, Driver, Error, Raw, Result};
+use crate::{Driver, Error, Raw, Result};
 
 /// Intel's PCI vendor id.
 const INTEL: u32 = 0x8086;
@@ -75,8 +84,8 @@ impl Device {
         let groups = unsafe {
             call!(api, zeDeviceGetProperties(raw, &mut properties))?;
             call!(api, zeDeviceGetComputeProperties(raw, &mut compute))?;
-            let blank = ze_command_queue_group_properties_t::new();
-            enumerate(blank, |n, out| call!(api, zeDeviceGetCommandQueueGroupProperties(raw, n, out)))?
+            let initial = ze_command_queue_group_properties_t::new();
+            enumerate(initial, |n, out| call!(api, zeDeviceGetCommandQueueGroupProperties(raw, n, out)))?
         };
         let (compute_ordinal, compute_group) = (0..)
             .zip(groups.iter().copied())

@@ -7,7 +7,7 @@ use level_zero_sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 
 use crate::{Error, Result};
 
-pub(crate) fn duplicate(fd: BorrowedFd<'_>) -> Result<OwnedFd> {
+pub(super) fn duplicate(fd: BorrowedFd<'_>) -> Result<OwnedFd> {
     fd.try_clone_to_owned().map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"dup"))
 }
 
@@ -19,8 +19,13 @@ fn identity(fd: RawFd) -> Option<(u64, u64)> {
         .map(|about| (about.st_dev, about.st_ino))
 }
 
-/// Gives `fd` to `import`, and closes it unless the driver has. `is_taken` says whether it does on success.
-pub(crate) fn lend<T>(fd: OwnedFd, is_taken: bool, import: impl FnOnce(RawFd) -> Result<T>) -> Result<T> {
+/// Gives `fd` to `import`, and closes it unless the driver has. `is_taken` says whether the driver
+/// closes it on success.
+pub(super) fn pass_to_driver<T>(
+    fd: OwnedFd,
+    is_taken: bool,
+    import: impl FnOnce(RawFd) -> Result<T>,
+) -> Result<T> {
     let (file, fd) = (identity(fd.as_raw_fd()), fd.into_raw_fd());
     let result = import(fd);
     // A call that fails late may have closed it too, and the number may be someone else's by now.

@@ -1,9 +1,12 @@
 //! A kernel on one device, as a small set of native handles.
 //!
 //! A native handle holds the arguments and sizes of the launch being appended and has no lock, so one
-//! thread at a time may use it. Threads that meet on a handle do not wait: the later one moves on to
-//! another, made on demand, and its list starts there from then on. A program with one submitting
-//! thread therefore has one handle, and threads on different queues soon share none.
+//! thread at a time may use it. A thread that finds a handle locked takes another, which is made on
+//! demand, and its list tries that one first from then on. A program with one submitting thread therefore
+//! has one handle, and threads on different queues soon share none. If all are locked the thread sleeps,
+//! because an append can block in the driver.
+
+mod queries;
 
 use std::ffi::{CStr, CString};
 use std::ptr;
@@ -11,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use level_zero_sys::*;
-use spin::mutex::{SpinMutex, SpinMutexGuard as MutexGuard};
+use threading::{Mutex, MutexGuard, rank};
 
 use crate::descriptor::Descriptor;
 use crate::{Device, Module, Ownership, Raw, Result};
@@ -39,12 +42,9 @@ pub(crate) struct Handle {
     suggestion: ([u32; 3], [u32; 3]),
 }
 
-/// Threads hardly ever wait for a handle, and a lock that never sleeps is released with a plain store.
-type Mutex<T> = SpinMutex<T, spin::relax::Yield>;
-
 /// Aligned to a cache line, so that threads on different slots do not slow each other.
 #[repr(align(64))]
-struct Slot(Mutex<Handle>);
+struct Slot(Mutex<Handle, rank::KernelHandle>);
 
 pub struct Kernel {
     slots: [Slot; SLOTS],
@@ -54,9 +54,11 @@ pub struct Kernel {
     settings: AtomicU32,
     pub device: &'static Device,
     pub properties: ze_kernel_properties_t,
+    /// A private copy, because memory safety depends on it.
+    pub(crate) argument_count: usize,
     /// The most work-items that a group of this kernel may have.
     pub max_group_size: u32,
-    /// The local memory that arguments can have whatever the driver adds to them.
+    /// The local memory that the arguments can ask for together, however much padding the driver adds.
     pub spare_local_bytes: usize,
     name: CString,
     ownership: Ownership,
@@ -122,6 +124,7 @@ impl Kernel {
             settings: AtomicU32::new(0),
             device,
             properties: Descriptor::new(),
+            argument_count: 0,
             max_group_size: device.compute.maxTotalGroupSize,
             spare_local_bytes: 0,
             name: CString::default(),
@@ -140,11 +143,12 @@ impl Kernel {
         // SAFETY: the outputs are locals.
         unsafe { call!(driver.api, zeKernelGetProperties(raw, &mut properties)) }?;
         self.properties = ze_kernel_properties_t { pNext: ptr::null_mut(), ..properties };
+        self.argument_count = properties.numKernelArgs as usize;
         if limit.maxGroupSize > 0 {
             self.max_group_size = limit.maxGroupSize;
         }
         let spare = self.device.compute.maxSharedLocalMemory.saturating_sub(properties.localMemSize);
-        let padding = LOCAL_GRANULE + MAX_LOCAL_ALIGNMENT * properties.numKernelArgs as usize;
+        let padding = LOCAL_GRANULE + MAX_LOCAL_ALIGNMENT * self.argument_count;
         self.spare_local_bytes = (spare as usize).saturating_sub(padding);
         Ok(())
     }
@@ -157,8 +161,8 @@ impl Kernel {
             .then(|| [p.requiredGroupSizeX, p.requiredGroupSizeY.max(1), p.requiredGroupSizeZ.max(1)])
     }
 
-    /// Lends the first native handle, for queries.
-    pub fn with_raw<R>(&self, query: impl FnOnce(ze_kernel_handle_t) -> R) -> R {
+    /// Runs `query` on the first native handle, which is locked meanwhile.
+    fn with_raw<R>(&self, query: impl FnOnce(ze_kernel_handle_t) -> R) -> R {
         query(self.lock_first().raw.0)
     }
 
@@ -213,7 +217,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// Locks an up-to-date handle, trying slot `hint` first and leaving there the one that was free.
+    /// Locks an up-to-date handle. It tries slot `hint` first, and sets `hint` to the slot that it got.
     #[inline(always)]
     pub(crate) fn lock(&self, hint: &mut usize) -> Result<MutexGuard<'_, Handle>> {
         let first_choice = &self.slots[*hint & self.slot_mask.load(Relaxed) & (SLOTS - 1)];

@@ -1,5 +1,5 @@
-//! The optional kinds of memory that a device offers. Each needs the driver's word and the loader's
-//! functions.
+//! The optional kinds of memory that a device offers. The driver has to advertise each, and
+//! the loader to have its functions.
 
 use level_zero_sys::*;
 

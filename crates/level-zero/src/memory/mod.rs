@@ -1,13 +1,21 @@
 //! Unified shared memory: allocations, and what the driver knows of an address.
 
+mod external;
+mod fd;
+mod ipc;
+mod virtual_memory;
+
 use std::ffi::c_void;
 use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::Arc;
 
 use level_zero_sys::*;
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
+pub use self::external::ExternalMemory;
+pub use self::ipc::{IpcHandle, duplicate_from};
+pub use self::virtual_memory::{PhysicalMemory, VirtualRange};
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Result};
 
@@ -49,7 +57,7 @@ pub struct AllocationOptions {
 
 /// The call that ends an [`Allocation`].
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Release {
+enum Release {
     Free,
     CloseIpc,
     Unimport,
@@ -67,8 +75,8 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    pub(crate) fn wrap(context: &Arc<Context>, start: *mut c_void, size: usize, release: Release) -> Self {
-        // SAFETY: the range stays valid until the result is dropped, and queues retire what they use.
+    fn wrap(context: &Arc<Context>, start: *mut c_void, size: usize, release: Release) -> Self {
+        // SAFETY: whoever made `context` has accepted its contract.
         let start = unsafe { Address::new(start) };
         Self { start, size, writable: false, release, context: context.clone() }
     }
@@ -97,7 +105,7 @@ impl Allocation {
 
     /// # Safety
     /// `next` is null, or a chain that extends the descriptor of `place`.
-    pub(crate) unsafe fn with_chain(
+    unsafe fn with_chain(
         context: &Arc<Context>,
         place: Place,
         size: usize,
@@ -149,7 +157,7 @@ impl Allocation {
             ..Descriptor::new()
         };
         let mut mapped = ptr::null_mut();
-        // SAFETY: the descriptors and the output are locals, and whoever made `start` vouched for it.
+        // SAFETY: the descriptors and the output are locals, and the context's contract covers the pages.
         unsafe { call!(context.api(), zeMemAllocHost(context.raw(), &desc, size, 0, &mut mapped)) }?;
         let allocation = Self::wrap(context, mapped, size, Release::Unregister);
         if allocation.start != start {
@@ -161,7 +169,7 @@ impl Allocation {
     /// Intel's driver 26.27 puts unregistered pages in its cache of host memory. It then hands them out as
     /// new memory, and crashes at exit if they were registered again. It empties that cache whenever a host
     /// allocation fails, as one with an alignment beyond any address space does.
-    fn purge(&self) -> Result<()> {
+    fn empty_host_cache(&self) -> Result<()> {
         if self.context.place_of(self.start)?.is_none() {
             return Ok(());
         }
@@ -172,10 +180,10 @@ impl Allocation {
     /// Pins the program's own memory, so that copies to and from it need no staging. None if it begins in
     /// another import, which the driver would release along with this one.
     pub fn import(context: &Arc<Context>, start: Address, size: usize) -> Result<Option<Self>> {
-        static IMPORTING: Mutex<()> = Mutex::new(());
-        let (driver, start, mut base, _alone) =
+        static IMPORTING: Mutex<(), rank::Leaf> = Mutex::new(());
+        let (driver, start, mut base, _importing) =
             (context.driver, start.pointer(), ptr::null_mut(), IMPORTING.lock());
-        // SAFETY: the output is a local, and whoever made `start` vouched for the memory.
+        // SAFETY: the output is a local, and the context's contract covers the memory.
         unsafe {
             match call!(driver.functions, zexDriverGetHostPointerBaseAddress(driver.raw(), start, &mut base))
             {
@@ -237,9 +245,8 @@ impl Drop for Allocation {
         let _ = unsafe {
             match self.release {
                 Release::Free => call!(context.api(), zeMemFree(context.raw(), start)),
-                Release::Unregister => {
-                    call!(context.api(), zeMemFree(context.raw(), start)).and_then(|()| self.purge())
-                }
+                Release::Unregister => call!(context.api(), zeMemFree(context.raw(), start))
+                    .and_then(|()| self.empty_host_cache()),
                 Release::CloseIpc => call!(context.api(), zeMemCloseIpcHandle(context.raw(), start)),
                 Release::Unimport => {
                     call!(driver.functions, zexDriverReleaseImportedPointer(driver.raw(), start))

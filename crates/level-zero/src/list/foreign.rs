@@ -20,7 +20,7 @@ pub struct ForeignList {
 fn answered(result: Result<()>) -> Result<bool> {
     match result.map_err(|error| (error.code(), error)) {
         Ok(()) => Ok(true),
-        // The second is an old loader's word for it.
+        // An old loader returns the second code for a function that the driver lacks.
         Err((ZE_RESULT_ERROR_UNSUPPORTED_FEATURE | ZE_RESULT_ERROR_UNINITIALIZED, _)) => Ok(false),
         Err((_, error)) => Err(error),
     }

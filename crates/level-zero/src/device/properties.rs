@@ -32,7 +32,7 @@ pub struct LinearImages {
 }
 
 /// Declares methods that each fill one structure through a function of its own.
-macro_rules! plain {
+macro_rules! unchained {
     ($($method:ident: $structure:ident = $function:ident,)*) => {$(
         pub fn $method(&self) -> Result<$structure> {
             let mut properties = $structure::new();
@@ -53,7 +53,7 @@ macro_rules! chained {
 }
 
 impl Device {
-    plain! {
+    unchained! {
         image_limits: ze_device_image_properties_t = zeDeviceGetImageProperties,
         memory_access: ze_device_memory_access_properties_t = zeDeviceGetMemoryAccessProperties,
         module_limits: ze_device_module_properties_t = zeDeviceGetModuleProperties,

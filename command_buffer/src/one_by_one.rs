@@ -9,23 +9,24 @@ use smallvec::SmallVec;
 
 use crate::{Action, Recording};
 
-fn asked(event: Option<Event>) -> Event {
+fn required(event: Option<Event>) -> Event {
     event.expect("an event was asked for")
 }
 
-/// Submits `recording` after `waits` and `prologue`. `last` follows what was submitted, even after a failure.
-pub(crate) fn walk(
+/// Submits `recording` after `waits` and `prologue`. Sets `last` to its end, even after a failure.
+pub(crate) fn submit(
     recording: &mut Recording,
     queue: &Queue,
     (waits, prologue): (&[Event], &[Operation]),
     signal: Signal<'_>,
     last: &mut Option<Event>,
 ) -> Result<Event> {
-    let start = asked(queue.submit(&Submission { steps: prologue, ..Submission::barrier(waits, signal) })?);
+    let start =
+        required(queue.submit(&Submission { steps: prologue, ..Submission::barrier(waits, signal) })?);
     let (last, mut events) = (last.insert(start.clone()), Vec::with_capacity(recording.nodes.len()));
     let submitted = submit_nodes(recording, queue, &start, &mut events);
     let ends = if events.is_empty() { slice::from_ref(&start) } else { &events };
-    *last = asked(queue.submit(&Submission::barrier(ends, signal))?);
+    *last = required(queue.submit(&Submission::barrier(ends, signal))?);
     last.begin_with(start);
     submitted.map(|()| last.clone())
 }
@@ -42,9 +43,9 @@ fn submit_nodes(
         let own = recording.waits.get(&point).into_iter().flatten();
         let waits: SmallVec<[Event; 4]> =
             earlier.chain(node.after.is_empty().then_some(start)).chain(own).cloned().collect();
-        let (waits, promise) = (&waits[..], recording.signals.get_mut(&point));
-        let signal = promise.as_ref().map_or(Signal::Event, |promise| Signal::Reusable(&promise.event));
-        events.push(asked(match &node.action {
+        let (waits, own_event) = (&waits[..], recording.signals.get_mut(&point));
+        let signal = own_event.as_ref().map_or(Signal::Event, |own_event| Signal::Reusable(&own_event.event));
+        events.push(required(match &node.action {
             Action::Command(command) => {
                 command.lend(|command| queue.submit(&Submission { waits, steps: &[], command, signal }))?
             }
@@ -53,8 +54,8 @@ fn submit_nodes(
                 queue.host_task(waits, signal, Box::new(move || task()))?
             }
         }));
-        if let Some(promise) = promise {
-            promise.spent = true;
+        if let Some(own_event) = own_event {
+            own_event.needs_reset = true;
         }
     }
     Ok(())

@@ -42,7 +42,7 @@ impl Kernel {
         Ok(Some(file.registerFileSize).filter(|&count| count > 0))
     }
 
-    /// The local memory of a launch with `arguments`, as the driver lays it out. No one of them may ask for
+    /// The local memory of a launch with `arguments`, as the driver lays it out. None of them may ask for
     /// more than the device has.
     pub fn local_bytes_with(&self, arguments: ArgumentsRef<'_>) -> Result<usize> {
         let (api, mut properties) = (self.device.driver.api, ze_kernel_properties_t::new());

@@ -3,7 +3,6 @@
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
-use crate::mutable::LAUNCH_SETTINGS;
 use crate::{Driver, Settings, Version, loader};
 
 /// On, or off for the reason given.
@@ -11,6 +10,13 @@ pub type Capability = Result<(), &'static str>;
 
 /// Earlier builds of Intel's driver offer the call but mishandle its arguments.
 const FIRST_DRIVER_THAT_LAUNCHES_WITH_ARGUMENTS: Version = Version([1, 14, 36035]);
+
+/// What an update can change in a launch, besides its kernel.
+pub(crate) const LAUNCH_SETTINGS: ze_mutable_command_exp_flags_t =
+    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
 
 const NO_FUNCTION: &str = "the loader or the driver is too old";
 
@@ -69,7 +75,7 @@ impl Capabilities {
     }
 }
 
-/// A leak checker that sees such events destroyed and never made reports a clean program, and hides leaks.
+/// An old leak checker counts the destruction of counter-based events but not their creation, which hides leaks.
 fn counted_if_asked(driver: &Driver) -> Capability {
     let counting = Settings::get().counts_leaks && loader::is_validating();
     let create = driver.functions.zexCounterBasedEventCreate2;

@@ -17,8 +17,8 @@ pub fn expect_shared_memory() {
     HAS_SHARED_MEMORY.store(true, SeqCst);
 }
 
-/// A list that was replaced. It lives on, as its counter is that of the events that it signalled.
-pub(crate) struct Replaced {
+/// A list that was replaced. It is kept because the events that it signalled read its counter.
+pub(super) struct Replaced {
     list: List,
     _end: Event,
     is_idle: bool,
@@ -27,14 +27,14 @@ pub(crate) struct Replaced {
 impl Replaced {
     /// Has the driver print the output of its kernels, which have run.
     #[cold]
-    pub(crate) fn conclude(&mut self) -> Result<()> {
+    pub(super) fn print_output(&mut self) -> Result<()> {
         self.is_idle = self.is_idle || self.list.is_idle()?;
         Ok(())
     }
 }
 
 impl Device {
-    pub(crate) fn offload_can_deadlock(&self) -> bool {
+    pub(super) fn offload_can_deadlock(&self) -> bool {
         let only_copies = self
             .groups
             .iter()
@@ -51,7 +51,7 @@ impl List {
         self.offloading.is_some() && self.device.offload_can_deadlock()
     }
 
-    /// Goes on in a new native list with no offload, behind all that it has so far.
+    /// Continues in a new native list without offload, which first waits for the commands appended so far.
     pub fn stop_offloading(&mut self) -> Result<()> {
         let Some(options) = self.offloading else { return Ok(()) };
         let options = ImmediateOptions { copy_offload: false, ..options };

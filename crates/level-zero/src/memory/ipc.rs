@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
-use crate::lend::lend;
-use crate::memory::Release;
+use super::Release;
+use super::fd::pass_to_driver;
 use crate::{Address, Allocation, Context, Device, Driver, MemoryKind, Result};
 
 /// From this build on, Intel's driver closes the descriptor of host memory that it opens.
@@ -25,7 +25,7 @@ pub struct IpcHandle {
     is_host: u32,
 }
 
-/// A copy, in this process, of a descriptor of another. It takes the right to trace that process.
+/// A copy, in this process, of a descriptor of another. The caller needs permission to trace that process.
 pub fn duplicate_from(process: u32, fd: RawFd) -> io::Result<OwnedFd> {
     let own = |result: libc::c_long| match result {
         ..0 => Err(io::Error::last_os_error()),
@@ -97,7 +97,7 @@ impl IpcHandle {
         };
         let Some(fd) = fd else { return open(self.native) };
         let is_taken = self.is_host != 0 && context.driver.build() >= FIRST_BUILD_THAT_TAKES_HOST_DESCRIPTORS;
-        lend(fd, is_taken, |fd| {
+        pass_to_driver(fd, is_taken, |fd| {
             let mut native = self.native;
             native.data[..size_of::<RawFd>()].copy_from_slice(&fd.to_ne_bytes().map(|byte| byte as _));
             open(native)

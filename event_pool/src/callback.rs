@@ -1,27 +1,25 @@
 //! Completion callbacks. One thread, which exists only while some are pending, polls their events.
 
-use std::thread;
 use std::time::Instant;
 
 use level_zero::exit::background;
-use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 use level_zero::{Error, Result};
-use parking_lot::{Condvar, Mutex};
+use threading::{Condvar, Mutex, rank};
 
 use crate::Event;
-use crate::sleep::nap;
+use crate::wait::back_off;
 
-struct Watch {
+struct Callback {
     event: Event,
-    callback: Box<dyn FnOnce(&Event) + Send>,
+    call: Box<dyn FnOnce(&Event) + Send>,
 }
 
 struct Inbox {
-    watches: Vec<Watch>,
+    callbacks: Vec<Callback>,
     running: bool,
 }
 
-static INBOX: Mutex<Inbox> = Mutex::new(Inbox { watches: Vec::new(), running: false });
+static INBOX: Mutex<Inbox, rank::Callbacks> = Mutex::new(Inbox { callbacks: Vec::new(), running: false });
 static ARRIVED: Condvar = Condvar::new();
 
 impl Event {
@@ -34,38 +32,39 @@ impl Event {
         }
         let mut inbox = INBOX.lock();
         if !inbox.running {
-            let started = thread::Builder::new().name("zeal-callbacks".into()).spawn(run);
-            started.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?;
+            threading::spawn("zeal-callbacks", run).map_err(Error::no_thread)?;
             inbox.running = true;
         }
-        inbox.watches.push(Watch { event: self.clone(), callback: Box::new(callback) });
+        inbox.callbacks.push(Callback { event: self.clone(), call: Box::new(callback) });
         ARRIVED.notify_one();
         Ok(())
     }
 }
 
 fn run() {
-    let (mut watches, mut quiet_since) = (Vec::new(), Instant::now());
+    let (mut callbacks, mut quiet_since) = (Vec::new(), Instant::now());
     loop {
         let mut inbox = INBOX.lock();
-        if !inbox.watches.is_empty() {
-            watches.append(&mut inbox.watches);
+        if !inbox.callbacks.is_empty() {
+            callbacks.append(&mut inbox.callbacks);
             quiet_since = Instant::now();
-        } else if watches.is_empty() {
+        } else if callbacks.is_empty() {
             inbox.running = false;
             return;
         }
         drop(inbox);
 
         let mut pending = Vec::new();
-        for watch in watches.extract_if(.., |watch| background(|| is_over(&watch.event, &mut pending))) {
-            (watch.callback)(&watch.event);
-            background(|| drop(watch.event));
+        for callback in
+            callbacks.extract_if(.., |callback| background(|| is_over(&callback.event, &mut pending)))
+        {
+            (callback.call)(&callback.event);
+            background(|| drop(callback.event));
             quiet_since = Instant::now();
         }
-        if !watches.is_empty() {
-            nap(quiet_since, |length| {
-                ARRIVED.wait_while_for(&mut INBOX.lock(), |inbox| inbox.watches.is_empty(), length);
+        if !callbacks.is_empty() {
+            back_off(quiet_since, |length| {
+                ARRIVED.wait_while_for(&mut INBOX.lock(), |inbox| inbox.callbacks.is_empty(), length);
             });
         }
     }
@@ -82,7 +81,7 @@ fn is_over(event: &Event, pending: &mut Vec<(u64, u64)>) -> bool {
     {
         return false;
     }
-    // The native event is asked, so that a failure kept for the program's next wait is left for it.
+    // `is_complete` would take a failure that belongs to the program's next wait.
     let over = event.is_known_complete() || event.is_signalled().unwrap_or_else(Error::is_device_lost);
     pending.extend(place.filter(|_| !over));
     over

@@ -1,8 +1,8 @@
 //! Drops the edges of a graph that other edges imply, in time linear in its size.
 //!
-//! Knowing every ancestor of every node would take quadratic time. Each node knows those among the nodes
-//! just before it, and a floor below which all are. An implied edge that neither shows is kept, which costs
-//! one wait on the device.
+//! Knowing every ancestor of every node would take quadratic time. Each node knows which of the 128 nodes
+//! before it are ancestors, and a floor below which all nodes are. An implied edge that this does not reveal
+//! is kept, which costs one wait on the device.
 
 use crate::SyncPoint;
 use crate::recording::Edges;

@@ -1,15 +1,26 @@
 //! Command lists, immediate and regular.
 
+mod append;
+mod foreign;
+mod launch;
+mod mutable;
+mod offload;
+mod other_device;
+
 use std::ptr;
 use std::sync::Arc;
 
 use level_zero_sys::*;
 
+pub use self::append::Sync;
+pub use self::foreign::ForeignList;
+pub use self::mutable::MutableLaunch;
+use self::offload::Replaced;
+pub use self::offload::expect_shared_memory;
+use self::other_device::RemoteList;
 use crate::api::{Api, intercepted};
-use crate::courier::Courier;
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::offload::Replaced;
 use crate::{Context, Device, Error, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,20 +47,24 @@ pub struct RegularOptions {
 }
 
 pub struct List {
-    pub(crate) raw: Raw<_ze_command_list_handle_t>,
-    pub(crate) api: &'static Api,
-    pub(crate) device: &'static Device,
+    raw: Raw<_ze_command_list_handle_t>,
+    api: &'static Api,
+    device: &'static Device,
     /// Which of a kernel's native handles this list tries first.
-    pub(crate) kernel_slot: usize,
+    kernel_slot: usize,
     /// The one call that a launch takes, if the device has it and calls are not intercepted.
-    pub(crate) launch_directly: Option<pfn::zeCommandListAppendLaunchKernelWithArguments>,
-    pub(crate) only_copies: bool,
+    launch_directly: Option<pfn::zeCommandListAppendLaunchKernelWithArguments>,
+    only_copies: bool,
+    /// Whether it is a regular list that has been closed, and not reset since.
+    is_closed: bool,
+    /// For a mutable list, the number that its [`MutableLaunch`]es have, and those of no other list.
+    mutable_id: Option<u64>,
     ownership: Ownership,
-    pub(crate) couriers: Vec<Courier>,
+    remote_lists: Vec<RemoteList>,
     /// How it was made, if that was with copy offload.
-    pub(crate) offloading: Option<ImmediateOptions>,
-    pub(crate) replaced: Vec<Replaced>,
-    pub(crate) context: Arc<Context>,
+    offloading: Option<ImmediateOptions>,
+    replaced: Vec<Replaced>,
+    context: Arc<Context>,
 }
 
 impl List {
@@ -102,7 +117,7 @@ impl List {
         Self::regular_with(context, device, options, None)
     }
 
-    pub(crate) fn regular_with(
+    fn regular_with(
         context: &Arc<Context>,
         device: &'static Device,
         options: RegularOptions,
@@ -124,7 +139,7 @@ impl List {
 
     /// # Safety
     /// `raw` is a list of `context` and `device` that nobody else destroys while the result lives.
-    pub(crate) unsafe fn adopt(
+    unsafe fn adopt(
         context: &Arc<Context>,
         device: &'static Device,
         raw: ze_command_list_handle_t,
@@ -138,8 +153,10 @@ impl List {
             launch_directly: (context.api().zeCommandListAppendLaunchKernelWithArguments)
                 .filter(|_| device.capabilities.launch_with_arguments.is_ok() && !intercepted()),
             only_copies: false,
+            is_closed: false,
+            mutable_id: None,
             ownership,
-            couriers: Vec::new(),
+            remote_lists: Vec::new(),
             offloading: None,
             replaced: Vec::new(),
             context: context.clone(),
@@ -152,7 +169,7 @@ impl List {
     }
 
     /// Intel's driver crashes if a kernel is appended to a list of a copy engine.
-    pub(crate) fn check_computes(&self) -> Result<()> {
+    fn check_computes(&self) -> Result<()> {
         const WHAT: &&str = &"running a kernel or a graph on the list of a copy engine";
         if self.only_copies {
             Err(Error::new(ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE, WHAT))
@@ -168,17 +185,9 @@ impl List {
         // SAFETY: the list is alive, and `&mut` keeps appends out.
         let is_idle = ready(unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), 0)) })?;
         if is_idle && let Some(replaced) = self.replaced.last_mut() {
-            replaced.conclude()?;
+            replaced.print_output()?;
         }
         Ok(is_idle)
-    }
-
-    /// Makes later commands wait for all earlier ones, on a list that is not in order.
-    pub fn append_full_barrier(&mut self) -> Result<()> {
-        // SAFETY: the list is alive, and `&mut` keeps other calls out.
-        unsafe {
-            call!(self.api, zeCommandListAppendBarrier(self.raw(), ptr::null_mut(), 0, ptr::null_mut()))
-        }
     }
 
     /// Blocks until an immediate list has run all that it was given.
@@ -189,11 +198,14 @@ impl List {
 
     pub fn close(&mut self) -> Result<()> {
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
-        unsafe { call!(self.api, zeCommandListClose(self.raw())) }
+        unsafe { call!(self.api, zeCommandListClose(self.raw())) }?;
+        self.is_closed = true;
+        Ok(())
     }
 
-    /// Empties a regular list that the device has finished with.
+    /// Empties a regular list that the device has finished with. A mutable list becomes an ordinary one.
     pub fn reset(&mut self) -> Result<()> {
+        (self.is_closed, self.mutable_id) = (false, None);
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
         unsafe { call!(self.api, zeCommandListReset(self.raw())) }
     }
