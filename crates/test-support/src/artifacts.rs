@@ -12,7 +12,7 @@ use crate::toolchain::workspace;
 
 /// The adapter.
 pub fn adapter() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build(".", "libur_adapter_level_zero_v2.so"));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| library("libur_adapter_level_zero_v2.so"));
     &PATH
 }
 
@@ -34,13 +34,13 @@ pub(crate) fn adapter_folder() -> &'static Path {
 
 /// The CPU device.
 pub fn cpu_device() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("crates/cpu-device", "libzeal_cpu.so"));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| library("libzeal_cpu.so"));
     &PATH
 }
 
 /// The mock kernel driver that goes under Intel's GPU driver.
 pub(crate) fn mock_xe() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("crates/mock-xe", "libmock_xe.so"));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| library("libmock_xe.so"));
     &PATH
 }
 
@@ -48,9 +48,7 @@ pub(crate) fn mock_xe() -> &'static Path {
 pub fn cli() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         adapter();
-        cpu_device();
-        build("crates/xpti-subscriber", "libzeal_xpti.so");
-        build("crates/cli", "zeal")
+        build("--bins").join("zeal")
     });
     &PATH
 }
@@ -88,15 +86,30 @@ fn profile_folder() -> PathBuf {
     this_program().ancestors().nth(2).expect("tests run from target/PROFILE/deps").to_owned()
 }
 
-fn build(package: &str, file: &str) -> PathBuf {
+fn library(file: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| build("--lib"));
+    FOLDER.join(file)
+}
+
+/// Builds one kind of target in the whole workspace, and gives the folder that holds them.
+///
+/// A shared library has one file name whatever the features of its dependencies, so each build that chose other
+/// features would build it again. This one chooses those of `cargo test --workspace`: `--examples` selects no
+/// target, but makes cargo count the development dependencies.
+fn build(targets: &str) -> PathBuf {
     let folder = profile_folder();
     let profile = folder.file_name().and_then(|name| name.to_str()).expect("a profile has a name");
     let output = Command::new(env!("CARGO"))
-        .current_dir(workspace().join(package))
-        .args(["build", "--profile", if profile == "debug" { "dev" } else { profile }, "--target-dir"])
+        .current_dir(workspace())
+        .args(["build", "--workspace", targets, "--examples"])
+        .args(["--profile", if profile == "debug" { "dev" } else { profile }, "--target-dir"])
         .arg(folder.parent().expect("profiles are in target/"))
         .output()
         .expect("cargo starts");
-    assert!(output.status.success(), "cannot build {file}:\n{}", String::from_utf8_lossy(&output.stderr));
-    folder.join(file)
+    assert!(
+        output.status.success(),
+        "cannot build the workspace:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    folder
 }
