@@ -85,9 +85,9 @@ ranks! {
     /// The events of the earlier runs of a recorded migration.
     MigrationRuns,
     /// Which devices have an up-to-date copy of each part of a memory object.
-    Replicas: by_address,
-    /// One native handle of a kernel, locked for the append of a launch.
-    KernelHandle,
+    Replicas,
+    /// One native handle of a kernel, locked for the append of a launch. A launch that can be updated locks several.
+    KernelHandle: by_address,
 
     // Memory. Whoever drops the last reference to a buffer comes here, even under a lane's lock.
 

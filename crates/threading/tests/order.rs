@@ -26,10 +26,10 @@ fn an_earlier_rank_can_be_tried_but_not_waited_for() {
 fn locks_of_one_rank_nest_only_by_address() {
     let lanes: [Mutex<(), rank::Lane>; 2] = Default::default();
     refusal(|| drop((lanes[0].lock(), lanes[1].lock())));
-    let replicas: [Mutex<(), rank::Replicas>; 2] = Default::default();
-    drop((replicas[0].lock(), replicas[1].lock()));
-    refusal(|| drop((replicas[1].lock(), replicas[0].lock())));
-    refusal(|| drop((replicas[0].lock(), replicas[0].lock())));
+    let handles: [Mutex<(), rank::KernelHandle>; 2] = Default::default();
+    drop((handles[0].lock(), handles[1].lock()));
+    refusal(|| drop((handles[1].lock(), handles[0].lock())));
+    refusal(|| drop((handles[0].lock(), handles[0].lock())));
 }
 
 #[test]
