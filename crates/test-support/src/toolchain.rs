@@ -48,6 +48,21 @@ pub(crate) fn intel_driver() -> PathBuf {
     locate(&["intel-driver"])
 }
 
+/// The Python of a virtual environment that has these packages, each with its version.
+pub fn python(packages: &[&str]) -> PathBuf {
+    locate(&[&["python"], packages].concat())
+}
+
+/// A Python that has llama.cpp b9190 with its SYCL back end, which needs the runtime of 2025.3.
+pub fn llama_python() -> PathBuf {
+    python(&["cyllama-sycl==0.2.18"])
+}
+
+/// A small language model for llama.cpp, with weights of type `q4_0` or `f16`.
+pub fn model(weights: &str) -> PathBuf {
+    locate(&["model"]).join(format!("{weights}.gguf"))
+}
+
 /// A command that finds a release's SYCL runtime, a Level Zero loader and OpenCL, and nothing of zeal.
 pub fn command(release: Release, program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
