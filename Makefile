@@ -1,4 +1,4 @@
-.PHONY: build demo wheel install uninstall test-packages test test-loom test-intel test-gpu soak memcheck bench
+.PHONY: build demo wheel install uninstall test-packages test-clients test test-loom test-intel test-gpu soak memcheck bench
 
 # Exported, so that the shell needs no quoting of it.
 export PREFIX ?= $(HOME)/.local
@@ -59,6 +59,10 @@ memcheck:
 test-packages:
 	scripts/test-packages
 
-# Prints the whole table, and writes it and the chart to docs/. Needs valgrind.
+# Real programs from the registries, one at a time. ONLY picks tests by name.
+test-clients:
+	cargo test --workspace --test clients -- --ignored --test-threads 1 $(ONLY)
+
+# Prints the tables, and writes them and the chart to docs/. Needs valgrind.
 bench:
-	cargo bench --bench submission -- --publish instructions stack-instructions times stack-times
+	cargo bench --bench submission -- --publish stack-instructions replayed instructions stack-times simulated

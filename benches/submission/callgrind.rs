@@ -1,23 +1,14 @@
 //! Starts callgrind and reads its profiles.
 
-use std::fs;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::{fs, thread};
 
 use test_support::artifacts;
 
 /// A folder for the profiles of one process.
 pub struct Profiles(PathBuf);
-
-/// The instructions of one thread, up to one dump.
-pub struct Part {
-    /// What the program called the dump, if it asked for it.
-    pub label: Option<String>,
-    pub instructions: f64,
-    /// Those of the instruments: this program's own code, and the CPU device with all that it calls.
-    pub in_instruments: f64,
-    pub on_main_thread: bool,
-    pub in_adapter: bool,
-}
 
 impl Profiles {
     pub fn new(name: &str) -> Self {
@@ -34,25 +25,37 @@ impl Profiles {
         words.iter().chain(options).map(|&word| word.to_owned()).collect()
     }
 
-    pub fn parts(&self) -> Vec<Part> {
+    /// The instructions of a process that asked for no dump, and those of them that the instruments took:
+    /// this program's own code, and the CPU device with all that it calls.
+    pub fn whole_process(&self) -> (f64, f64) {
+        let profile = read(&self.0.join("profile"));
+        (total(&profile), in_instruments(&profile))
+    }
+
+    /// Names each dump's file by the label that the program gave it, and gives the instructions of each.
+    pub fn name_dumps(&self) -> BTreeMap<String, f64> {
         let files = fs::read_dir(&self.0).expect("the folder was just made");
-        files
-            .filter_map(|file| Part::parse(&String::from_utf8_lossy(&fs::read(file.ok()?.path()).ok()?)))
-            .collect()
+        let paths: Vec<_> = files.map(|file| file.expect("the folder can be read").path()).collect();
+        let name = |path: PathBuf| {
+            let profile = read(&path);
+            let label = field(&profile, "desc: Trigger: Client Request: ")?;
+            fs::rename(&path, self.0.join(label)).expect("target/ is writable");
+            Some((label.to_owned(), total(&profile)))
+        };
+        paths.into_iter().filter_map(name).collect()
     }
 }
 
-impl Part {
-    fn parse(profile: &str) -> Option<Self> {
-        let field = |name| profile.lines().find_map(|line| line.strip_prefix(name));
-        Some(Self {
-            label: field("desc: Trigger: Client Request: ").map(str::to_owned),
-            instructions: field("totals: ")?.trim().parse().ok()?,
-            in_instruments: in_instruments(profile),
-            on_main_thread: field("thread: ").is_none_or(|thread| thread == "1"),
-            in_adapter: profile.contains("libur_adapter_level_zero"),
-        })
-    }
+fn read(profile: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(profile).expect("callgrind leaves a profile")).into_owned()
+}
+
+fn field<'a>(profile: &'a str, name: &str) -> Option<&'a str> {
+    profile.lines().find_map(|line| line.strip_prefix(name))
+}
+
+fn total(profile: &str) -> f64 {
+    field(profile, "totals: ").and_then(|total| total.trim().parse().ok()).expect("a profile has a total")
 }
 
 /// A profile lists costs under the object (`ob=`) that spent them. The cost after a `calls=` line is
@@ -79,4 +82,16 @@ fn in_instruments(profile: &str) -> f64 {
         }
     }
     total
+}
+
+/// Instruction counts do not depend on what else the machine does, so they use all its cores.
+pub fn in_parallel<T: Send, R: Send>(jobs: Vec<T>, work: impl Fn(T) -> Vec<R> + Sync) -> Vec<R> {
+    let jobs = Mutex::new(jobs.into_iter());
+    let next = || jobs.lock().expect("taking a job cannot panic").next();
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let spawn = |_| scope.spawn(|| std::iter::from_fn(next).flat_map(&work).collect::<Vec<_>>());
+        let workers: Vec<_> = (0..cores).map(spawn).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("a measurement failed")).collect()
+    })
 }

@@ -5,11 +5,18 @@ use test_support::{Adapter, Bed, Profile, Release, Setup};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
+    /// zeal as it is by default, with `ZEAL_SUBMIT=auto`.
     Zeal,
-    /// zeal with `ZEAL_SUBMIT=pipelined`, in the SYCL patterns only.
+    /// zeal with `ZEAL_SUBMIT=direct`.
+    Direct,
+    /// zeal with `ZEAL_SUBMIT=pipelined`.
     Pipelined,
+    /// The same, but only the calling thread's instructions are counted.
+    Caller,
     /// Intel's v2 adapter.
     V2,
+    /// Intel's v2 adapter in another process, which shows how far times can be trusted.
+    Control,
     /// Intel's legacy adapter.
     Legacy,
     /// Direct calls to Level Zero, where they have a meaning.
@@ -17,6 +24,9 @@ pub enum Contender {
 }
 
 impl Contender {
+    /// Ratios are to the better of these.
+    pub const INTEL: [Self; 2] = [Self::V2, Self::Legacy];
+
     /// As on the command line.
     pub fn name(self) -> String {
         self.to_possible_value().expect("no contender is hidden").get_name().to_owned()
@@ -25,28 +35,40 @@ impl Contender {
     pub fn title(self) -> &'static str {
         match self {
             Self::Zeal => "zeal",
+            Self::Direct => "zeal, direct",
             Self::Pipelined => "zeal, pipelined",
+            Self::Caller => "its calling thread",
             Self::V2 => "Intel v2",
+            Self::Control => "Intel v2 against itself",
             Self::Legacy => "Intel legacy",
             Self::Raw => "raw Level Zero",
         }
     }
 
+    fn submission(self) -> Option<&'static str> {
+        match self {
+            Self::Zeal => Some("auto"),
+            Self::Direct => Some("direct"),
+            Self::Pipelined | Self::Caller => Some("pipelined"),
+            Self::V2 | Self::Control | Self::Legacy | Self::Raw => None,
+        }
+    }
+
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Zeal | Self::Pipelined)
+        self.submission().is_some()
     }
 
     /// The stack that this contender runs on. The CPU device is in its no-op mode.
     pub fn setup(self, bed: Bed, release: Release) -> Setup {
         let adapter = match self {
-            Self::Zeal | Self::Pipelined => Adapter::Zeal,
-            // The raw calls need an adapter only to make their list and kernel.
-            Self::V2 | Self::Raw => Adapter::IntelV2,
+            _ if self.is_ours() => Adapter::Zeal,
             Self::Legacy => Adapter::IntelLegacy,
+            // The raw calls need an adapter only to make their list and kernel.
+            _ => Adapter::IntelV2,
         };
         let variables = vec![
             ("ZEAL_CPU_NOOP".to_owned(), Some("1".into())),
-            ("ZEAL_SUBMIT".to_owned(), (self == Self::Pipelined).then(|| "pipelined".into())),
+            ("ZEAL_SUBMIT".to_owned(), self.submission().map(Into::into)),
         ];
         let profile = Profile::Battlemage;
         Setup { bed, release, adapter, profile, shuffle: None, search: false, loader: None, variables }

@@ -1,6 +1,7 @@
 //! What submitting work costs the host: zeal beside Intel's two adapters and raw Level Zero.
 //!
-//! Every figure comes from a process of its own, which is this program again or `stack.cpp`.
+//! Each contender is measured in processes of its own: this program again, `stack.cpp` or
+//! `llama_token.py`.
 //! docs/performance.md gives the method.
 
 mod callgrind;
@@ -9,37 +10,36 @@ mod contender;
 mod meter;
 mod raw;
 mod report;
-mod runs;
 mod scenarios;
+mod selection;
+mod server;
+mod stack;
+mod statistics;
+mod ur;
 
 use std::fs;
+use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use test_support::{Release, artifacts, toolchain};
+use test_support::{artifacts, toolchain};
 
-use contender::Contender;
 use meter::Meter;
-use report::Report;
-use runs::Selection;
+use report::{Quantity, Report};
+use selection::Selection;
 
 /// Examples:
-///   cargo bench -- instructions --only launch --with zeal,v2 --release 2026.2
-///   cargo bench -- stack-instructions --only 'unordered_*'
+///   cargo bench -- stack-instructions --only decode_step --with zeal,v2 --release 2026.2
+///   cargo bench -- stack-times simulated --only 'decode_*'
+///   cargo bench -- instructions --only launch --with direct,v2
 #[derive(Parser)]
 #[command(verbatim_doc_comment)]
 struct Arguments {
     /// What to measure.
     #[arg(default_value = "times")]
     modes: Vec<Mode>,
-    /// Only these scenarios. A name may end in `*`.
-    #[arg(long, value_delimiter = ',')]
-    only: Vec<String>,
-    /// Only these contenders.
-    #[arg(long, value_delimiter = ',')]
-    with: Vec<Contender>,
-    #[arg(long, value_delimiter = ',', default_value = "2025.3,2026.2", value_parser = release)]
-    release: Vec<Release>,
-    /// Replace the table and the chart in docs/.
+    #[command(flatten)]
+    selection: Selection,
+    /// Replace the tables and the chart in docs/.
     #[arg(long)]
     publish: bool,
     /// Run one scenario in this process, whose environment the parent has set.
@@ -52,57 +52,54 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Mode {
-    /// Criterion's times through the UR loader, on the no-op device.
-    Times,
-    /// Instructions and driver calls for the same scenarios.
-    Instructions,
-    /// Times of SYCL patterns on Intel's driver.
-    StackTimes,
-    /// Instructions for the same patterns.
+    /// Instructions of SYCL programs on Intel's driver, in steady state and in their first steps.
     StackInstructions,
+    /// The host's time for the same programs.
+    StackTimes,
+    /// The time of whole steps, with kernels that take time.
+    Simulated,
+    /// The share of launches that zeal replays.
+    Replayed,
+    /// Instructions and driver calls through the UR loader, on the no-op device.
+    Instructions,
+    /// Criterion's times for the same scenarios.
+    Times,
 }
 
-fn release(name: &str) -> Result<Release, String> {
-    let known = || Release::ALL.iter().copied();
-    known().find(|release| release.name() == name).ok_or_else(|| {
-        format!("expected one of {}", known().map(Release::name).collect::<Vec<_>>().join(", "))
-    })
-}
-
-fn main() {
-    let arguments = Arguments::parse();
-    if let Some(name) = arguments.child {
-        let scenario = runs::scenario_of(arguments.with[0], &name).expect("the parent names a scenario");
-        return (scenario.run)(&Meter::new(
-            scenario.name,
-            arguments.with[0],
-            arguments.modes[0] == Mode::Times,
-        ));
+fn main() -> ExitCode {
+    let Arguments { modes, selection, publish, child, .. } = Arguments::parse();
+    if let Some(name) = child {
+        let contender = selection.with[0];
+        let scenario = ur::scenario_of(contender, &name).expect("the parent names a scenario");
+        (scenario.run)(&Meter::new(scenario.name, contender, modes[0] == Mode::Times));
+        return ExitCode::SUCCESS;
     }
 
-    let selection =
-        Selection { names: arguments.only, contenders: arguments.with, releases: arguments.release };
-    let mut report = Report::default();
-    for mode in arguments.modes {
-        match mode {
-            Mode::Times => runs::times(&selection, &mut report),
-            Mode::Instructions => runs::instructions(&selection, &mut report),
-            Mode::StackTimes => runs::stack_times(&selection, &mut report),
-            Mode::StackInstructions => runs::stack_instructions(&selection, &mut report),
-        }
+    let measure = |mode| match mode {
+        Mode::StackInstructions => stack::instructions(&selection),
+        Mode::StackTimes => stack::times(&selection),
+        Mode::Simulated => stack::simulated(&selection),
+        Mode::Replayed => stack::replayed(&selection),
+        Mode::Instructions => ur::instructions(&selection),
+        Mode::Times => ur::times(&selection),
+    };
+    let report = Report(modes.into_iter().flat_map(measure).collect());
+    if report.0.is_empty() {
+        eprintln!("Nothing was measured. docs/performance.md has the scenarios and contenders of each mode.");
+        return ExitCode::FAILURE;
     }
-    assert!(!report.is_empty(), "nothing was measured: no scenario matches, or none could run");
 
-    let table = report.table();
-    println!("{table}");
+    println!("{}", report.tables(|_| true));
     let folder = artifacts::scratch("bench");
-    eprintln!("The table, the chart and the profiles for callgrind_annotate are in {}", folder.display());
+    eprintln!("The tables, the chart and the profiles for callgrind_annotate are in {}", folder.display());
     let page = format!(
-        "# Benchmark results\n\nWritten by `make bench`. [Performance](performance.md) gives the method.\n\n{table}"
+        "# Benchmark results\n\nWritten by `make bench`. [Performance](performance.md) gives the method.\n{}\n",
+        report.tables(Quantity::is_published)
     );
     let chart = chart::draw(&report);
-    for folder in [folder].into_iter().chain(arguments.publish.then(|| toolchain::workspace().join("docs"))) {
+    for folder in [folder].into_iter().chain(publish.then(|| toolchain::workspace().join("docs"))) {
         fs::write(folder.join("benchmarks.md"), &page).expect("the checkout is writable");
         fs::write(folder.join("benchmarks.svg"), &chart).expect("the checkout is writable");
     }
+    ExitCode::SUCCESS
 }

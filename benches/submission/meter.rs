@@ -86,7 +86,7 @@ impl Meter {
     }
 
     fn note(&self, quantity: &str, value: f64) {
-        println!("figure {} {quantity} {value}", self.scenario);
+        println!("figure {quantity} {value}");
     }
 
     fn time(&self, operations: usize, mut timed_batch: impl FnMut() -> Duration) {

@@ -1,4 +1,4 @@
-//! The figures, and the table of them.
+//! The figures, and the tables of them.
 
 use std::collections::BTreeSet;
 use std::{fs, thread};
@@ -6,163 +6,226 @@ use std::{fs, thread};
 use test_support::Release;
 
 use crate::contender::Contender;
-use crate::scenarios::{self, PATTERNS, WORKER};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    /// Through the UR loader, on the no-op device.
-    Adapter,
-    /// A SYCL program on Intel's driver.
-    Stack,
-}
+use crate::scenarios;
+use crate::stack::{PATTERNS, REPLAYED_STEPS};
+use crate::statistics::Ratio;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quantity {
+    /// Of all threads of a SYCL program, for a round in steady state.
+    Instructions,
+    /// The same in one of the first steps.
+    Learning {
+        step: u32,
+    },
+    /// The percentage of launches.
+    Replayed,
+    /// Nanoseconds for a round.
+    HostTime,
+    /// Nanoseconds for a step, if kernels take this long.
+    Simulated {
+        microseconds: u32,
+    },
     /// Those of the adapter and both loaders: without the no-op device and the benchmark's loop.
     OwnInstructions,
-    Instructions,
     Calls,
     Nanoseconds,
     Kibibytes,
 }
 
 impl Quantity {
-    /// The quantity that a measuring process calls `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        match name {
-            "calls" => Some(Self::Calls),
-            "nanoseconds" => Some(Self::Nanoseconds),
-            "kibibytes" => Some(Self::Kibibytes),
-            _ => None,
+    /// Quantities with the same heading share a table.
+    fn heading(self) -> String {
+        match self {
+            Self::Instructions => "Instructions for a round of a SYCL program".into(),
+            Self::Learning { .. } => {
+                "Instructions in each of the first steps, as a ratio to Intel's in that step".into()
+            }
+            Self::Replayed => format!("Launches replayed in {REPLAYED_STEPS} steps"),
+            Self::HostTime => "The host's time for a round, in ns".into(),
+            Self::Simulated { .. } => "Simulated: a whole step in µs, and its ratio to zeal, direct".into(),
+            Self::OwnInstructions => "Instructions of the adapter and the loaders for an operation".into(),
+            Self::Calls => "Driver calls for an operation".into(),
+            Self::Nanoseconds => "Criterion's time for an operation, in ns".into(),
+            Self::Kibibytes => "Memory, in KiB".into(),
         }
     }
 
-    fn title(self) -> &'static str {
-        match self {
-            Self::OwnInstructions => "own instructions",
-            Self::Instructions => "all instructions",
-            Self::Calls => "driver calls",
-            Self::Nanoseconds => "ns",
-            Self::Kibibytes => "KiB",
-        }
+    /// The rest are for those who work on zeal: tests guard the calls, and criterion's times are noisy.
+    pub fn is_published(self) -> bool {
+        self < Self::Calls
     }
 
     pub fn format(self, value: f64) -> String {
-        if self == Self::Calls && value < 100.0 {
-            return format!("{value:.2}");
+        match self {
+            Self::Calls if value < 100.0 => format!("{value:.2}"),
+            Self::Replayed => format!("{value:.1}%"),
+            Self::Simulated { .. } if value < 1e5 => format!("{:.1}", value / 1e3),
+            Self::Simulated { .. } => grouped(value / 1e3),
+            _ => grouped(value),
         }
-        let digits = format!("{value:.0}");
-        let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-        groups.join(",")
     }
 }
 
+fn grouped(value: f64) -> String {
+    let digits = format!("{value:.0}");
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
 pub struct Figure {
-    pub level: Level,
-    pub scenario: String,
+    pub scenario: &'static str,
     pub release: Release,
     pub contender: Contender,
     pub quantity: Quantity,
     pub value: f64,
+    /// Only a time that was taken in turns with another has one.
+    pub ratio: Option<Ratio>,
 }
 
-/// One scenario on one release.
-#[derive(Clone, Copy)]
-pub struct Row<'a> {
-    pub level: Level,
-    pub scenario: &'a str,
+/// Where a figure belongs.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Key {
+    pub scenario: &'static str,
     pub release: Release,
+    pub contender: Contender,
+    pub quantity: Quantity,
 }
 
-#[derive(Default)]
-pub struct Report(Vec<Figure>);
+pub struct Report(pub Vec<Figure>);
 
 impl Report {
-    pub fn extend(&mut self, figures: Vec<Figure>) {
-        self.0.extend(figures);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// The values of one field that occur, in order.
     pub fn distinct<T: Ord>(&self, field: impl Fn(&Figure) -> T) -> BTreeSet<T> {
         self.0.iter().map(field).collect()
     }
 
-    /// The median of what was measured, if anything was.
-    pub fn value(&self, row: Row, contender: Contender, quantity: Quantity) -> Option<f64> {
-        let wanted = (row.level, row.scenario, row.release, contender, quantity);
-        let found =
-            self.0.iter().filter(|f| (f.level, &*f.scenario, f.release, f.contender, f.quantity) == wanted);
-        let mut values: Vec<_> = found.map(|figure| figure.value).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied()
+    pub fn find(&self, key: Key) -> Option<&Figure> {
+        self.0.iter().find(|figure| figure.key() == key)
     }
 
-    /// The ratio to the better of Intel's two adapters.
-    fn ratio(&self, row: Row, contender: Contender, quantity: Quantity) -> Option<f64> {
-        // Intel's adapters have no worker, so ours is compared with their whole launch.
-        let theirs = if row.scenario == WORKER { Row { scenario: "launch", ..row } } else { row };
+    /// One of zeal's figures over the better of Intel's two.
+    fn ratio(&self, figure: &Figure) -> Option<f64> {
         let intel =
-            [Contender::V2, Contender::Legacy].into_iter().filter_map(|c| self.value(theirs, c, quantity));
-        Some(
-            self.value(row, contender, quantity)?
-                / intel.min_by(f64::total_cmp).filter(|&best| best > 0.0)?,
-        )
+            Contender::INTEL.map(|contender| Some(self.find(Key { contender, ..figure.key() })?.value));
+        let best = intel.into_iter().flatten().min_by(f64::total_cmp)?;
+        (figure.contender.is_ours() && best > 0.0).then(|| figure.value / best)
     }
 
-    /// A Markdown table with a column for each contender, and a line on the machine.
-    pub fn table(&self) -> String {
-        let contenders = self.distinct(|figure| figure.contender);
-        let header =
-            ["scenario", "release"].into_iter().chain(contenders.iter().map(|contender| contender.title()));
-        let mut lines = vec![header.map(str::to_owned).collect::<Vec<_>>()];
-        let adapter = scenarios::ALL.iter().map(|scenario| (Level::Adapter, scenario.name));
-        let stack = PATTERNS.into_iter().chain([WORKER]).map(|name| (Level::Stack, name));
-        let names: Vec<_> = adapter.chain(stack).collect();
-        for (quantity, level) in self.distinct(|figure| (figure.quantity, figure.level)) {
-            let place = if level == Level::Adapter { "UR, no-op device" } else { "SYCL, Intel's driver" };
-            lines.push(vec![format!("**{place}: {}**", quantity.title())]);
-            for &(_, scenario) in names.iter().filter(|&&(of, _)| of == level) {
-                for release in self.distinct(|figure| figure.release) {
-                    let row = Row { level, scenario, release };
-                    let cells: Vec<_> = contenders.iter().map(|&who| self.cell(row, who, quantity)).collect();
-                    if cells.iter().any(|cell| !cell.is_empty()) {
-                        lines.push([vec![scenario.to_owned(), release.name().to_owned()], cells].concat());
-                    }
-                }
+    fn cell(&self, figure: &Figure) -> String {
+        let value = figure.quantity.format(figure.value);
+        match (figure.quantity, figure.ratio, self.ratio(figure)) {
+            (Quantity::HostTime, Some(Ratio { median, low, high }), _) => {
+                format!("{median:.2} [{low:.2}, {high:.2}]")
             }
+            (_, Some(Ratio { median, low, high }), _) => format!("{median:.3} [{low:.3}, {high:.3}]"),
+            (Quantity::Learning { .. }, _, Some(ratio)) => format!("{ratio:.2}"),
+            (Quantity::Simulated { .. }, ..) | (_, None, None) => value,
+            (_, None, Some(ratio)) => format!("{value} ({ratio:.2})"),
         }
+    }
+
+    /// A Markdown table for each heading that has `wanted` figures, and a line on the machine.
+    pub fn tables(&self, wanted: impl Fn(Quantity) -> bool) -> String {
+        let mut shown: Vec<_> =
+            self.0.iter().filter(|figure| wanted(figure.quantity) && figure.is_shown()).collect();
+        shown.sort_by_key(|figure| figure.quantity);
+        let section = |figures: &[&Figure]| {
+            format!("## {}\n\n{}\n", figures[0].quantity.heading(), self.table(figures.to_vec()))
+        };
+        let sections = shown.chunk_by(|a, b| a.quantity.heading() == b.quantity.heading()).map(section);
         format!(
-            "{}\nIn brackets: the ratio to the better of Intel's adapters. Measured on {}.\n",
-            align(&lines),
-            machine()
+            "Measured on {}, with no GPU. Ratios are to the better of Intel's adapters, in the same run.\n\
+             A time's ratio is a median, with its 95% interval in square brackets.\n\n{}",
+            machine(),
+            sections.collect::<String>().trim_end()
         )
     }
 
-    fn cell(&self, row: Row, contender: Contender, quantity: Quantity) -> String {
-        let value =
-            self.value(row, contender, quantity).map(|value| quantity.format(value)).unwrap_or_default();
-        match self.ratio(row, contender, quantity).filter(|_| contender.is_ours()) {
-            Some(ratio) => format!("{value} ({ratio:.2})"),
-            None => value,
+    fn table(&self, mut figures: Vec<&Figure>) -> String {
+        figures.sort_by_key(|figure| figure.column_order());
+        let mut columns: Vec<_> = figures.iter().map(|figure| figure.column()).collect();
+        columns.dedup();
+        figures.sort_by_key(|figure| figure.row_order());
+
+        let header =
+            figures[0].row().into_iter().map(|(title, _)| title.to_owned()).chain(columns.iter().cloned());
+        let line = |row: &[&Figure]| {
+            let cell = |column: &String| {
+                row.iter().find(|figure| figure.column() == *column).map(|figure| self.cell(figure))
+            };
+            let cells = columns.iter().map(|column| cell(column).unwrap_or_default());
+            row[0].row().into_iter().map(|(_, label)| label).chain(cells).collect()
+        };
+        let rows = figures.chunk_by(|a, b| a.row() == b.row()).map(line);
+        align(&std::iter::once(header.collect()).chain(rows).collect::<Vec<_>>())
+    }
+}
+
+impl Figure {
+    fn key(&self) -> Key {
+        Key {
+            scenario: self.scenario,
+            release: self.release,
+            contender: self.contender,
+            quantity: self.quantity,
         }
+    }
+
+    /// The first steps are columns, so only zeal's fit.
+    fn is_shown(&self) -> bool {
+        !matches!(self.quantity, Quantity::Learning { .. }) || self.contender == Contender::Zeal
+    }
+
+    /// The many scenarios of the UR loader have their releases side by side, to keep their table short.
+    fn is_of_ur(&self) -> bool {
+        self.quantity >= Quantity::OwnInstructions
+    }
+
+    /// The title and text of each label of its row.
+    fn row(&self) -> Vec<(&'static str, String)> {
+        if self.is_of_ur() {
+            return vec![("scenario", self.scenario.to_owned())];
+        }
+        let mut labels =
+            vec![("pattern", self.scenario.to_owned()), ("release", self.release.name().to_owned())];
+        if let Quantity::Simulated { microseconds } = self.quantity {
+            labels.push(("kernels", format!("{microseconds} µs")));
+        }
+        labels
+    }
+
+    fn row_order(&self) -> impl Ord + use<> {
+        let place = match self.is_of_ur() {
+            true => scenarios::ALL.iter().position(|scenario| scenario.name == self.scenario),
+            false => PATTERNS.iter().position(|&name| name == self.scenario),
+        };
+        (place, self.release, self.quantity)
+    }
+
+    fn column(&self) -> String {
+        match self.quantity {
+            Quantity::Learning { step } => step.to_string(),
+            _ if self.is_of_ur() => format!("{}, {}", self.contender.title(), self.release.name()),
+            _ => self.contender.title().to_owned(),
+        }
+    }
+
+    fn column_order(&self) -> impl Ord + use<> {
+        (self.is_of_ur().then_some(self.release), self.contender, self.quantity)
     }
 }
 
 /// Lays out lines of cells, the first being the header, with all columns but the first to the right.
 fn align(lines: &[Vec<String>]) -> String {
-    let width = |column| lines.iter().filter_map(|line| line.get(column)).map(String::len).max().unwrap_or(0);
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).fold(2, usize::max);
     let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
     let rule = widths
         .iter()
         .enumerate()
         .map(|(column, &width)| "-".repeat(width - 1) + if column == 0 { "-" } else { ":" });
     let format = |line: &Vec<String>| {
-        let cells = widths.iter().enumerate().map(|(column, &width)| {
-            let text = line.get(column).map_or("", String::as_str);
+        let cells = line.iter().zip(&widths).enumerate().map(|(column, (text, &width))| {
             if column == 0 { format!("{text:<width$}") } else { format!("{text:>width$}") }
         });
         format!("| {} |\n", cells.collect::<Vec<_>>().join(" | "))

@@ -1,4 +1,4 @@
-//! What is measured: operations through the UR loader, and the names of the SYCL patterns.
+//! What is measured through the UR loader.
 
 use std::ffi::c_void;
 use std::fs;
@@ -17,8 +17,6 @@ pub const BATCH: usize = 1024;
 const REPLAYS: usize = 16;
 pub const ITEMS: usize = 1024;
 pub const GROUP: usize = 64;
-/// The one scenario that a process can run only once.
-pub const START: &str = "start";
 
 pub struct Scenario {
     pub name: &'static str,
@@ -47,42 +45,20 @@ pub const ALL: &[Scenario] = &[
     scenario("record_10", |m| record(m, 10)),
     scenario("record_10000", |m| record(m, 10_000)),
     scenario("finalize_10", |m| finalize(m, 10)),
-    scenario("finalize_1000", |m| finalize(m, 1000)),
     scenario("finalize_10000", |m| finalize(m, 10_000)),
-    scenario("branched_1000", |m| branched(m, 1000)),
     scenario("branched_10000", |m| branched(m, 10_000)),
     scenario("replay_10", |m| replay(m, 10)),
-    scenario("replay_10000", |m| replay(m, 10_000)),
     scenario("update_10", |m| update(m, 10)),
     scenario("update_10000", |m| update(m, 10_000)),
     scenario("allocate_100", |m| allocate(m, 100)),
     scenario("allocate_100000", |m| allocate(m, 100_000)),
     scenario("allocate_busy", allocate_with_busy_queues),
-    scenario("kernels_10", |m| many_kernels(m, 10)),
     scenario("kernels_100", |m| many_kernels(m, 100)),
-    scenario("events_100", |m| many_events(m, 100)),
     scenario("events_1000", |m| many_events(m, 1000)),
-    scenario("queues_4", |m| many_queues(m, 4)),
     scenario("queues_40", |m| many_queues(m, 40)),
     scenario("two_threads", |m| two_threads(&m.without_calls())),
-    scenario(START, start),
+    scenario("start", start),
 ];
-
-/// The patterns of `stack.cpp`.
-pub const PATTERNS: [&str; 10] = [
-    "launch",
-    "launch_event",
-    "same_queue_barrier",
-    "stream_handoff",
-    "unordered_chain",
-    "unordered_barrier",
-    "unordered_fork_join",
-    "launch_to_completion",
-    "decode_step",
-    "dynamics_step",
-];
-/// The row for what an adapter's own threads do during the `launch` pattern.
-pub const WORKER: &str = "launch, worker thread";
 
 /// A loaded adapter, and two arrays to work on.
 pub struct Bench {

@@ -12,6 +12,7 @@ mod command;
 mod engine;
 mod hardware;
 mod ioctl;
+mod lockstep;
 mod memory;
 mod semaphore;
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -62,12 +63,6 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
 #[unsafe(no_mangle)]
 pub extern "C" fn mock_xe_hold(held: c_int) {
     Card::hold(held != 0);
-}
-
-/// Has the calling thread do all that the GPU can do now, even if it is frozen. False if that was nothing.
-#[unsafe(no_mangle)]
-pub extern "C" fn mock_xe_catch_up() -> bool {
-    Card::lock().catch_up()
 }
 
 /// Makes each kernel occupy its engine for this long. From then on the GPU takes a core unless it is frozen.
