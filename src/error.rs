@@ -73,7 +73,14 @@ pub fn null_pointer(argument: &str) -> Error {
     error!(INVALID_NULL_POINTER, "{argument} is null")
 }
 
-/// Tells the user of something that no result code would bring to their eyes.
+/// Refuses flags that the specification does not define. `mask` is the type's `_FLAGS_MASK`.
+#[inline]
+pub fn check_flags(flags: u32, mask: u32, name: &str) -> Result<()> {
+    ensure!(flags & mask == 0, INVALID_ENUMERATION, "{} has unknown bits {:#x}", { name }, flags & mask);
+    Ok(())
+}
+
+/// Prints a message for the user, about something that no result code reports.
 pub fn warn(message: &str) {
     let _ = writeln!(std::io::stderr(), "zeal: {message}");
 }

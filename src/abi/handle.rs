@@ -12,30 +12,18 @@ use crate::error::{Result, null_handle};
 
 /// A type that callers know through handles.
 pub trait Object: Send + Sync + Sized + 'static {
-    /// What the C handle type points to, such as `ur_queue_handle_t_`.
+    /// What the C handle type points to, such as `ur_queue_handle_t_`. No two objects share one.
     type Opaque;
-    /// What the specification calls an argument of this type, such as `hQueue`.
-    const ARGUMENT: &'static str;
     /// Whether dropping it may wait for the work in flight.
     const WAITS_WHEN_DROPPED: bool = false;
 
-    /// Borrows the object for one call, touching no reference count.
+    /// Borrows the object in the argument `name` for one call, touching no reference count.
     ///
     /// # Safety
     /// `raw` is null, or a handle of this type that stays alive during `'a`.
     #[inline(always)]
-    unsafe fn borrow<'a>(raw: *mut Self::Opaque) -> Result<&'a Handle<Self>> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::borrow_as(raw, Self::ARGUMENT) }
-    }
-
-    /// The same for an argument of another name.
-    ///
-    /// # Safety
-    /// As for [`borrow`](Self::borrow).
-    #[inline(always)]
-    unsafe fn borrow_as<'a>(raw: *mut Self::Opaque, name: &str) -> Result<&'a Handle<Self>> {
-        // SAFETY: the caller's promise.
+    unsafe fn borrow<'a>(raw: *mut Self::Opaque, name: &str) -> Result<&'a Handle<Self>> {
+        // SAFETY: it has the same contract.
         unsafe { Self::optional(raw) }.ok_or_else(|| null_handle(name))
     }
 
@@ -45,16 +33,8 @@ pub trait Object: Send + Sync + Sized + 'static {
     /// As for [`borrow`](Self::borrow).
     #[inline(always)]
     unsafe fn optional<'a>(raw: *mut Self::Opaque) -> Option<&'a Handle<Self>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: a handle is the address of a `Handle`.
         unsafe { raw.cast::<Handle<Self>>().as_ref() }
-    }
-
-    /// Takes over one of the caller's references, as `urXRelease` does.
-    ///
-    /// # Safety
-    /// `raw` is null, or a handle of this type on which the caller gives up a reference.
-    unsafe fn take(raw: *mut Self::Opaque) -> Result<Ref<Self>> {
-        NonNull::new(raw.cast()).map(Ref).ok_or_else(|| null_handle(Self::ARGUMENT))
     }
 }
 
@@ -63,10 +43,13 @@ pub trait Object: Send + Sync + Sized + 'static {
 pub struct Handle<T> {
     table: *const c_void,
     references: AtomicU32,
+    /// The pointer that the allocator gave. One made from a `&Handle`, as every C handle and most `Ref`s are,
+    /// only permits reading, so it must not be used to drop or free the object.
+    allocation: *mut Handle<T>,
     object: T,
 }
 
-// SAFETY: `table` points to a static of atomics.
+// SAFETY: `table` points to a static of atomics, and only the last reference uses `allocation`.
 unsafe impl<T: Object> Send for Handle<T> {}
 // SAFETY: as above.
 unsafe impl<T: Object> Sync for Handle<T> {}
@@ -89,8 +72,9 @@ impl<T: Object> Handle<T> {
     }
 
     /// Gives the C caller a new reference, as `urXRetain` does.
-    pub fn retain(&self) {
+    pub fn retain(&self) -> Result<()> {
         self.to_ref().into_raw();
+        Ok(())
     }
 }
 
@@ -121,8 +105,14 @@ unsafe impl<T: Object> Sync for Ref<T> {}
 impl<T: Object> Ref<T> {
     pub fn new(object: T) -> Self {
         const { assert!(offset_of!(Handle<T>, table) == 0, "the loader reads the table from word 0") };
-        let handle = Handle { table: dispatch_table(), references: AtomicU32::new(1), object };
-        let handle = NonNull::from(Box::leak(Box::new(handle)));
+        let (table, references) = (dispatch_table(), AtomicU32::new(1));
+        let allocation =
+            Box::into_raw(Box::new(Handle { table, references, allocation: ptr::null_mut(), object }));
+        // SAFETY: it comes from a box, and nothing else has it yet.
+        let handle = unsafe {
+            (*allocation).allocation = allocation;
+            NonNull::new_unchecked(allocation)
+        };
         census::add::<T>(handle.addr().get());
         Self(handle)
     }
@@ -162,25 +152,71 @@ impl<T: Object> Clone for Ref<T> {
     }
 }
 
-/// A host task would wait for itself. If no thread can be started, leaking is better than that.
-#[cold]
-fn drop_elsewhere(value: impl Send + 'static) {
-    let value = ManuallyDrop::new(value);
-    let _ = std::thread::Builder::new()
-        .name("zeal-release".into())
-        .spawn(|| drop(ManuallyDrop::into_inner(value)));
-}
-
 impl<T: Object> Drop for Ref<T> {
     fn drop(&mut self) {
         if self.references.fetch_sub(1, Release) == 1 {
             fence(Acquire);
             census::remove(self.0.addr().get());
             // SAFETY: `new` boxed the handle, and this was the last reference.
-            let handle = unsafe { Box::from_raw(self.0.as_ptr()) };
+            let handle = unsafe { Box::from_raw(self.allocation) };
+            // A host task would wait for itself. If no thread can be started, the object is leaked.
             if T::WAITS_WHEN_DROPPED && queue::is_in_host_task() {
-                drop_elsewhere(handle);
+                let _ = threading::spawn("zeal-release", || drop(handle));
             }
         }
+    }
+}
+
+/// A reference that the caller offers to give up. It keeps it unless the entry point calls
+/// [`release`](Self::release).
+pub struct Released<T: Object>(ManuallyDrop<Ref<T>>);
+
+impl<T: Object> Released<T> {
+    /// # Safety
+    /// The caller of the entry point has a reference to `handle`, and does not use it once it is released.
+    pub unsafe fn new(handle: &Handle<T>) -> Self {
+        Self(ManuallyDrop::new(Ref(NonNull::from(handle))))
+    }
+
+    pub fn release(self) -> Result<()> {
+        drop(ManuallyDrop::into_inner(self.0));
+        Ok(())
+    }
+}
+
+impl<T: Object> Deref for Released<T> {
+    type Target = Handle<T>;
+
+    fn deref(&self) -> &Handle<T> {
+        &self.0
+    }
+}
+
+/// A C handle that is kept with no reference, because the program has to keep its object alive.
+pub struct Unowned<Opaque>(NonNull<Opaque>);
+
+// SAFETY: it only leads to a `&Handle`, which is `Send` and `Sync`.
+unsafe impl<Opaque> Send for Unowned<Opaque> {}
+// SAFETY: as above.
+unsafe impl<Opaque> Sync for Unowned<Opaque> {}
+
+impl<Opaque> Clone for Unowned<Opaque> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Opaque> Copy for Unowned<Opaque> {}
+
+impl<Opaque> Unowned<Opaque> {
+    /// # Safety
+    /// `raw` is null, or a handle that is alive whenever [`get`](Self::get) is called and its result used.
+    pub unsafe fn new(raw: *mut Opaque) -> Option<Self> {
+        NonNull::new(raw).map(Self)
+    }
+
+    pub fn get<T: Object<Opaque = Opaque>>(&self) -> &Handle<T> {
+        // SAFETY: `new` requires that it is alive, and only `T` has this `Opaque`.
+        unsafe { self.0.cast().as_ref() }
     }
 }

@@ -1,7 +1,7 @@
 //! The dispatch table to which every handle points, and the release whose layout it has.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 use ur_layout::{MAX_SLOTS, Release, TABLES};
 
@@ -9,6 +9,7 @@ use ur_layout::{MAX_SLOTS, Release, TABLES};
 /// every handle.
 static DISPATCH: [AtomicPtr<c_void>; MAX_SLOTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; MAX_SLOTS];
 static RELEASE: AtomicU8 = AtomicU8::new(Release::V2026_2 as u8);
+static REFUSED: AtomicBool = AtomicBool::new(false);
 
 pub const fn dispatch_table() -> *const c_void {
     (&raw const DISPATCH).cast()
@@ -25,4 +26,13 @@ pub fn serve(release: Release, function: impl Fn(&str) -> *mut c_void) {
     for (slot, name) in DISPATCH.iter().zip(TABLES.iter().flat_map(|table| table.slots(release))) {
         slot.store(function(name), Relaxed);
     }
+}
+
+/// Whether the loader has a layout that cannot be served.
+pub fn is_refused() -> bool {
+    REFUSED.load(Relaxed)
+}
+
+pub fn set_refused(refused: bool) {
+    REFUSED.store(refused, Relaxed);
 }

@@ -6,32 +6,23 @@
 //! reports that there is no adapter, so the loader never calls a function through a wrong slot.
 
 use std::ffi::c_void;
-use std::ops::RangeInclusive;
 
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 use ur_layout::{Release, TABLES, with_slots};
 use ur_sys::*;
 
+use super::ffi::Entry;
 use super::{ENTRIES, v2025_2};
 use crate::abi::{self, entry};
 use crate::diagnostics;
 use crate::error::{Result, error, null_pointer};
-
-/// A function that fills the slot of its name, in the releases that give it this signature.
-pub struct Entry {
-    pub name: &'static str,
-    pub releases: RangeInclusive<Release>,
-    pub function: *const c_void,
-    /// Takes its place while tracing.
-    pub traced: *const c_void,
-}
 
 const FIRST_GETTER: &str = "urGetAdapterProcAddrTable";
 const SECOND_GETTER: &str = "urGetBindlessImagesExpProcAddrTable";
 const OVERRIDE: &str = "ZEAL_UR_RELEASE";
 const API_VERSION: ur_api_version_t = UR_API_VERSION_0_12;
 
-static HANDSHAKE: Mutex<Handshake> = Mutex::new(Handshake::NEW);
+static HANDSHAKE: Mutex<Handshake, rank::Handshake> = Mutex::new(Handshake::NEW);
 
 struct Handshake {
     /// Where the loader's table begins.
@@ -42,17 +33,13 @@ struct Handshake {
     outdated: bool,
 }
 
-/// Whether this loader cannot be served.
-pub fn is_refused() -> bool {
-    HANDSHAKE.lock().refusal.is_some()
-}
-
 /// Stands in every slot that has no function. The C calling convention lets it ignore its arguments.
 extern "C" fn unsupported() -> ur_result_t {
     entry(|| Err(error!(UNSUPPORTED_FEATURE, "this function is not supported")))
 }
 
 fn function(name: &str, release: Release) -> *mut c_void {
+    // The first that fits serves, so a function for older releases stands before the current one.
     let mut entries = ENTRIES.iter().copied().flatten();
     let found = entries.find(|entry| entry.name == name && entry.releases.contains(&release));
     let choose = |entry: &Entry| if diagnostics::is_tracing() { entry.traced } else { entry.function };
@@ -79,9 +66,10 @@ impl Handshake {
         }
         let base = self.base;
         let fits = |release: &Release| address == base + release.start_of(getter) * size_of::<usize>();
-        if let Some(text) = std::env::var_os(OVERRIDE).filter(|text| !text.is_empty()) {
-            let release = text.to_string_lossy().parse().map_err(|()| format!("{OVERRIDE} is {text:?}"))?;
-            // The override is believed about an unknown layout, but not against a known one.
+        if let Some(text) = setting::variable(OVERRIDE) {
+            let unknown = |()| format!("{OVERRIDE} is {text:?}: expected a release such as 2026.2");
+            let release = text.to_string_lossy().parse().map_err(unknown)?;
+            // The variable can name the release of an unknown layout, but cannot contradict a known one.
             let seen = Release::ALL.into_iter().find(fits).filter(|_| getter == SECOND_GETTER);
             if let Some(seen) = seen.filter(|&seen| seen != release) {
                 return Err(format!("it is of release {}, but {OVERRIDE} is {text:?}", seen.name()));
@@ -96,13 +84,13 @@ impl Handshake {
             None if getter == FIRST_GETTER => Ok(Release::V2026_2),
             None => {
                 let release =
-                    Release::ALL.into_iter().find(fits).ok_or_else(|| self.misfit(getter, address))?;
+                    Release::ALL.into_iter().find(fits).ok_or_else(|| self.mismatch(getter, address))?;
                 self.choose(release);
                 Ok(release)
             }
             Some(release) if fits(&release) => Ok(release),
             Some(release) => {
-                Err(format!("{}, unlike release {}", self.misfit(getter, address), release.name()))
+                Err(format!("{}, unlike release {}", self.mismatch(getter, address), release.name()))
             }
         }
     }
@@ -127,7 +115,7 @@ impl Handshake {
         Ok(names.map(|name| function(name, release).cast_const()).collect())
     }
 
-    fn misfit(&self, getter: &str, address: usize) -> String {
+    fn mismatch(&self, getter: &str, address: usize) -> String {
         let slot = address.wrapping_sub(self.base) as isize / size_of::<usize>() as isize;
         format!("it asks {getter} for a table at slot {slot}")
     }
@@ -155,8 +143,10 @@ unsafe fn fill(getter: &str, version: ur_api_version_t, table: *mut *mut c_void)
         // SAFETY: the table begins with it in every release.
         unsafe { table.write(function("urAdapterGet", abi::release())) };
     }
-    let functions = HANDSHAKE.lock().functions(getter, version, table.addr())?;
-    for (index, function) in functions.into_iter().enumerate() {
+    let mut handshake = HANDSHAKE.lock();
+    let functions = handshake.functions(getter, version, table.addr());
+    abi::set_refused(handshake.refusal.is_some());
+    for (index, function) in functions?.into_iter().enumerate() {
         // SAFETY: the table lies where this layout puts it, so it has this layout's size.
         unsafe { table.add(index).write(function.cast_mut()) };
     }

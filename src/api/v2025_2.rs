@@ -7,9 +7,8 @@ use std::ffi::c_void;
 
 use ur_sys::*;
 
-use super::argument::optional_output;
-use super::reply::{Reply, unsupported_query};
-use crate::abi::{dispatch_table, entry};
+use super::ffi::optional_output;
+use crate::abi::{Reply, dispatch_table, entry, unsupported_query};
 
 /// The getter that it calls first, which no later release has.
 pub const FIRST_GETTER: &str = "urGetGlobalProcAddrTable";
@@ -34,7 +33,7 @@ unsafe extern "C" fn adapters(
     phAdapters: *mut *const c_void,
     pNumAdapters: *mut u32,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract.
+    // SAFETY: each output is null or can be written.
     unsafe {
         // Any address will do: that loader wraps handles instead of reading them.
         optional_output(phAdapters).filter(|_| NumEntries > 0).map(|out| out.write(dispatch_table()));
@@ -51,7 +50,7 @@ unsafe extern "C" fn adapter_info(
     pPropSizeRet: *mut usize,
 ) -> ur_result_t {
     entry(|| {
-        // SAFETY: the entry point's contract.
+        // SAFETY: each output is null or can be written.
         let reply = unsafe { Reply::new(propSize, pPropValue, pPropSizeRet) }?;
         match propName {
             UR_ADAPTER_INFO_BACKEND => reply.value::<ur_backend_t>(UR_BACKEND_LEVEL_ZERO),
@@ -67,7 +66,7 @@ unsafe extern "C" fn platforms(
     _phPlatforms: *mut ur_platform_handle_t,
     pNumPlatforms: *mut u32,
 ) -> ur_result_t {
-    // SAFETY: the entry point's contract.
+    // SAFETY: each output is null or can be written.
     unsafe { optional_output(pNumPlatforms) }.map(|out| out.write(0));
     UR_RESULT_SUCCESS
 }

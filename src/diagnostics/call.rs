@@ -1,12 +1,10 @@
 //! A span for every call of the client's.
 //!
-//! Each entry point has a twin that records the call around it. While tracing, the loader's table is
-//! filled with the twins, so the entry points themselves check no flag.
+//! While tracing, the loader's table is filled with a second shell of each entry point, which calls
+//! [`record_call`]. Otherwise nothing here runs.
 
 use std::any::Any;
 use std::cell::Cell;
-use std::ffi::c_void;
-use std::hint::black_box;
 use std::sync::Arc;
 
 use level_zero::Operation;
@@ -61,9 +59,15 @@ pub fn name_migration(step: &mut Operation, memory: ur_mem_handle_t) {
     }
 }
 
+/// Runs `body`, and records it as a span.
+///
 /// # Safety
 /// `arguments` are those with which `body` calls the entry point `name`.
-unsafe fn record(name: &'static str, arguments: &[&dyn Any], body: &dyn Fn() -> ur_result_t) -> ur_result_t {
+pub unsafe fn record_call(
+    name: &'static str,
+    arguments: &[&dyn Any],
+    body: &dyn Fn() -> ur_result_t,
+) -> ur_result_t {
     let mut call = Call { name, start: trace::now(), memories: [None; 2] };
     arguments
         .iter()
@@ -84,46 +88,3 @@ unsafe fn record(name: &'static str, arguments: &[&dyn Any], body: &dyn Fn() -> 
     super::output().inspect(|output| output.record(call.tag(event)));
     result
 }
-
-/// An entry point as a type, so that its twin can be an instance of one generic function.
-pub trait Slot {
-    type Signature;
-    const NAME: &'static str;
-    const FUNCTION: Self::Signature;
-}
-
-/// The signature of the entry point `S`.
-pub trait Traceable<S> {
-    /// The twin of `S`, which has the same signature.
-    const TRACED: *const c_void;
-}
-
-/// Covers the signatures with this many arguments, and with any fewer.
-macro_rules! traceable {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        traceable!(@exactly $first $($rest)*);
-        traceable!($($rest)*);
-    };
-    (@exactly $($A:ident)*) => {
-        impl<S, $($A: Any + Copy),*> Traceable<S> for unsafe extern "C" fn($($A),*) -> ur_result_t
-        where
-            S: Slot<Signature = Self>,
-        {
-            const TRACED: *const c_void = {
-                unsafe extern "C" fn traced<S, $($A: Any + Copy),*>($($A: $A),*) -> ur_result_t
-                where
-                    S: Slot<Signature = unsafe extern "C" fn($($A),*) -> ur_result_t>,
-                {
-                    // Hidden from the optimiser, which would otherwise build the entry point for two callers.
-                    let function = black_box(S::FUNCTION);
-                    // SAFETY: the twin has the contract of the entry point.
-                    unsafe { record(S::NAME, &[$(&$A),*], &|| function($($A),*)) }
-                }
-                traced::<S, $($A),*> as *const c_void
-            };
-        }
-    };
-}
-
-traceable!(A B C D E F G H I J K L M N O P Q R T U);

@@ -1,7 +1,7 @@
 //! What `ZEAL_STATS` and `ZEAL_TRACE` report. `docs/diagnostics.md` describes it.
 //!
 //! Nothing here is on a command's path unless one of the two is set. [`start`] then hooks driver calls and
-//! waits, each engine gets an [`observer`], and the loader's table gets [`Traceable`] entry points.
+//! waits, each engine gets an [`observer`], and the loader's table gets entry points that record calls.
 
 mod call;
 mod lanes;
@@ -10,7 +10,7 @@ mod stats;
 
 use std::time::Instant;
 
-pub use call::{Slot, Traceable, name_migration};
+pub use call::{name_migration, record_call};
 use event_pool::{Event, Timeline};
 use level_zero::Command;
 use parking_lot::ReentrantMutex;

@@ -25,7 +25,6 @@ pub struct Adapter {
 
 impl Object for Adapter {
     type Opaque = ur_adapter_handle_t_;
-    const ARGUMENT: &'static str = "hAdapter";
 }
 
 impl Adapter {

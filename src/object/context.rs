@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use queue::{Engine, EngineOptions};
+use threading::{Mutex, rank};
 use ur_sys::*;
 
-use super::bindless::Bindless;
-use super::mappings::Mappings;
+use super::memory::bindless::Bindless;
+use super::memory::mappings::Mappings;
 use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
 use crate::error::{Result, ensure};
@@ -15,11 +15,18 @@ use crate::{config, diagnostics};
 
 pub type Deleter = Box<dyn FnOnce() + Send>;
 
-/// Where a command is to run.
+/// Where a command is to run: a context, and one of its devices.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub context: &'a Handle<Context>,
     pub device: &'static Handle<Device>,
+}
+
+impl<'a> Target<'a> {
+    #[inline]
+    pub fn new(context: &'a Handle<Context>, device: &'static Handle<Device>) -> Result<Self> {
+        context.check(device).map(|()| Self { context, device })
+    }
 }
 
 pub struct Context {
@@ -29,14 +36,13 @@ pub struct Context {
     /// At least one, and none twice.
     pub devices: Vec<&'static Handle<Device>>,
     pub bindless: Bindless,
-    pub(super) mappings: Mappings,
+    pub mappings: Mappings,
     pub usm: Usm,
-    deleters: Mutex<Vec<Deleter>>,
+    deleters: Mutex<Vec<Deleter>, rank::Leaf>,
 }
 
 impl Object for Context {
     type Opaque = ur_context_handle_t_;
-    const ARGUMENT: &'static str = "hContext";
     const WAITS_WHEN_DROPPED: bool = true;
 }
 
@@ -60,8 +66,8 @@ impl Context {
             EngineOptions { event_header, elide: config::get().elide, observer: diagnostics::observer() };
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
-        let (bindless, mappings, deleters) = Default::default();
-        Ok(Ref::new(Self { engine, native, devices, bindless, mappings, usm, deleters }))
+        let (mappings, deleters) = Default::default();
+        Ok(Ref::new(Self { engine, native, devices, bindless: Bindless::new(), mappings, usm, deleters }))
     }
 
     /// Accepts a device of the context, or a part of one.

@@ -4,34 +4,26 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use level_zero::sys::*;
-use spin::mutex::SpinMutex;
-use spin::relax::Yield;
 use ur_sys::*;
 
-use super::{Context, Device, Program, StoredArguments};
+use super::launch::KernelArguments;
+use super::{Context, Device, Program};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Error, Result, ensure, error};
-
-/// An array with more arguments than this is copied into the kernel. SYCL's kernels have a few dozen at most.
-pub const MAX_IN_PLACE: usize = 64;
 
 pub struct Kernel {
     /// Each native kernel once. There is at least one.
     pub natives: Vec<Arc<level_zero::Kernel>>,
     /// The native kernel that serves each [`Device::index`].
     by_device: Box<[Option<Arc<level_zero::Kernel>>]>,
-    argument_count: usize,
-    /// The same, or a length that no array has if that is above [`MAX_IN_PLACE`].
-    in_place_count: usize,
-    /// Taken for every argument, and SYCL has a lock of its own around it, so it is the cheapest kind.
-    pub arguments: SpinMutex<StoredArguments, Yield>,
+    pub argument_count: usize,
+    pub arguments: KernelArguments,
     pub program: Ref<Program>,
     pub context: Ref<Context>,
 }
 
 impl Object for Kernel {
     type Opaque = ur_kernel_handle_t_;
-    const ARGUMENT: &'static str = "hKernel";
 }
 
 impl Kernel {
@@ -71,8 +63,7 @@ impl Kernel {
         Ref::new(Self {
             by_device: platform.devices().iter().map(|device| serving(device)).collect(),
             argument_count,
-            in_place_count: if argument_count <= MAX_IN_PLACE { argument_count } else { usize::MAX },
-            arguments: SpinMutex::new(StoredArguments::new(argument_count)),
+            arguments: KernelArguments::new(argument_count),
             natives,
             program: program.to_ref(),
             context: program.context.clone(),
@@ -88,17 +79,6 @@ impl Kernel {
         }
     }
 
-    #[inline]
-    pub fn argument_count(&self) -> usize {
-        self.argument_count
-    }
-
-    /// Whether an array of `length` arguments has them all, and is short enough to be used where it lies.
-    #[inline]
-    pub fn takes_in_place(&self, length: usize) -> bool {
-        length == self.in_place_count
-    }
-
     /// Lets the kernel follow pointers that are not among its arguments. This cannot be undone.
     pub fn allow_indirect_access(&self) -> Result<()> {
         Ok(self.natives.iter().try_for_each(|native| native.allow_indirect_access())?)
@@ -106,31 +86,6 @@ impl Kernel {
 
     pub fn set_cache_config(&self, flags: ze_cache_config_flags_t) -> Result<()> {
         Ok(self.natives.iter().try_for_each(|native| native.set_cache_config(flags))?)
-    }
-
-    /// How many groups can run at once if each also takes `local_bytes` of local memory.
-    pub fn max_cooperative_groups(
-        &self,
-        device: &Device,
-        group_size: [u32; 3],
-        local_bytes: usize,
-    ) -> Result<u32> {
-        let native = self.on(device)?;
-        let items = group_size.iter().fold(1u32, |items, &size| items.saturating_mul(size));
-        ensure!(
-            (1..=native.max_group_size).contains(&items),
-            INVALID_WORK_GROUP_SIZE,
-            "pLocalWorkSize is {group_size:?}, but a group of hKernel has 1 to {} items",
-            native.max_group_size
-        );
-        let count = native.max_cooperative_groups(group_size)?;
-        if local_bytes == 0 {
-            return Ok(count);
-        }
-        // The driver knows nothing of memory that is only given at the launch.
-        let per_group = local_bytes.saturating_add(native.properties.localMemSize as usize);
-        let per_core = device.native.compute.maxSharedLocalMemory as usize / per_group;
-        Ok(count.min((per_core as u32).saturating_mul(device.native.cores())))
     }
 }
 

@@ -1,50 +1,42 @@
-//! The objects behind the handles.
+//! The objects behind the handles, and the logic of the commands.
+//!
+//! [`enqueue`] has what every command of a queue goes through, [`launch`] a kernel launch, and [`plan`] the
+//! commands that touch memory.
 
 mod adapter;
-mod arguments;
-mod bindless;
-mod buffer;
 mod command_buffer;
 mod context;
-mod device;
-mod external;
-mod fill;
+pub mod device;
+mod enqueue;
+pub mod event;
+pub mod flags;
 mod graph;
-mod image;
-pub mod image_shape;
 mod kernel;
-mod mappings;
-mod mem;
-mod physical_mem;
+pub mod launch;
+pub mod memory;
+pub mod plan;
 mod platform;
 pub mod program;
 mod queue;
-pub mod range;
-mod replicas;
-mod runs;
-mod sampler;
 mod spirv;
-mod steps;
-pub mod transfer;
+mod uses;
 pub mod usm;
 
 pub use adapter::Adapter;
-pub use arguments::{Argument, Bound, StoredArguments};
-pub use buffer::{Buffer, HostData};
-pub use command_buffer::{
-    CommandBuffer, LaunchSettings, OwnedRange, RecordedCommand, RecordedLaunch, Uses, hold,
-};
+pub use command_buffer::{Append, CommandBuffer, Dependencies, LaunchUpdate, RecordedCommand};
 pub use context::{Context, Target};
 pub use device::Device;
-pub use external::{ExternalMemory, ExternalSemaphore};
+pub use enqueue::{Enqueue, Events};
 pub use graph::{ExecutableGraph, Graph};
-pub use image::Image;
-pub use kernel::{Kernel, MAX_IN_PLACE};
-pub use mem::{Contents, Mem};
-pub use physical_mem::PhysicalMem;
+pub use kernel::Kernel;
+pub use launch::Range;
+pub use memory::{Mem, Sampler};
+pub use plan::Steps;
 pub use platform::Platform;
 pub use program::Program;
 pub use queue::Queue;
-pub use sampler::{Sampler, Sampling};
-pub use steps::Steps;
+use uses::Uses;
 pub use usm::{Pool, Usm};
+
+/// For a context's concurrent tables. The default is four for each core, which would make a context large.
+const SHARDS: usize = 8;

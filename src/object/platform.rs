@@ -16,10 +16,17 @@ pub struct Platform {
 
 impl Object for Platform {
     type Opaque = ur_platform_handle_t_;
-    const ARGUMENT: &'static str = "hPlatform";
 }
 
 impl Platform {
+    /// oneDNN and others search it for "Intel" and "Level-Zero".
+    pub const NAME: &str =
+        concat!("Intel(R) oneAPI Unified Runtime over Level-Zero V2 (zeal ", env!("CARGO_PKG_VERSION"), ")");
+    pub const VENDOR: &str = "Intel(R) Corporation";
+    pub const PROFILE: &str = "FULL_PROFILE";
+    /// The OpenCL extensions whose features every Level Zero device has.
+    pub const EXTENSIONS: &str = "cl_khr_il_program cl_khr_subgroups cl_intel_subgroups cl_intel_subgroups_short cl_intel_required_subgroup_size ";
+
     pub fn new(native: &'static Driver) -> &'static Handle<Self> {
         let platform = Ref::new(Self { native, devices: OnceLock::new() }).leak();
         platform.devices.get_or_init(|| Device::discover(platform));

@@ -4,22 +4,23 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use event_pool::{Event, WaitMode};
 use level_zero::sys::ze_command_queue_group_properties_t;
-use level_zero::{ForeignList, List, Priority};
+use level_zero::{List, Priority};
 use queue::{Mode, QueueOptions, Signal};
 use ur_sys::*;
 
-use super::transfer::Planner;
+use super::flags::QueueFlags;
+use super::plan::Planner;
 use super::{Context, Device, Target};
 use crate::abi::{Handle, Object, Ref};
 use crate::config::{self, Submit};
 use crate::error::{Result, ensure};
 
 pub struct Queue {
-    // Before the context, so that the lanes go back to an engine that is still whole.
+    // Fields are dropped in order, and the lanes have to go back to the engine before the context goes.
     pub lanes: queue::Queue,
     pub context: Ref<Context>,
     pub device: &'static Handle<Device>,
-    pub flags: ur_queue_flags_t,
+    pub flags: QueueFlags,
     /// Whether every command has run when its call returns.
     pub blocking: bool,
     /// False unless the queue is in a capture, or was when it last looked.
@@ -31,68 +32,64 @@ pub struct Queue {
 
 impl Object for Queue {
     type Opaque = ur_queue_handle_t_;
-    const ARGUMENT: &'static str = "hQueue";
     const WAITS_WHEN_DROPPED: bool = true;
 }
 
-fn options(flags: ur_queue_flags_t, engine: Option<u32>) -> Result<QueueOptions> {
-    let (has, config) = (|wanted| flags & wanted == wanted, config::get());
+fn options(flags: QueueFlags, engine: Option<u32>) -> Result<QueueOptions> {
+    let config = config::get();
     ensure!(
-        !has(UR_QUEUE_FLAG_PRIORITY_LOW | UR_QUEUE_FLAG_PRIORITY_HIGH),
+        !flags.contains(QueueFlags::LOW_PRIORITY | QueueFlags::HIGH_PRIORITY),
         INVALID_QUEUE_PROPERTIES,
         "pProperties asks for both low and high priority"
     );
     ensure!(
-        !has(UR_QUEUE_FLAG_SUBMISSION_BATCHED | UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE),
+        !flags.contains(QueueFlags::BATCHED | QueueFlags::IMMEDIATE),
         INVALID_QUEUE_PROPERTIES,
         "pProperties asks for both batched and immediate submission"
     );
     let mode = match config.submit {
-        _ if has(UR_QUEUE_FLAG_SUBMISSION_BATCHED) || config.force_batched => Mode::Batched,
+        _ if flags.contains(QueueFlags::BATCHED) || config.force_batched => Mode::Batched,
         Submit::Pipelined => Mode::Pipelined,
         Submit::Direct => Mode::Direct,
     };
     let priority = match () {
-        () if has(UR_QUEUE_FLAG_PRIORITY_LOW) => Priority::Low,
-        () if has(UR_QUEUE_FLAG_PRIORITY_HIGH) => Priority::High,
+        () if flags.contains(QueueFlags::LOW_PRIORITY) => Priority::Low,
+        () if flags.contains(QueueFlags::HIGH_PRIORITY) => Priority::High,
         () => Priority::Normal,
     };
-    let out_of_order = has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    let out_of_order = flags.contains(QueueFlags::OUT_OF_ORDER);
     Ok(QueueOptions { out_of_order, mode, priority, engine, copy_offload: true })
 }
 
 impl Queue {
     /// `index` picks one of the device's compute engines.
     pub fn new(
-        context: &Handle<Context>,
-        device: &'static Handle<Device>,
-        flags: ur_queue_flags_t,
+        on @ Target { context, device }: Target,
+        flags: QueueFlags,
         index: Option<u32>,
     ) -> Result<Ref<Self>> {
-        context.check(device)?;
         let engines = if device.engine.is_some() { 1 } else { device.native.compute_group.numQueues };
         ensure!(index.unwrap_or(0) < engines, INVALID_VALUE, "computeIndex is not below {engines}");
         let lanes =
             queue::Queue::new(&context.engine, device.native, options(flags, device.engine.or(index))?)?;
-        Ok(Self::assemble(lanes, Target { context, device }, flags, &device.native.compute_group))
+        Ok(Self::assemble(lanes, on, flags, &device.native.compute_group))
     }
 
-    /// `take` wraps the caller's list, once nothing else can fail.
+    /// A queue on the caller's `list`, which runs on an engine of `group`.
     pub fn adopt(
-        on @ Target { context, device }: Target<'_>,
-        flags: ur_queue_flags_t,
-        list: &ForeignList,
-        take: impl FnOnce() -> List,
+        on: Target,
+        flags: QueueFlags,
+        list: List,
+        group: &ze_command_queue_group_properties_t,
     ) -> Result<Ref<Self>> {
-        context.check(device)?;
-        let lanes = queue::Queue::adopt(&context.engine, device.native, take())?;
-        Ok(Self::assemble(lanes, on, flags, list.group(device.native)))
+        let lanes = queue::Queue::adopt(&on.context.engine, on.device.native, list)?;
+        Ok(Self::assemble(lanes, on, flags, group))
     }
 
     fn assemble(
         lanes: queue::Queue,
         Target { context, device }: Target<'_>,
-        flags: ur_queue_flags_t,
+        flags: QueueFlags,
         group: &ze_command_queue_group_properties_t,
     ) -> Ref<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -125,12 +122,17 @@ impl Queue {
     }
 
     pub fn is_in_order(&self) -> bool {
-        self.flags & UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+        !self.flags.contains(QueueFlags::OUT_OF_ORDER)
+    }
+
+    /// The id, if each command follows all earlier ones.
+    pub fn in_order_id(&self) -> Option<u64> {
+        self.is_in_order().then_some(self.id)
     }
 
     #[inline]
-    pub fn is_low_power(&self) -> bool {
-        self.flags & UR_QUEUE_FLAG_LOW_POWER_EVENTS_SUPPORT_EXP != 0
+    fn wait_mode(&self) -> WaitMode {
+        WaitMode::low_power_if(self.flags.contains(QueueFlags::LOW_POWER))
     }
 
     /// What a command signals, if an event is `wanted`.
@@ -138,7 +140,7 @@ impl Queue {
     pub fn signal(&self, wanted: bool) -> Signal<'static> {
         match wanted {
             false => Signal::Nothing,
-            true if self.flags & UR_QUEUE_FLAG_PROFILING_ENABLE != 0 => Signal::TimedEvent,
+            true if self.flags.contains(QueueFlags::PROFILING) => Signal::TimedEvent,
             true => Signal::Event,
         }
     }
@@ -146,12 +148,12 @@ impl Queue {
     #[inline]
     pub fn finish(&self) -> Result<()> {
         self.check_not_capturing("it cannot be waited for")?;
-        Ok(self.lanes.finish(WaitMode::low_power_if(self.is_low_power()))?)
+        Ok(self.lanes.finish(self.wait_mode())?)
     }
 
     /// Waits for a command that was just submitted with `event`.
     #[inline(never)]
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        Ok(event.wait_in(WaitMode::low_power_if(self.is_low_power()))?)
+        Ok(event.wait_in(self.wait_mode())?)
     }
 }

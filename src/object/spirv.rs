@@ -5,21 +5,13 @@
 
 use std::collections::HashMap;
 
-const MAGIC: u32 = 0x0723_0203;
-const HEADER_WORDS: usize = 5;
+use ::spirv::{Decoration, MAGIC_NUMBER, Op};
 
-const OP_TYPE_BOOL: u32 = 20;
-const OP_TYPE_INT: u32 = 21;
-const OP_TYPE_FLOAT: u32 = 22;
-const OP_SPEC_CONSTANT_TRUE: u32 = 48;
-const OP_SPEC_CONSTANT_FALSE: u32 = 49;
-const OP_SPEC_CONSTANT: u32 = 50;
-const OP_FUNCTION: u32 = 54;
-const OP_DECORATE: u32 = 71;
-const DECORATION_SPEC_ID: u32 = 1;
+const HEADER_WORDS: usize = 5;
+const SPEC_ID: u32 = Decoration::SpecId as u32;
 
 pub fn is_spirv(code: &[u8]) -> bool {
-    code.starts_with(&MAGIC.to_le_bytes())
+    code.starts_with(&MAGIC_NUMBER.to_le_bytes())
 }
 
 fn words(code: &[u8]) -> Vec<u32> {
@@ -52,17 +44,17 @@ pub fn constant_sizes(code: &[u8]) -> HashMap<u32, usize> {
     while let Some(([head, operands @ ..], after)) =
         rest.first().and_then(|head| rest.split_at_checked(*head as usize >> 16))
     {
-        match (head & 0xffff, operands) {
-            (OP_DECORATE, &[target, DECORATION_SPEC_ID, id]) => _ = ids.insert(target, id),
-            (OP_TYPE_BOOL, &[result]) => _ = type_sizes.insert(result, 1),
-            (OP_TYPE_INT | OP_TYPE_FLOAT, &[result, bits, ..]) => {
+        match (Op::from_u32(head & 0xffff).unwrap_or(Op::Nop), operands) {
+            (Op::Decorate, &[target, SPEC_ID, id]) => _ = ids.insert(target, id),
+            (Op::TypeBool, &[result]) => _ = type_sizes.insert(result, 1),
+            (Op::TypeInt | Op::TypeFloat, &[result, bits, ..]) => {
                 type_sizes.insert(result, bits.div_ceil(8) as usize);
             }
-            (OP_SPEC_CONSTANT | OP_SPEC_CONSTANT_TRUE | OP_SPEC_CONSTANT_FALSE, [kind, result, ..]) => {
+            (Op::SpecConstant | Op::SpecConstantTrue | Op::SpecConstantFalse, [kind, result, ..]) => {
                 sizes.extend(ids.get(result).copied().zip(type_sizes.get(kind).copied()));
             }
             // Constants come before the first function.
-            (OP_FUNCTION, _) => break,
+            (Op::Function, _) => break,
             _ => {}
         }
         rest = after;
@@ -74,23 +66,23 @@ pub fn constant_sizes(code: &[u8]) -> HashMap<u32, usize> {
 mod tests {
     use super::*;
 
-    fn assemble(instructions: &[(u32, &[u32])]) -> Vec<u8> {
-        let body = instructions
-            .iter()
-            .flat_map(|(op, operands)| [&[(operands.len() as u32 + 1) << 16 | op], *operands].concat());
-        [MAGIC, 0x1_0000, 0, 9, 0].into_iter().chain(body).flat_map(u32::to_le_bytes).collect()
+    fn assemble(instructions: &[(Op, &[u32])]) -> Vec<u8> {
+        let body = instructions.iter().flat_map(|(op, operands)| {
+            [&[(operands.len() as u32 + 1) << 16 | *op as u32], *operands].concat()
+        });
+        [MAGIC_NUMBER, 0x1_0000, 0, 9, 0].into_iter().chain(body).flat_map(u32::to_le_bytes).collect()
     }
 
     #[test]
     fn constants_have_the_sizes_of_their_types_and_any_prefix_can_be_read() {
         let code = assemble(&[
-            (OP_DECORATE, &[3, DECORATION_SPEC_ID, 70]),
-            (OP_DECORATE, &[4, DECORATION_SPEC_ID, 80]),
-            (OP_TYPE_BOOL, &[1]),
-            (OP_TYPE_FLOAT, &[2, 64]),
-            (OP_SPEC_CONSTANT_TRUE, &[1, 3]),
-            (OP_SPEC_CONSTANT, &[2, 5, 0, 0]),
-            (OP_SPEC_CONSTANT, &[2, 4, 0, 0]),
+            (Op::Decorate, &[3, SPEC_ID, 70]),
+            (Op::Decorate, &[4, SPEC_ID, 80]),
+            (Op::TypeBool, &[1]),
+            (Op::TypeFloat, &[2, 64]),
+            (Op::SpecConstantTrue, &[1, 3]),
+            (Op::SpecConstant, &[2, 5, 0, 0]),
+            (Op::SpecConstant, &[2, 4, 0, 0]),
         ]);
         assert_eq!(constant_sizes(&code), HashMap::from([(70, 1), (80, 8)]));
         assert!((0..code.len()).all(|end| !constant_sizes(&code[..end]).contains_key(&80)));

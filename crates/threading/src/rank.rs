@@ -48,8 +48,6 @@ ranks! {
     RecordedLaunches,
     /// The objects that a command buffer or a graph keeps alive.
     Uses,
-    /// The arguments stored on a kernel, which stay locked until their launch is submitted.
-    KernelArguments,
     /// A program's binaries and modules.
     Program,
     /// Held while the copy of a memory object on one more device is made, which allocates.

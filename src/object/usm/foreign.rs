@@ -1,13 +1,14 @@
 //! Memory that the program names by address but that no pool holds.
 
+use dashmap::DashMap;
+use dashmap::mapref::entry::Entry;
 use level_zero::{Address, Allocation};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use queue::Engine;
 
 use crate::error::{Error, Result, error};
-use crate::object::Context;
+use crate::object::SHARDS;
 
-/// Each has a pair of entry points, and only the second of the pair may end it.
+/// How the memory came to be known. Only the entry point that undoes that may end it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Imported,
@@ -20,8 +21,7 @@ pub enum Role {
 }
 
 /// A driver may give the same address when the same memory is opened twice.
-#[derive(Default)]
-pub struct Foreign(Mutex<FxHashMap<(Role, Address), Vec<Allocation>>>);
+pub struct Foreign(DashMap<(Role, Address), Vec<Allocation>>);
 
 fn unknown(role: Role, start: Address) -> Error {
     let role = format!("{role:?}").to_lowercase();
@@ -29,31 +29,40 @@ fn unknown(role: Role, start: Address) -> Error {
 }
 
 impl Foreign {
-    /// The program will call `memory` by `start`, which may lie within it.
-    pub fn add(&self, role: Role, start: Address, memory: Allocation) {
-        self.0.lock().entry((role, start)).or_default().push(memory);
+    pub fn new() -> Self {
+        Self(DashMap::with_shard_amount(SHARDS))
     }
 
-    pub fn remove(&self, role: Role, start: Address) -> Option<Allocation> {
-        let mut all = self.0.lock();
-        let mut same = all.remove(&(role, start))?;
-        let memory = same.pop();
-        if !same.is_empty() {
-            all.insert((role, start), same);
-        }
-        memory
+    /// The program will call `memory` by `start`, which may lie within it.
+    pub fn add(&self, role: Role, start: Address, memory: Allocation) {
+        self.0.entry((role, start)).or_default().push(memory);
+    }
+
+    fn remove(&self, role: Role, start: Address) -> Option<Allocation> {
+        let Entry::Occupied(mut same) = self.0.entry((role, start)) else { return None };
+        if same.get().len() > 1 { same.get_mut().pop() } else { same.remove().pop() }
     }
 
     pub fn with<R>(&self, role: Role, start: Address, use_it: impl FnOnce(&Allocation) -> R) -> Result<R> {
-        let all = self.0.lock();
-        all.get(&(role, start)).and_then(|same| same.last()).map(use_it).ok_or_else(|| unknown(role, start))
+        let same = self.0.get(&(role, start));
+        same.and_then(|same| same.last().map(use_it)).ok_or_else(|| unknown(role, start))
     }
-}
 
-impl Context {
-    /// Ends foreign memory once the work in flight has run.
-    pub fn retire_foreign(&self, role: Role, start: Address) -> Result<()> {
-        self.engine.retire(self.usm.foreign.remove(role, start).ok_or_else(|| unknown(role, start))?);
+    /// Ends the memory once the work in flight has run.
+    pub fn retire(&self, engine: &Engine, role: Role, start: Address) -> Result<()> {
+        engine.retire(self.remove(role, start).ok_or_else(|| unknown(role, start))?);
         Ok(())
+    }
+
+    /// Waits for the work in flight and ends the memory, which the program may unmap next. False if it is unknown.
+    pub fn end_now(&self, engine: &Engine, role: Role, start: Address) -> Result<bool> {
+        let Some(memory) = self.remove(role, start) else { return Ok(false) };
+        match engine.fence().wait() {
+            Err(cause) if !cause.is_device_lost() => {
+                self.add(role, start, memory);
+                Err(cause.into())
+            }
+            _ => Ok(true),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The books of a context's memory. Nothing here calls the driver or waits.
+//! The bookkeeping of a context's memory. Nothing here calls the driver or waits.
 //!
 //! A *chunk* is one allocation of the driver, cut into equal *blocks*. A *bin* lists the chunks that
 //! have a free block, for one pool, place and block size. A block is free, live, or in between as a
@@ -71,7 +71,7 @@ impl Hash for BinKey {
 
 /// What to ask of the driver for a request that no bin can serve.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct ChunkSpec {
     pub size: usize,
     pub alignment: usize,
     pub zeroed: bool,
@@ -136,7 +136,7 @@ impl Gauge {
 }
 
 #[derive(Default)]
-pub struct PoolBooks {
+pub struct PoolState {
     pub limits: Limits,
     /// Whether its chunks start as zeros.
     pub zeroed: bool,
@@ -153,7 +153,7 @@ pub struct PoolBooks {
     closed: bool,
 }
 
-impl PoolBooks {
+impl PoolState {
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
     }
@@ -170,7 +170,7 @@ pub struct Found {
 }
 
 pub struct Heap {
-    pub pools: Slab<PoolBooks>,
+    pub pools: Slab<PoolState>,
     chunks: Slab<Chunk>,
     by_address: BTreeMap<Address, ChunkId>,
     bins: FxHashMap<BinKey, Bin>,
@@ -187,7 +187,7 @@ fn block_size(size: usize) -> usize {
 impl Heap {
     pub fn new(limits: Limits) -> Self {
         let mut pools = Slab::new();
-        pools.insert(PoolBooks::new(limits));
+        pools.insert(PoolState::new(limits));
         let (chunks, by_address, bins, live) = Default::default();
         Self { pools, chunks, by_address, bins, live }
     }
@@ -240,12 +240,12 @@ impl Heap {
         slot.start
     }
 
-    pub fn order(&self, request: &Request) -> Order {
+    pub fn spec(&self, request: &Request) -> ChunkSpec {
         let Request { pool, place, size, alignment, .. } = *request;
-        let books = &self.pools[pool];
-        let zeroed = books.zeroed;
+        let state = &self.pools[pool];
+        let zeroed = state.zeroed;
         let Some(key) = self.key(request) else {
-            return Order {
+            return ChunkSpec {
                 size,
                 alignment,
                 zeroed,
@@ -253,18 +253,18 @@ impl Heap {
                 pooled: false,
             };
         };
-        let blocks = (books.limits.of(place.kind).min_chunk / key.block).max(1);
+        let blocks = (state.limits.of(place.kind).min_chunk / key.block).max(1);
         let alignment = (1 << key.block.trailing_zeros()).min(MAX_POOLED_ALIGNMENT);
-        Order { size: blocks * key.block, alignment, zeroed, key, pooled: true }
+        ChunkSpec { size: blocks * key.block, alignment, zeroed, key, pooled: true }
     }
 
-    /// Adds the chunk that `order` asked for, and serves `request` from it.
-    pub fn add(&mut self, memory: Allocation, order: Order, request: &Request) -> Address {
-        let (start, key, blocks) = (memory.start(), order.key, order.size / order.key.block);
+    /// Adds the chunk that `spec` asked for, and serves `request` from it.
+    pub fn add(&mut self, memory: Allocation, spec: ChunkSpec, request: &Request) -> Address {
+        let (start, key, blocks) = (memory.start(), spec.key, spec.size / spec.key.block);
         let mut free = Vec::with_capacity(blocks);
         free.extend((1..blocks).rev().map(|index| start.offset(index * key.block)));
         self.pools[key.pool].reserved.add(memory.size());
-        let id = self.chunks.insert(Chunk { memory, key, blocks, free, reusable: order.pooled, position: 0 });
+        let id = self.chunks.insert(Chunk { memory, key, blocks, free, reusable: spec.pooled, position: 0 });
         self.by_address.insert(start, id);
         if blocks > 1 {
             let bin = self.bins.entry(key).or_default();
@@ -274,7 +274,8 @@ impl Heap {
         self.revive(Slot { chunk: id, start, key }, request)
     }
 
-    /// Ends the life of the block that begins at `start`, if it is the adapter's own just when `own` is.
+    /// Ends the life of the block that begins at `start`, if it belongs to the adapter when `own` is true, or
+    /// to the program when it is false.
     #[inline(always)]
     pub fn end(&mut self, start: Address, own: bool) -> Option<Slot> {
         let live = self.live.remove(&start)?;
@@ -313,7 +314,7 @@ impl Heap {
         (!keep).then(|| self.remove(slot.chunk))
     }
 
-    /// Takes a wholly free chunk off the books.
+    /// Forgets a wholly free chunk.
     fn remove(&mut self, id: ChunkId) -> Allocation {
         let Chunk { memory, key, position, .. } = self.chunks.remove(id);
         self.by_address.remove(&memory.start());
@@ -333,7 +334,7 @@ impl Heap {
     }
 
     fn forget_if_finished(&mut self, pool: PoolId) {
-        if self.pools.get(pool).is_some_and(|books| books.closed && books.reserved.now == 0) {
+        if self.pools.get(pool).is_some_and(|state| state.closed && state.reserved.now == 0) {
             self.pools.remove(pool);
         }
     }

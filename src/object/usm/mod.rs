@@ -1,8 +1,7 @@
 //! A context's unified shared memory.
 //!
-//! [`heap`] keeps the books and [`quarantine`] holds what was freed too lately to be used again. This
-//! file joins them to the driver. Locks are taken in the order peers, heap; the quarantine's is never
-//! held with another.
+//! [`heap`] does the bookkeeping, and [`quarantine`] holds freed memory that work in flight may still use.
+//! This file joins them to the driver.
 
 mod foreign;
 mod heap;
@@ -15,13 +14,13 @@ use std::sync::Arc;
 
 use level_zero::{Address, Allocation, AllocationOptions, ImmediateOptions, List, MemoryKind};
 use level_zero::{Command, Device, Operation, Place, Sync};
-use parking_lot::Mutex;
 use queue::{Engine, Fence, discard};
+use threading::{Mutex, rank};
 
 use self::foreign::Foreign;
 pub use self::foreign::Role;
+use self::heap::{ChunkSpec, Heap, Slot};
 pub use self::heap::{Found, Purpose, Request};
-use self::heap::{Heap, Order, Slot};
 use self::pool::DevicePools;
 pub use self::pool::{Pool, PoolOptions};
 use self::quarantine::{Effort, Freed, Quarantine};
@@ -33,15 +32,20 @@ use crate::error::{Result, ensure, error};
 
 /// More than any address space holds, and small enough that no arithmetic on a size overflows.
 const MAX_SIZE: usize = 1 << 56;
-/// From this size on, asking the driver whether a free has passed is cheap beside holding the memory.
+/// A free of at least this size asks the driver which earlier frees can be completed.
 const POLLED_SIZE: usize = 1 << 20;
+
+/// Whether `alignment` is a power of two, or 0 for any.
+pub fn is_alignment(alignment: usize) -> bool {
+    alignment & alignment.wrapping_sub(1) == 0
+}
 
 /// What blocks and pools keep alive.
 struct Shared {
     native: Arc<level_zero::Context>,
     /// The distinct root devices of the context. The tiles of a root share its memory.
     roots: Vec<&'static Device>,
-    heap: Mutex<Heap>,
+    heap: Mutex<Heap, rank::Heap>,
 }
 
 impl Shared {
@@ -55,9 +59,9 @@ impl Shared {
 pub struct Usm {
     shared: Arc<Shared>,
     quarantine: Quarantine,
-    device_pools: Mutex<Vec<DevicePools>>,
+    device_pools: Mutex<Vec<DevicePools>, rank::DevicePools>,
     /// For work that belongs to no queue.
-    idle_lists: Mutex<Vec<(&'static Device, List)>>,
+    idle_lists: Mutex<Vec<(&'static Device, List)>, rank::Leaf>,
     pub foreign: Foreign,
 }
 
@@ -96,8 +100,8 @@ impl Usm {
         let heap = Mutex::new(Heap::new(config::get().usm_limits));
         let shared = Arc::new(Shared { native: native.clone(), roots, heap });
         peers::register(&shared);
-        let (quarantine, device_pools, idle_lists, foreign) = Default::default();
-        Self { shared, quarantine, device_pools, idle_lists, foreign }
+        let (quarantine, device_pools, idle_lists) = Default::default();
+        Self { shared, quarantine, device_pools, idle_lists, foreign: Foreign::new() }
     }
 
     #[inline]
@@ -139,28 +143,28 @@ impl Usm {
             }
         }
         self.reclaim(Effort::Poll)?;
-        let order = {
+        let spec = {
             let mut heap = self.shared.heap.lock();
             match heap.take(request) {
                 Some(start) => return Ok(pool_hit(start)),
-                None => heap.order(request),
+                None => heap.spec(request),
             }
         };
-        let memory = self.retry_when_full(|| self.new_chunk(request.place, order))?;
-        if order.zeroed {
+        let memory = self.retry_when_full(|| self.new_chunk(request.place, spec))?;
+        if spec.zeroed {
             let zeros = Operation::Fill { to: memory.start(), pattern: [0][..].into(), size: memory.size() };
             self.run_now(request.place.device.unwrap_or(self.roots()[0]), Steps::one(zeros))?;
         }
         peers::admit(&self.shared, request.place, memory, |memory| {
-            pool_miss(self.shared.heap.lock().add(memory, order, request))
+            pool_miss(self.shared.heap.lock().add(memory, spec, request))
         })
     }
 
-    fn new_chunk(&self, place: Place, order: Order) -> Result<Allocation> {
+    fn new_chunk(&self, place: Place, spec: ChunkSpec) -> Result<Allocation> {
         if place.kind == MemoryKind::Shared {
             Engine::prepare_for_shared_memory()?;
         }
-        let Order { size, alignment, .. } = order;
+        let ChunkSpec { size, alignment, .. } = spec;
         let devices = if place.device.is_some() { place.device.as_slice() } else { self.roots() };
         let relaxed = devices.iter().any(|device| size as u64 > device.properties.maxMemAllocSize);
         let options = AllocationOptions { alignment, relaxed, ..Default::default() };
@@ -170,7 +174,7 @@ impl Usm {
             }
             result => result?,
         };
-        // Old drivers pass over an alignment that is beyond them.
+        // Old drivers ignore an alignment that they cannot give.
         let aligned = memory.start().is_aligned(alignment.max(1));
         ensure!(aligned, UNSUPPORTED_ALIGNMENT, "the driver cannot align memory to {alignment} bytes");
         if let Place { kind: MemoryKind::Device, device: Some(device) } = place {

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Weak};
 
 use level_zero::{Allocation, Device, MemoryKind, Place};
-use parking_lot::{Mutex, RwLock};
+use threading::{Mutex, RwLock, rank};
 
 use super::Shared;
 use crate::config;
@@ -17,8 +17,8 @@ pub struct Link {
 }
 
 /// UR enables access for the whole process, with no context.
-static LINKS: RwLock<Vec<Link>> = RwLock::new(Vec::new());
-static CONTEXTS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+static LINKS: RwLock<Vec<Link>, rank::PeerLinks> = RwLock::new(Vec::new());
+static CONTEXTS: Mutex<Vec<Weak<Shared>>, rank::Leaf> = Mutex::new(Vec::new());
 
 pub(super) fn register(shared: &Arc<Shared>) {
     let mut contexts = CONTEXTS.lock();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ur_sys::*;
 
-use super::heap::{PoolBooks, PoolId};
+use super::heap::{PoolId, PoolState};
 use super::{Effort, Shared};
 use crate::abi::{Handle, Object, Ref};
 use crate::config;
@@ -31,7 +31,6 @@ pub struct Pool {
 
 impl Object for Pool {
     type Opaque = ur_usm_pool_handle_t_;
-    const ARGUMENT: &'static str = "hPool";
 }
 
 /// Where a device's stream-ordered allocations come from when they name no pool.
@@ -48,16 +47,16 @@ impl Pool {
     }
 
     fn with_owner(context: &Handle<Context>, options: PoolOptions, owner: Option<Ref<Context>>) -> Ref<Self> {
-        let mut books = PoolBooks::new(config::get().usm_limits);
-        (books.zeroed, books.threshold, books.max_size) =
+        let mut state = PoolState::new(config::get().usm_limits);
+        (state.zeroed, state.threshold, state.max_size) =
             (options.zeroed, options.threshold, options.max_size);
         if let Some(sizes) = options.sizes {
-            books.limits.kinds.iter_mut().for_each(|kind| (kind.max_pooled, kind.min_chunk) = sizes);
+            state.limits.kinds.iter_mut().for_each(|kind| (kind.max_pooled, kind.min_chunk) = sizes);
         }
         let shared = context.usm.shared.clone();
-        let id = shared.heap.lock().pools.insert(books);
+        let id = shared.heap.lock().pools.insert(state);
         let pool = Ref::new(Self { shared, id, context: context.raw().expose_provenance(), owner });
-        pool.books(|books| books.handle = pool.raw().expose_provenance());
+        pool.state(|state| state.handle = pool.raw().expose_provenance());
         pool
     }
 
@@ -65,7 +64,7 @@ impl Pool {
         self.owner.is_none()
     }
 
-    pub fn books<R>(&self, use_them: impl FnOnce(&mut PoolBooks) -> R) -> R {
+    pub fn state<R>(&self, use_them: impl FnOnce(&mut PoolState) -> R) -> R {
         use_them(&mut self.shared.heap.lock().pools[self.id])
     }
 

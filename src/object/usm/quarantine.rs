@@ -6,14 +6,14 @@
 
 use std::collections::VecDeque;
 
-use parking_lot::Mutex;
 use queue::Fence;
+use threading::{Mutex, rank};
 
 use super::heap::{BinKey, Slot};
 
 /// Far more frees than a program gets ahead of its device.
 const MAX_ENTRIES: usize = 16_384;
-/// Memory that the program believes to be free stays small beside that of any GPU.
+/// A small part of any GPU's memory, since the program believes that it is free.
 const MAX_BYTES: usize = 256 << 20;
 /// How far back a stream-ordered allocation looks, which bounds its cost.
 const STREAM_WINDOW: usize = 64;
@@ -54,7 +54,7 @@ struct Entries {
 }
 
 #[derive(Default)]
-pub struct Quarantine(Mutex<Entries>);
+pub struct Quarantine(Mutex<Entries, rank::Quarantine>);
 
 impl Quarantine {
     pub fn push(&self, fence: Fence, freed: Freed) {

@@ -1,0 +1,241 @@
+//! Kernel arguments as UR gives them, and the table of pointers in which the driver takes them.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use level_zero::{ArgumentSize, ArgumentsRef};
+use ur_sys::*;
+
+use super::Unowned;
+use crate::error::{Error, Result, check_flags, error, null_handle, null_pointer};
+
+type Item = ur_exp_kernel_arg_properties_t;
+
+/// The arguments of one launch in the driver's form, and the bytes of local memory that they ask for.
+pub type Resolved<'a> = (ArgumentsRef<'a>, usize);
+
+/// An object as an argument. Its value depends on the device, so it is looked up at each launch.
+///
+/// It holds no reference, because a kernel that is cached for ever must not keep its last buffers alive.
+#[derive(Clone, Copy)]
+pub enum Binding {
+    /// None is a null buffer, which is a valid argument.
+    Memory {
+        memory: Option<Unowned<ur_mem_handle_t_>>,
+        read_only: bool,
+    },
+    Sampler(Unowned<ur_sampler_handle_t_>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Value(ArgumentSize, &'a [u8]),
+    Local(usize),
+    Object(Binding),
+}
+
+#[cold]
+fn bad_size(size: usize) -> Error {
+    error!(INVALID_KERNEL_ARGUMENT_SIZE, "an argument has {size} bytes, not 1 to {}", ArgumentSize::MAX_VALUE)
+}
+
+impl<'a> Argument<'a> {
+    /// # Safety
+    /// `value` is null or has `size` bytes that can be read during `'a`.
+    #[inline(always)]
+    pub unsafe fn value(value: *const c_void, size: usize) -> Result<Self> {
+        let checked = ArgumentSize::value(size).ok_or_else(|| bad_size(size))?;
+        if value.is_null() {
+            return Err(null_pointer("an argument's value"));
+        }
+        // SAFETY: the value is not null, so it has that many bytes.
+        Ok(Self::Value(checked, unsafe { slice::from_raw_parts(value.cast(), size) }))
+    }
+
+    #[inline(always)]
+    pub fn pointer(pointer: &'a *const c_void) -> Self {
+        // SAFETY: a pointer's own bytes can be read.
+        let bytes = unsafe { slice::from_raw_parts(ptr::from_ref(pointer).cast(), size_of::<usize>()) };
+        Self::Value(ArgumentSize::POINTER, bytes)
+    }
+
+    /// # Safety
+    /// `handle` is null, or a memory object that is alive at every launch with this argument.
+    pub unsafe fn memory(handle: ur_mem_handle_t, access: ur_mem_flags_t) -> Result<Self> {
+        check_flags(access, UR_MEM_FLAGS_MASK, "a memory argument's access")?;
+        // SAFETY: a binding is looked up only by launches.
+        let memory = unsafe { Unowned::new(handle) };
+        Ok(Self::Object(Binding::Memory { memory, read_only: access & UR_MEM_FLAG_READ_ONLY != 0 }))
+    }
+
+    /// # Safety
+    /// `handle` is null, or a sampler that is alive at every launch with this argument.
+    pub unsafe fn sampler(handle: ur_sampler_handle_t) -> Result<Self> {
+        // SAFETY: a binding is looked up only by launches.
+        let sampler = unsafe { Unowned::new(handle) }.ok_or_else(|| null_handle("a sampler argument"))?;
+        Ok(Self::Object(Binding::Sampler(sampler)))
+    }
+}
+
+/// The array of arguments that comes with a launch.
+#[derive(Clone, Copy, Default)]
+pub struct ArgumentList<'a>(&'a [Item]);
+
+impl<'a> ArgumentList<'a> {
+    /// # Safety
+    /// Each item's type says which member of its union is in use. That member is as the matching
+    /// constructor of [`Argument`] requires.
+    pub unsafe fn new(items: &'a [Item]) -> Self {
+        Self(items)
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether item `n` is argument `n`, for every item.
+    pub fn is_in_order(self) -> bool {
+        (0..).zip(self.0).all(|(index, item)| item.index == index)
+    }
+
+    /// Each argument, with its index in the kernel.
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = (u32, Result<Argument<'a>>)> {
+        (0..self.len()).map(move |place| (self.0[place].index, self.get(place)))
+    }
+
+    #[inline]
+    pub fn has_objects(self) -> bool {
+        let types = [UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ, UR_EXP_KERNEL_ARG_TYPE_SAMPLER];
+        self.0.iter().any(|item| types.contains(&item.type_))
+    }
+
+    #[inline(always)]
+    fn get(self, place: usize) -> Result<Argument<'a>> {
+        let Item { type_, size, value, .. } = &self.0[place];
+        // SAFETY: this is what `new` requires of an item.
+        unsafe {
+            match *type_ {
+                UR_EXP_KERNEL_ARG_TYPE_VALUE => Argument::value(value.value, *size),
+                UR_EXP_KERNEL_ARG_TYPE_POINTER => Ok(Argument::pointer(&value.pointer)),
+                UR_EXP_KERNEL_ARG_TYPE_LOCAL => Ok(Argument::Local(*size)),
+                UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ => {
+                    Argument::memory(value.memObjTuple.hMem, value.memObjTuple.flags)
+                }
+                UR_EXP_KERNEL_ARG_TYPE_SAMPLER => Argument::sampler(value.sampler),
+                unknown => Err(error!(INVALID_ENUMERATION, "pArgs has the unknown type {unknown}")),
+            }
+        }
+    }
+}
+
+/// Room on the stack for pointers to the values of an [`ArgumentList`], so that a launch copies none of them.
+pub struct ArgumentTable {
+    values: [MaybeUninit<*const c_void>; Self::CAPACITY],
+    sizes: [MaybeUninit<ArgumentSize>; Self::CAPACITY],
+    /// The values of the objects, which the list does not hold.
+    objects: [MaybeUninit<usize>; Self::CAPACITY],
+    local_bytes: usize,
+}
+
+impl ArgumentTable {
+    /// SYCL's kernels have a few dozen arguments at most.
+    const CAPACITY: usize = 64;
+
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            values: [const { MaybeUninit::uninit() }; Self::CAPACITY],
+            sizes: [const { MaybeUninit::uninit() }; Self::CAPACITY],
+            objects: [const { MaybeUninit::uninit() }; Self::CAPACITY],
+            local_bytes: 0,
+        }
+    }
+
+    /// Points to the arguments in `list`. `resolve` gives the value of each object among them.
+    ///
+    /// None if the list is too long or out of order, which SYCL's never is.
+    #[inline(always)]
+    pub fn fill<'a>(
+        &'a mut self,
+        list: ArgumentList<'a>,
+        resolve: impl FnMut(Binding) -> Result<usize>,
+    ) -> Result<Option<Resolved<'a>>> {
+        let count = list.len();
+        if count > Self::CAPACITY {
+            return Ok(None);
+        }
+        let stop = self.add_values(list, 0);
+        if stop < count && !self.add_rest(list, stop, resolve)? {
+            return Ok(None);
+        }
+        // SAFETY: the first `count` places are written, and point into the list, its values or `self`.
+        let arguments = unsafe {
+            ArgumentsRef::new(
+                slice::from_raw_parts(self.values.as_ptr().cast(), count),
+                slice::from_raw_parts(self.sizes.as_ptr().cast(), count),
+            )
+        };
+        Ok(Some((arguments, self.local_bytes)))
+    }
+
+    /// Adds items from `index` on, and stops at the first that is an object, invalid or out of order.
+    #[inline(always)]
+    fn add_values(&mut self, ArgumentList(items): ArgumentList<'_>, mut index: usize) -> usize {
+        // A second cursor saves a multiplication for each item.
+        let mut next = items.as_ptr().wrapping_add(index);
+        while index < items.len().min(Self::CAPACITY) {
+            // SAFETY: it is the item at `index`.
+            let item = unsafe { &*next };
+            // Most are pointers, so all are written as such first.
+            let value = self.values[index].write((&raw const item.value.pointer).cast());
+            let size = self.sizes[index].write(ArgumentSize::POINTER);
+            if item.index != index as u32 {
+                break;
+            }
+            if item.type_ == UR_EXP_KERNEL_ARG_TYPE_VALUE {
+                // SAFETY: the type says which member of the union is in use.
+                match (ArgumentSize::value(item.size), unsafe { item.value.value }) {
+                    (Some(bytes), start) if !start.is_null() => (*size, *value) = (bytes, start),
+                    _ => break,
+                }
+            } else if item.type_ != UR_EXP_KERNEL_ARG_TYPE_POINTER {
+                rarely();
+                if item.type_ != UR_EXP_KERNEL_ARG_TYPE_LOCAL {
+                    break;
+                }
+                self.local_bytes = self.local_bytes.saturating_add(item.size);
+                (*size, *value) = (ArgumentSize::LOCAL, (&raw const item.size).cast());
+            }
+            (index, next) = (index + 1, next.wrapping_add(1));
+        }
+        index
+    }
+
+    /// Goes on where [`add_values`](Self::add_values) stopped. False if the list is out of order.
+    #[cold]
+    #[inline(never)]
+    fn add_rest(
+        &mut self,
+        list: ArgumentList<'_>,
+        mut index: usize,
+        mut resolve: impl FnMut(Binding) -> Result<usize>,
+    ) -> Result<bool> {
+        while let Some(item) = list.0.get(index) {
+            let (true, Argument::Object(binding)) = (item.index as usize == index, list.get(index)?) else {
+                return Ok(false);
+            };
+            self.objects[index].write(resolve(binding)?);
+            self.values[index].write(self.objects[index].as_ptr().cast());
+            index = self.add_values(list, index + 1);
+        }
+        Ok(true)
+    }
+}
+
+/// Tells the compiler which way a branch seldom goes.
+#[cold]
+#[inline(always)]
+fn rarely() {}

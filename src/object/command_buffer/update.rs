@@ -1,0 +1,205 @@
+//! Updates of recorded commands. A launch is changed on a draft, so a rejected update leaves nothing behind.
+
+use command_buffer::{Action, Change, Outcome, SyncPoint};
+use event_pool::Event;
+use level_zero::{Geometry, Launch, Operation, OwnedCommand};
+use smallvec::SmallVec;
+use ur_sys::*;
+
+use super::{CommandBuffer, RecordedCommand};
+use crate::abi::{Handle, Ref};
+use crate::error::{Result, ensure, error};
+use crate::object::launch::{OwnedRange, StoredArguments, check_resources};
+use crate::object::{Kernel, Steps, Target, Uses, event};
+
+/// The caller's description of a change to one launch.
+pub trait LaunchUpdate {
+    fn command(&self) -> Result<&RecordedCommand>;
+    /// Null if the kernel stays.
+    fn new_kernel(&self) -> ur_kernel_handle_t;
+    fn change_range(&self, range: &mut OwnedRange) -> Result<()>;
+    fn change_arguments(&self, arguments: &mut StoredArguments) -> Result<()>;
+}
+
+/// What an update can change.
+pub struct LaunchSettings {
+    /// An index among the kernels that the launch may have.
+    kernel: usize,
+    arguments: StoredArguments,
+    range: OwnedRange,
+    /// The objects among the arguments, if there are any.
+    uses: Option<Box<Uses>>,
+}
+
+impl LaunchSettings {
+    pub fn new(kernel: usize, arguments: StoredArguments, range: OwnedRange) -> Self {
+        Self { kernel, arguments, range, uses: None }
+    }
+
+    /// Whether the driver can put these arguments into a recorded launch: it changes no image or sampler.
+    #[inline]
+    pub fn is_mutable(&self) -> bool {
+        self.uses.as_ref().is_none_or(|uses| !uses.has_images_or_samplers())
+    }
+
+    fn apply(&mut self, kernels: &[Ref<Kernel>], update: &impl LaunchUpdate) -> Result<()> {
+        let new_kernel = update.new_kernel();
+        let swaps = !new_kernel.is_null() && new_kernel != kernels[self.kernel].raw();
+        if swaps {
+            let index = kernels.iter().position(|kernel| kernel.raw() == new_kernel);
+            self.kernel = index.ok_or_else(|| error!(INVALID_VALUE, "hNewKernel is no alternative"))?;
+            self.arguments = StoredArguments::new(kernels[self.kernel].argument_count);
+        }
+        update.change_range(&mut self.range)?;
+        update.change_arguments(&mut self.arguments)?;
+        ensure!(
+            !swaps || self.arguments.is_complete(),
+            INVALID_VALUE,
+            "hNewKernel needs all of its arguments"
+        );
+        Ok(())
+    }
+
+    /// Checks the launch and takes references to its arguments. Returns it, with what has to run before a replay.
+    #[inline(always)]
+    pub fn resolve(&mut self, kernels: &[Ref<Kernel>], on: Target) -> Result<(Action, Vec<Operation>)> {
+        let (kernel, mut prologue) = (kernels[self.kernel].on(on.device)?, Vec::new());
+        if self.arguments.bindings().len() > 0 {
+            self.uses.insert(Box::default()).add_arguments(self.arguments.bindings());
+            let mut steps = Steps::default();
+            self.arguments.set_object_values(&self.arguments.object_values(on, &mut steps)?);
+            prologue = steps.into_prologue();
+        }
+        let mut geometry = Geometry::ONE_ITEM;
+        if !self.range.borrow().split_into_groups(kernel, &mut geometry)? {
+            return Ok((Action::BARRIER, Vec::new()));
+        }
+        let (arguments, local_bytes) = self.arguments.resolved();
+        let launch = Launch { kernel, arguments, geometry: &geometry, cooperative: false };
+        check_resources(&launch, local_bytes)?;
+        Ok((Action::Command(OwnedCommand::Launch((&launch).into())), prologue))
+    }
+}
+
+/// A launch that can be updated.
+pub struct RecordedLaunch {
+    pub point: SyncPoint,
+    kernels: Vec<Ref<Kernel>>,
+    /// As the caller last described it.
+    settings: Box<LaunchSettings>,
+    /// What an update works on. Its memory is kept for the next.
+    draft: Option<Box<LaunchSettings>>,
+}
+
+impl RecordedLaunch {
+    pub fn new(point: SyncPoint, kernels: Vec<Ref<Kernel>>, settings: LaunchSettings) -> Self {
+        Self { point, kernels, settings: Box::new(settings), draft: None }
+    }
+
+    /// Makes the draft a copy of the settings, with no references to objects.
+    #[inline]
+    fn begin_draft(&mut self) {
+        let LaunchSettings { kernel, ref arguments, range, .. } = *self.settings;
+        match &mut self.draft {
+            Some(draft) => {
+                (draft.kernel, draft.range) = (kernel, range);
+                draft.arguments.assign(arguments);
+            }
+            none => *none = Some(Box::new(LaunchSettings::new(kernel, arguments.clone(), range))),
+        }
+    }
+
+    /// The draft that was [begun](Self::begin_draft), and the kernels that it may have.
+    #[inline]
+    fn draft(&mut self) -> (&mut LaunchSettings, &[Ref<Kernel>]) {
+        (self.draft.as_mut().expect("a draft was begun"), &self.kernels)
+    }
+
+    /// Returns the references that are no longer needed.
+    #[inline]
+    fn end_draft(&mut self, accepted: bool) -> Option<Box<Uses>> {
+        let draft = self.draft.as_mut()?;
+        if accepted {
+            std::mem::swap(&mut self.settings, draft);
+        }
+        draft.uses.take()
+    }
+}
+
+/// Indices among a buffer's launches, in order.
+type Drafted = SmallVec<[usize; 4]>;
+
+impl Handle<CommandBuffer> {
+    /// Makes all of `updates`, or none.
+    pub fn update_launches(&self, updates: impl Iterator<Item: LaunchUpdate> + Clone) -> Result<()> {
+        self.check_updatable()?;
+        while let Outcome::Postponed(replay) = self.try_update(updates.clone())? {
+            replay.wait()?;
+        }
+        Ok(())
+    }
+
+    fn try_update(&self, updates: impl Iterator<Item: LaunchUpdate>) -> Result<Outcome> {
+        // Destroying an object may wait for the device, so `released` is dropped after the lock.
+        let (mut released, mut drafted) = (Vec::new(), Drafted::new());
+        let mut launches = self.launches.lock();
+        let outcome = self.propose(&mut launches, &mut drafted, updates);
+        for &index in &drafted {
+            if let Some(uses) = launches[index].end_draft(matches!(outcome, Ok(Outcome::Made))) {
+                released.push(uses);
+            }
+        }
+        outcome
+    }
+
+    /// Drafts the launches that `updates` name, noting them in `drafted`, and hands the drafts to the engine.
+    #[inline(always)]
+    fn propose(
+        &self,
+        launches: &mut [RecordedLaunch],
+        drafted: &mut Drafted,
+        updates: impl Iterator<Item: LaunchUpdate>,
+    ) -> Result<Outcome> {
+        for update in updates {
+            let command = update.command()?;
+            let index = launches.binary_search_by_key(&command.span.last, |launch| launch.point).ok();
+            let index = index.filter(|_| command.buffer == self.raw().addr()).ok_or_else(|| {
+                error!(INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP, "hCommand is no launch of hCommandBuffer")
+            })?;
+            if let Err(place) = drafted.binary_search(&index) {
+                drafted.insert(place, index);
+                launches[index].begin_draft();
+            }
+            let (draft, kernels) = launches[index].draft();
+            draft.apply(kernels, &update)?;
+        }
+        let mut changes = SmallVec::<[Change; 1]>::new();
+        for &index in &*drafted {
+            let point = launches[index].point;
+            let (draft, kernels) = launches[index].draft();
+            let (action, prologue) = draft.resolve(kernels, self.target())?;
+            changes.push(Change { point, action, prologue, mutable: draft.is_mutable() });
+        }
+        Ok(self.commands.update(&mut changes)?)
+    }
+
+    /// Gives the caller a new event, which `command` signals from the next replay on.
+    pub fn update_signal(&self, command: &RecordedCommand) -> Result<ur_event_handle_t> {
+        let kind = command
+            .signals
+            .ok_or_else(|| error!(INVALID_OPERATION, "hCommand was appended with no event"))?;
+        let event = self.commands.next_signal(command.span.last, self.new_event()?)?;
+        Ok(event::publish_as(kind, event, &self.context))
+    }
+
+    pub fn update_waits(&self, command: &RecordedCommand, waits: &[Event]) -> Result<()> {
+        event::check_waits(waits, &self.context, event::check_not_captured)?;
+        let (given, expected) = (waits.len(), command.wait_count);
+        ensure!(
+            given == expected,
+            INVALID_EVENT_WAIT_LIST,
+            "numEventsInWaitList is {given}, but hCommand was appended with {expected}"
+        );
+        Ok(self.commands.update_waits(command.span.first, waits.to_vec())?)
+    }
+}

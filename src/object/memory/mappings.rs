@@ -1,0 +1,96 @@
+//! Which physical memory is behind which addresses.
+//!
+//! Intel's driver does not keep physical memory alive while it is mapped. And to change the access to a range it
+//! unmaps all of that, and maps only the first memory again, from its beginning.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use level_zero::sys::ze_memory_access_attribute_t;
+use level_zero::{Address, PhysicalMemory, VirtualRange};
+use queue::Engine;
+use threading::{Mutex, rank};
+
+use crate::error::Result;
+
+struct Mapping {
+    memory: Arc<PhysicalMemory>,
+    offset: usize,
+    size: usize,
+    /// False after a change of access that failed half way.
+    in_effect: bool,
+}
+
+#[derive(Default)]
+pub struct Mappings(Mutex<BTreeMap<Address, Mapping>, rank::Leaf>);
+
+/// Those that lie wholly in `range`.
+fn within<'a>(
+    all: &'a mut BTreeMap<Address, Mapping>,
+    VirtualRange { start, size, .. }: VirtualRange<'_>,
+) -> impl Iterator<Item = (Address, &'a mut Mapping)> + use<'a> {
+    let end = start.offset(size);
+    all.range_mut(start..end)
+        .map(|(&at, mapping)| (at, mapping))
+        .filter(move |(at, it)| at.offset(it.size) <= end)
+}
+
+impl Mappings {
+    pub fn map(
+        &self,
+        range: VirtualRange<'_>,
+        memory: &Arc<PhysicalMemory>,
+        offset: usize,
+        access: ze_memory_access_attribute_t,
+    ) -> Result<()> {
+        let mut all = self.0.lock();
+        memory.map(offset, range, access)?;
+        all.insert(
+            range.start,
+            Mapping { memory: memory.clone(), offset, size: range.size, in_effect: true },
+        );
+        Ok(())
+    }
+
+    /// Forgets the mappings in `range`, if `end` succeeds in ending them.
+    pub fn end<'a>(
+        &self,
+        engine: &Engine,
+        range: VirtualRange<'a>,
+        end: impl FnOnce(VirtualRange<'a>) -> level_zero::Result<()>,
+    ) -> Result<()> {
+        let mut all = self.0.lock();
+        end(range)?;
+        let starts: Vec<_> = within(&mut all, range).map(|(start, _)| start).collect();
+        let ended: Vec<_> = starts.iter().filter_map(|start| all.remove(start)).collect();
+        drop(all);
+        engine.retire(ended);
+        Ok(())
+    }
+
+    /// Waits for the work in flight, which would otherwise find the range unmapped for a moment.
+    pub fn set_access(
+        &self,
+        engine: &Engine,
+        range: VirtualRange<'_>,
+        access: ze_memory_access_attribute_t,
+    ) -> Result<()> {
+        engine.fence().wait()?;
+        let (mut all, mut done) = (self.0.lock(), range.start);
+        let set_between = |start: Address, end: Address| match end.distance_from(start) {
+            0 => Ok(()),
+            size => VirtualRange { start, size, ..range }.set_access(access),
+        };
+        for (start, mapping) in within(&mut all, range) {
+            set_between(done, start)?;
+            let part = VirtualRange { start, size: mapping.size, ..range };
+            if mapping.in_effect {
+                part.unmap()?;
+                mapping.in_effect = false;
+            }
+            mapping.memory.map(mapping.offset, part, access)?;
+            (mapping.in_effect, done) = (true, start.offset(mapping.size));
+        }
+        Ok(set_between(done, range.start.offset(range.size))?)
+    }
+}

@@ -1,0 +1,139 @@
+//! A memory object: a buffer, a part of one, or an image. The files beside this one also have samplers,
+//! bindless images, and physical and external memory. USM is in [`usm`](super::usm).
+
+pub mod bindless;
+mod buffer;
+mod external;
+mod image;
+pub mod image_shape;
+pub mod mappings;
+mod physical;
+mod replicas;
+mod runs;
+mod sampler;
+
+use ur_sys::*;
+
+pub use self::buffer::{Buffer, HostData};
+pub use self::external::{ExternalMemory, ExternalSemaphore, allocate_exportable};
+pub use self::image::Image;
+pub use self::physical::PhysicalMem;
+pub use self::sampler::{Sampler, Sampling};
+use super::flags::MemFlags;
+use super::{Context, Steps, Target};
+use crate::abi::{Handle, Object, Ref};
+use crate::diagnostics;
+use crate::error::{Result, ensure, error};
+
+pub enum Contents {
+    Buffer(Buffer),
+    Image(Image),
+}
+
+pub struct Mem {
+    pub contents: Contents,
+    pub flags: MemFlags,
+    /// The buffer of which this one is a part.
+    parent: Option<Ref<Mem>>,
+    pub context: Ref<Context>,
+}
+
+impl Object for Mem {
+    type Opaque = ur_mem_handle_t_;
+}
+
+impl Mem {
+    pub fn new(context: &Handle<Context>, flags: MemFlags, contents: Contents) -> Ref<Self> {
+        Ref::new(Self { contents, flags, parent: None, context: context.to_ref() })
+    }
+
+    /// `size` bytes of a buffer from `origin` on, which kernels may use in no more ways than the whole.
+    pub fn part(whole: &Handle<Self>, flags: MemFlags, origin: usize, size: usize) -> Result<Ref<Self>> {
+        let contents = Contents::Buffer(whole.buffer(&whole.context)?.part(origin, size)?);
+        let (asked, allowed) = (flags & MemFlags::ACCESS, whole.flags & MemFlags::ACCESS);
+        ensure!(
+            asked.is_empty() || asked == allowed || MemFlags::READ_WRITE.contains(allowed),
+            INVALID_VALUE,
+            "flags {flags:#x} ask for access that hBuffer does not allow"
+        );
+        let flags = if asked.is_empty() { flags | allowed } else { flags };
+        Ok(Ref::new(Self { contents, flags, parent: Some(whole.to_ref()), context: whole.context.clone() }))
+    }
+
+    #[inline]
+    fn check(&self, context: &Context) -> Result<()> {
+        ensure!(std::ptr::eq(&**self.context, context), INVALID_MEM_OBJECT, "hMem is of another context");
+        Ok(())
+    }
+
+    #[inline]
+    pub fn buffer(&self, context: &Context) -> Result<&Buffer> {
+        match &self.contents {
+            Contents::Buffer(buffer) => self.check(context).map(|()| buffer),
+            Contents::Image(_) => Err(error!(INVALID_MEM_OBJECT, "hMem is an image, not a buffer")),
+        }
+    }
+
+    pub fn image(&self, context: &Context) -> Result<&Image> {
+        match &self.contents {
+            Contents::Image(image) => self.check(context).map(|()| image),
+            Contents::Buffer(_) => Err(error!(INVALID_MEM_OBJECT, "hMem is a buffer, not an image")),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        match &self.contents {
+            Contents::Buffer(buffer) => buffer.size,
+            Contents::Image(image) => image.shape.size(),
+        }
+    }
+
+    #[inline]
+    fn on(&self, device: &'static level_zero::Device, writes: bool, steps: &mut Steps) -> Result<usize> {
+        let context = &self.context;
+        Ok(match &self.contents {
+            Contents::Buffer(buffer) => {
+                buffer.on(context, device, 0, buffer.size, writes, steps)?.pointer().expose_provenance()
+            }
+            Contents::Image(image) => image.on(context, device, writes, steps)?.raw().expose_provenance(),
+        })
+    }
+
+    /// The pointer or image handle for native code, which may write. Commands that wrote on another device must have run.
+    pub fn native_handle(&self, device: Option<&'static level_zero::Device>) -> Result<usize> {
+        let holder = || match &self.contents {
+            Contents::Buffer(buffer) => buffer.some_holder(),
+            Contents::Image(image) => image.some_holder(),
+        };
+        let device = device.or_else(holder).unwrap_or(self.context.devices[0].native);
+        let mut steps = Steps::default();
+        let handle = self.on(device, true, &mut steps)?;
+        self.context.usm.run_now(device, steps).map(|()| handle)
+    }
+}
+
+impl Handle<Mem> {
+    /// The pointer or image handle that a kernel takes, once `steps` have run.
+    #[inline]
+    pub fn argument(&self, on: Target, read_only: bool, steps: &mut Steps) -> Result<usize> {
+        ensure!(*self.context == *on.context, INVALID_MEM_OBJECT, "a memory argument is of another context");
+        let (writes, earlier) =
+            (!read_only && !self.flags.contains(MemFlags::READ_ONLY), steps.operations.len());
+        let argument = self.on(on.device.native, writes, steps)?;
+        for migration in steps.operations.iter_mut().skip(earlier) {
+            diagnostics::name_migration(migration, self.raw());
+        }
+        Ok(argument)
+    }
+}
+
+impl Drop for Mem {
+    fn drop(&mut self) {
+        let context = &self.context;
+        match &mut self.contents {
+            Contents::Buffer(_) if self.parent.is_some() => {}
+            Contents::Buffer(buffer) => buffer.retire(context),
+            Contents::Image(image) => image.retire(context),
+        }
+    }
+}
