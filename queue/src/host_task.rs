@@ -6,15 +6,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use event_pool::Event;
-use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 use level_zero::{Error, Result, exit};
-use parking_lot::{Condvar, Mutex};
+use threading::{Condvar, Mutex, rank};
 
 /// Long enough that a loop of host tasks keeps its thread.
 const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -38,12 +36,12 @@ struct Inbox {
 
 #[derive(Default)]
 pub(crate) struct HostWorker {
-    inbox: Mutex<Inbox>,
+    inbox: Mutex<Inbox, rank::HostTasks>,
     arrived: Condvar,
 }
 
 /// What each lane waits for until its task has run, by address.
-static UNFINISHED: Mutex<BTreeMap<usize, Event>> = Mutex::new(BTreeMap::new());
+static UNFINISHED: Mutex<BTreeMap<usize, Event>, rank::UnfinishedHostTasks> = Mutex::new(BTreeMap::new());
 
 /// At exit, Intel's driver waits for the device, which must not be left waiting for tasks that will never run.
 fn abandon_tasks() {
@@ -73,9 +71,8 @@ pub fn discard(value: impl Send + 'static) {
 /// Starts a thread to drop what was discarded, unless `last` is still at it. If none starts, that leaks.
 fn sweep(last: &mut Option<JoinHandle<()>>) {
     if !DISCARDED.with_borrow(Vec::is_empty) && last.as_ref().is_none_or(JoinHandle::is_finished) {
-        let discarded = ManuallyDrop::new(DISCARDED.take());
-        let work = || exit::background(|| drop(ManuallyDrop::into_inner(discarded)));
-        *last = thread::Builder::new().name("zeal-release".into()).spawn(work).ok();
+        let discarded = DISCARDED.take();
+        *last = threading::spawn("zeal-release", || exit::background(|| drop(discarded))).ok();
     }
 }
 
@@ -84,10 +81,8 @@ impl HostWorker {
         let mut inbox = self.inbox.lock();
         if inbox.thread.is_none() {
             let worker = self.clone();
-            let started = thread::Builder::new().name("zeal-host-tasks".into()).spawn(move || worker.work());
-            inbox.thread = Some(
-                started.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?,
-            );
+            inbox.thread =
+                Some(threading::spawn("zeal-host-tasks", move || worker.work()).map_err(Error::no_thread)?);
         }
         exit::before_closing(abandon_tasks);
         UNFINISHED.lock().insert(task.done.as_raw().addr(), task.done.clone());

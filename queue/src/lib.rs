@@ -1,37 +1,41 @@
 //! Queues on Level Zero command lists, which send the driver only what they must.
 //!
-//! A call that makes the driver submit costs thousands of instructions, so the first aim is fewer such
-//! calls, and the second a short path to each. A [`Queue`] is one *lane*, or a few if it is out of order.
-//! A lane is an in-order list with a [`Timeline`](event_pool::Timeline).
+//! A call that makes the driver submit costs thousands of instructions, so the first aim is fewer such calls.
+//! Start at [`Queue::submit`], and follow a command down:
 //!
-//! Locks are taken in this order, and none is held across a wait or a callback: an out-of-order queue's
-//! schedule, one lane, that lane's pipeline. The [`Engine`]'s own locks come before a lane's.
+//! - `in_order` gives it to the queue's one *lane*, and `out_of_order` chooses among a few.
+//! - `lane` is an in-order command list whose commands are numbered. `lane/append.rs` is the path of every command.
+//! - `elision` decides which waits and barriers need no driver call. It calls no driver itself.
+//! - `submit` has the ways in which a lane's commands reach its list.
+//! - `context` is what the queues of one context share: the [`Engine`].
+//!
+//! ```
+//! use level_zero::Command;
+//! use queue::{Signal, Submission};
+//!
+//! let marker = Submission::of(Command::BARRIER, Signal::Event);
+//! assert!(marker.waits.is_empty() && marker.command.is_barrier());
+//! ```
 #![forbid(unsafe_code)]
 
-mod batch;
-mod bridge;
-mod cache;
-mod engine;
-mod fence;
+mod append_lock;
+mod context;
+mod elision;
 mod host_task;
+mod in_order;
 mod lane;
-mod ledger;
 mod observer;
-mod pipeline;
-mod postponed;
+mod out_of_order;
 mod primitives;
 mod queue;
-mod ring;
-mod route;
-mod spread;
+mod schedule;
 mod submission;
-mod track;
-mod waits;
+mod submit;
 
-pub use engine::{Engine, EngineOptions};
-pub use fence::Fence;
+pub use context::{Engine, EngineOptions, Fence};
+pub use elision::Elision;
 pub use host_task::{discard, is_in_host_task};
-pub use observer::{Elision, Observer};
+pub use observer::Observer;
 pub use queue::{Queue, QueueOptions};
-pub use route::Mode;
 pub use submission::{Signal, Submission};
+pub use submit::Mode;

@@ -1,4 +1,4 @@
-//! A queue of any kind.
+//! A queue, in order or not.
 
 use std::sync::Arc;
 
@@ -6,13 +6,13 @@ use event_pool::{Event, Sender, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, Device, ImmediateOptions, Launch, List, Operation, Priority, Result};
 
-use crate::cache::LaneKind;
-use crate::engine::Shared;
+use crate::context::{Engine, Fence, LaneKind, Shared};
 use crate::host_task::HostTask;
-use crate::lane::{Lane, Submit};
-use crate::spread::Spread;
-use crate::track::Sharing;
-use crate::{Engine, Fence, Mode, Signal, Submission};
+use crate::in_order::InOrder;
+use crate::lane::Lane;
+use crate::out_of_order::OutOfOrder;
+use crate::submission::{Signal, Submission};
+use crate::submit::Mode;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueOptions {
@@ -25,14 +25,20 @@ pub struct QueueOptions {
     pub copy_offload: bool,
 }
 
+enum Order {
+    In(InOrder),
+    OutOf(Box<OutOfOrder>),
+}
+
 /// Dropping a queue sends what it holds back. It waits only if its native list is known outside.
 pub struct Queue {
-    first: Arc<Lane>,
-    /// The schedule of an out-of-order queue, whose lanes include `first`.
-    spread: Option<Box<Spread>>,
+    order: Order,
     kind: LaneKind,
     engine: Arc<Shared>,
 }
+
+/// Submits to a queue that is locked, so that no other thread's command can come between.
+type Submit<'a> = dyn FnMut(&Submission<'_>) -> Result<Option<Event>> + 'a;
 
 impl Queue {
     pub fn new(engine: &Engine, device: &'static Device, options: QueueOptions) -> Result<Self> {
@@ -43,22 +49,36 @@ impl Queue {
         };
         let list = ImmediateOptions { in_order: true, priority, engine: options.engine, copy_offload };
         let kind = LaneKind { device, list, mode };
-        let first = engine.0.take_lane(kind)?;
-        let spread = (options.out_of_order && mode != Mode::Batched)
-            .then(|| Box::new(Spread::new(first.clone(), kind)));
-        Ok(Self { first, spread, kind, engine: engine.0.clone() })
+        let lane = engine.0.take_lane(kind)?;
+        let order = if options.out_of_order && mode != Mode::Batched {
+            Order::OutOf(Box::new(OutOfOrder::new(lane, kind)))
+        } else {
+            Order::In(InOrder { lane })
+        };
+        Ok(Self { order, kind, engine: engine.0.clone() })
     }
 
     /// An in-order queue on an immediate list that was made elsewhere, in order or not.
     pub fn adopt(engine: &Engine, device: &'static Device, list: List) -> Result<Self> {
-        let first = engine.0.add_lane(device, list, Mode::Direct, Sharing::Adopted)?;
+        let lane = engine.0.add_lane(device, list, Mode::Direct, true)?;
         let kind = LaneKind { device, list: ImmediateOptions::default(), mode: Mode::Direct };
-        Ok(Self { first, spread: None, kind, engine: engine.0.clone() })
+        Ok(Self { order: Order::In(InOrder { lane }), kind, engine: engine.0.clone() })
     }
 
-    #[inline]
+    #[inline(always)]
+    fn for_each_lane(&self, mut work: impl FnMut(&Arc<Lane>) -> Result<()>) -> Result<()> {
+        match &self.order {
+            Order::In(queue) => work(&queue.lane),
+            Order::OutOf(queue) => queue.lanes().try_for_each(work),
+        }
+    }
+
     fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        std::iter::once(&self.first).chain(self.spread.iter().flat_map(|spread| spread.lanes().skip(1)))
+        let (one, several) = match &self.order {
+            Order::In(queue) => (Some(&queue.lane), None),
+            Order::OutOf(queue) => (None, Some(queue.lanes())),
+        };
+        one.into_iter().chain(several.into_iter().flatten())
     }
 
     /// Gives the event that [`Submission::signal`] asks for. After a failure the queue is as it was, but
@@ -66,86 +86,56 @@ impl Queue {
     #[inline(always)]
     pub fn submit(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
         let Submission { waits, steps, command, signal } = *submission;
-        match command {
-            Command::Launch(launch) if waits.is_empty() && steps.is_empty() => match signal {
-                Signal::Nothing => self.launch(launch).map(|()| None),
-                Signal::Event => self.launch_with_event(launch),
-                _ => self.submit_parts(waits, steps, command, signal),
-            },
-            Command::Operation(_) if waits.is_empty() && self.spread.is_none() => {
-                self.first.submit(submission)
+        // Every arm runs the same code. The first three tell the compiler what it can leave out.
+        match (command, waits, steps, signal) {
+            (Command::Launch(launch), [], [], Signal::Nothing) => self.launch::<false>(launch),
+            (Command::Launch(launch), [], [], Signal::Event) => self.launch::<true>(launch),
+            (Command::Operation(_), [], [], Signal::Nothing) => {
+                self.submit_inlined(&Submission::of(command, signal))
             }
-            _ => self.submit_parts(waits, steps, command, signal),
-        }
-    }
-
-    /// The two commonest submissions each get a copy of the code, with all that they cannot need left out.
-    #[inline(never)]
-    fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        match &self.spread {
-            Some(spread) => spread.launch(&self.engine, launch),
-            None => self.first.launch(launch),
+            _ => self.submit_any(&Submission { waits, steps, command, signal }),
         }
     }
 
     #[inline(never)]
-    fn launch_with_event(&self, launch: &Launch<'_>) -> Result<Option<Event>> {
-        self.route(&Submission::of(Command::Launch(launch), Signal::Event))
+    fn launch<const EVENT: bool>(&self, launch: &Launch<'_>) -> Result<Option<Event>> {
+        let signal = if EVENT { Signal::Event } else { Signal::Nothing };
+        self.submit_inlined(&Submission::of(Command::Launch(launch), signal))
     }
 
-    /// In parts, so that the shorter paths need not build a submission in memory.
     #[inline(never)]
-    fn submit_parts(
-        &self,
-        waits: &[Event],
-        steps: &[Operation],
-        command: Command<'_>,
-        signal: Signal<'_>,
-    ) -> Result<Option<Event>> {
-        self.route(&Submission { waits, steps, command, signal })
+    fn submit_any(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
+        self.submit_inlined(submission)
     }
 
     #[inline(always)]
-    fn route(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
-        match &self.spread {
-            Some(spread) => spread.submit(&self.engine, submission),
-            None => self.engine.submit(&self.first, submission),
+    fn submit_inlined(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
+        match &self.order {
+            Order::In(queue) => queue.submit(&self.engine, submission),
+            Order::OutOf(queue) => queue.lock(&self.engine).submit(submission),
         }
-    }
-
-    fn schedule(
-        &self,
-        Submission { waits, steps, command, signal }: Submission<'_>,
-    ) -> Result<Option<Event>> {
-        self.submit_parts(waits, steps, command, signal)
     }
 
     /// Drops `value` once all that was submitted to this queue so far has run.
     pub fn keep(&self, value: Box<dyn Send>) {
-        self.engine.ledger.retire_behind(Fence::of(self.lanes()), value);
+        self.engine.in_flight.retired.push(Fence::of(self.lanes()), value);
     }
 
     /// Makes all later commands wait for `waits`, or for all earlier commands if there are none.
     #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        let plain = if self.spread.is_none() { self.first.plain_barrier(waits, signal) } else { None };
-        plain.unwrap_or_else(|| self.schedule_barrier(waits, signal))
-    }
-
-    #[inline(never)]
-    fn schedule_barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        match &self.spread {
-            Some(spread) => spread.lock(&self.engine).barrier(waits, signal),
-            None => self.engine.reaching(&self.first, waits, |waits| self.first.barrier(waits, signal)),
+        match &self.order {
+            Order::In(queue) => queue.barrier(&self.engine, waits, signal),
+            Order::OutOf(queue) => queue.lock(&self.engine).barrier(waits, signal),
         }
     }
 
     /// As [`barrier`](Self::barrier), but later commands of an out-of-order queue do not wait.
     pub fn join(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        match &self.spread {
-            Some(spread) if waits.is_empty() => spread.lock(&self.engine).join(signal),
-            Some(_) => self.schedule(Submission::barrier(waits, signal)),
-            None => self.barrier(waits, signal),
+        match &self.order {
+            Order::In(_) => self.barrier(waits, signal),
+            Order::OutOf(queue) if waits.is_empty() => queue.lock(&self.engine).join(signal),
+            Order::OutOf(_) => self.submit_any(&Submission::barrier(waits, signal)),
         }
     }
 
@@ -156,38 +146,46 @@ impl Queue {
         signal: Signal<'_>,
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
-        self.engine.send_ahead(None)?;
+        self.engine.in_flight.flush_before_host_wait(None)?;
         let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
         // Where the host does not see the device's cache, signalling a pool event flushes it.
         let flush = self.engine.provider.native(false)?;
         let flush = [Operation::Late(Arc::new(move |list| list.append_signal(&flush)))];
-        // With another thread's task or command in between, the two would overlap, or each wait for the other.
-        let place = |submit: &mut Submit<'_>, waits: &[Event]| {
-            let ready =
-                submit(&Submission { steps: &flush, ..Submission::barrier(waits, starting(signal)) })?
-                    .expect("an event was asked for");
+        // With another thread's task or command between the two barriers, the two would overlap or deadlock.
+        let event = self.while_locked(waits, |submit, waits| {
+            let start = Submission { steps: &flush, ..Submission::barrier(waits, signal.own_event()) };
+            let ready = submit(&start)?.expect("an event was asked for");
             // A wait for a foreign event sends all that was held back.
             let event = submit(&Submission::barrier(&[ready.clone(), done.clone()], signal))?;
-            let lane = self.lanes().find(|lane| ready.is_on(&lane.timeline)).unwrap_or(&self.first);
+            let lane =
+                self.lanes().find(|lane| ready.is_on(&lane.timeline)).expect("one of the lanes took it");
             event.as_ref().inspect(|event| event.begin_with(ready.clone()));
             let posted = lane.host_worker.post(HostTask { ready, run: task, done: done.clone() });
             if posted.is_err() {
-                // Nobody else will, and the queue must not wait for ever.
+                // No thread will run the task, and the queue must not wait for it for ever.
                 done.native().signal()?;
             }
             posted.map(|()| event)
-        };
-        let event = match &self.spread {
-            Some(spread) => {
-                let mut scheduler = spread.lock(&self.engine);
-                place(&mut |submission| scheduler.submit(submission), waits)
-            }
-            None => self
-                .engine
-                .reaching(&self.first, waits, |waits| self.first.together(|submit| place(submit, waits))),
-        };
+        });
         self.keep(Box::new(flush));
         event
+    }
+
+    fn while_locked<R>(
+        &self,
+        waits: &[Event],
+        work: impl FnOnce(&mut Submit<'_>, &[Event]) -> Result<R>,
+    ) -> Result<R> {
+        match &self.order {
+            Order::In(InOrder { lane }) => self.engine.with_usable_waits(lane, waits, |waits| {
+                let mut lane = lane.lock();
+                work(&mut |submission| lane.submit(submission), waits)
+            }),
+            Order::OutOf(queue) => {
+                let mut queue = queue.lock(&self.engine);
+                work(&mut |submission| queue.submit(submission), waits)
+            }
+        }
     }
 
     /// Lets `append` put commands on the [native list](Self::export), after `waits` and `steps`.
@@ -199,58 +197,40 @@ impl Queue {
         append: impl FnOnce(),
     ) -> Result<Option<Event>> {
         self.export()?;
-        let start = self.begin(waits, steps, signal)?;
+        let start = Submission { steps, ..Submission::barrier(waits, signal.own_event()) };
+        let start = self.submit_any(&start)?.expect("an event was asked for");
         append();
-        Ok(self.schedule(Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
-    }
-
-    /// The event, sent, at which a command that the driver does not run for us may begin.
-    fn begin(&self, waits: &[Event], steps: &[Operation], signal: Signal<'_>) -> Result<Event> {
-        let signal = starting(signal);
-        let event = self
-            .schedule(Submission { steps, ..Submission::barrier(waits, signal) })?
-            .expect("an event was asked for");
-        event.flush().map(|()| event)
+        Ok(self.submit_any(&Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
     }
 
     /// Hands the driver everything that is held back.
     pub fn flush(&self) -> Result<()> {
-        self.lanes().try_for_each(|lane| lane.send())
+        self.for_each_lane(|lane| lane.send())
     }
 
     #[inline]
     pub fn finish(&self, mode: WaitMode) -> Result<()> {
-        match &self.spread {
-            None => self.first.finish(mode)?,
-            Some(spread) => spread.lanes().try_for_each(|lane| lane.finish(mode))?,
-        }
-        self.engine.ledger.reap(usize::MAX);
+        self.for_each_lane(|lane| lane.finish(mode))?;
+        self.engine.in_flight.retired.reap(usize::MAX);
         Ok(())
     }
 
     /// Whether all that was submitted has run. It also flushes, so that polling makes progress.
     pub fn is_idle(&self) -> Result<bool> {
-        match &self.spread {
-            None => self.first.is_idle(),
-            Some(spread) => spread.lanes().try_fold(true, |idle, lane| Ok(lane.is_idle()? && idle)),
-        }
+        let mut all_idle = true;
+        self.for_each_lane(|lane| lane.is_idle().map(|idle| all_idle &= idle)).map(|()| all_idle)
     }
 
     /// Gives out an in-order immediate list that follows all work so far. Others may append to it unseen,
     /// so the queue then runs in order, holds nothing back, and always counts as busy.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
-        if let Some(spread) = &self.spread {
-            spread.lock(&self.engine).narrow()?;
+        if let Order::OutOf(queue) = &self.order {
+            queue.lock(&self.engine).use_first_lane_only()?;
         }
         // Whoever gets the list may append a wait for the host.
-        self.engine.send_ahead(None)?;
-        self.first.export()
+        self.engine.in_flight.flush_before_host_wait(None)?;
+        self.lanes().next().expect("a queue has a lane").export()
     }
-}
-
-/// What marks the start of a command that ends with `signal`.
-fn starting(signal: Signal<'_>) -> Signal<'_> {
-    if matches!(signal, Signal::TimedEvent) { signal } else { Signal::Event }
 }
 
 impl Drop for Queue {

@@ -19,6 +19,11 @@ impl Signal<'_> {
     pub(crate) fn is_wanted(self) -> bool {
         !matches!(self, Self::Nothing)
     }
+
+    /// The same, or a plain event in place of none or of a reusable one.
+    pub(crate) fn own_event(self) -> Self {
+        if matches!(self, Self::TimedEvent) { self } else { Self::Event }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -31,13 +36,13 @@ pub struct Submission<'a> {
 }
 
 impl<'a> Submission<'a> {
-    /// One that waits for nothing.
+    /// A submission that waits for nothing.
     #[inline(always)]
     pub fn of(command: Command<'a>, signal: Signal<'a>) -> Self {
         Self { waits: &[], steps: &[], command, signal }
     }
 
-    /// One that only waits and signals.
+    /// A submission that only waits and signals.
     pub fn barrier(waits: &'a [Event], signal: Signal<'a>) -> Self {
         Self { waits, steps: &[], command: Command::BARRIER, signal }
     }

@@ -80,6 +80,8 @@ ranks! {
 
     // What an append uses while its lane is locked.
 
+    /// The events that a lane keeps until their commands have run.
+    RetainedEvents,
     /// The events of the earlier runs of a recorded migration.
     MigrationRuns,
     /// Which devices have an up-to-date copy of each part of a memory object.

@@ -44,8 +44,8 @@ impl Fence {
         self.pending().next().is_none()
     }
 
-    /// Never blocks, and sends no batch early. Polling again and again finds a fence passed soon after it
-    /// is, however busy its lanes stay.
+    /// Never blocks, and sends no batch early. Repeated polls notice soon that the fence has passed,
+    /// however busy its lanes stay.
     pub fn poll(&self) -> Result<bool> {
         self.pending().try_fold(true, |passed, (lane, point)| Ok(lane.poll(*point)? && passed))
     }
@@ -61,9 +61,9 @@ impl Fence {
     pub fn wait(&self) -> Result<()> {
         for (lane, point) in self.pending() {
             if !lane.poll(*point)?
-                && let Some(marker) = lane.mark_behind(*point)?
+                && let Some(marker) = lane.mark_unless_complete(*point)?
             {
-                // The native event is asked, so that a failure kept for the queue's next wait is left for it.
+                // Asking the native event leaves any failure that is kept for the queue's next wait in place.
                 lane.timeline.watch(WaitMode::Spin.wait(&marker))?;
                 lane.timeline.note_complete(marker.point());
             }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use event_pool::{Event, Provider, Timeline};
 use level_zero::{self as ze, Command, List, Operation, RegularOptions, Result, Sync};
 
-use crate::route::append;
+use super::{Direct, Entry, Submit};
 
-/// Enough to spread the cost of a submission thin, and few enough that the device starts early.
+/// Enough to make the cost of a submission small, and few enough that the device starts early.
 const COMMANDS_PER_BATCH: usize = 128;
 /// Finished lists beyond this many are destroyed: two let the host fill one while the device runs the other.
 const SPARE_BATCHES: usize = 2;
@@ -29,8 +29,8 @@ impl Batch {
 }
 
 /// An immediate list, and the regular lists that go to it.
-pub(crate) struct Batcher {
-    immediate: List,
+pub(crate) struct Batched {
+    direct: Direct,
     open: Option<Batch>,
     /// The timed events of the open batch.
     timed: Vec<Event>,
@@ -39,14 +39,14 @@ pub(crate) struct Batcher {
     provider: Arc<Provider>,
 }
 
-impl Batcher {
-    pub fn new(immediate: List, timeline: &Arc<Timeline>, provider: &Arc<Provider>) -> Self {
+impl Batched {
+    pub fn new(direct: Direct, timeline: &Arc<Timeline>, provider: &Arc<Provider>) -> Self {
         let (timeline, provider) = (timeline.clone(), provider.clone());
-        Self { immediate, open: None, timed: Vec::new(), submitted: VecDeque::new(), timeline, provider }
+        Self { direct, open: None, timed: Vec::new(), submitted: VecDeque::new(), timeline, provider }
     }
 
-    /// Sees to it that the next [`record`](Self::record) has an open list with room. It never waits for
-    /// the device: if every list is in flight, there will be one more.
+    /// Makes sure that the next [`record`](Self::record) has an open list with room. It never waits for
+    /// the device: if every list is in flight, it makes another.
     pub fn make_room(&mut self) -> Result<()> {
         if self.open.as_ref().is_some_and(|batch| batch.closed || batch.commands >= COMMANDS_PER_BATCH) {
             self.send()?;
@@ -57,24 +57,18 @@ impl Batcher {
         Ok(())
     }
 
-    pub fn record(
-        &mut self,
-        point: u64,
-        command: Command<'_>,
-        waits: &[&Event],
-        signal: Option<&Event>,
-    ) -> Result<()> {
+    pub fn record(&mut self, entry: Entry<'_>) -> Result<()> {
         let batch = self.open.as_mut().expect("room was made");
-        append(batch.list(), command, waits, signal)?;
-        batch.last_point = point;
+        entry.append_to(batch.list())?;
+        batch.last_point = entry.point;
         batch.commands += 1;
-        self.timed.extend(signal.filter(|event| event.is_timed()).cloned());
+        self.timed.extend(entry.signal.filter(|event| event.is_timed()).cloned());
         Ok(())
     }
 
     /// Submits the open batch, and gives the list that it went to. After a failure the batch is still
     /// there for the next try.
-    pub fn send(&mut self) -> Result<&mut List> {
+    pub fn send(&mut self) -> Result<&mut Direct> {
         if let Some(batch) = self.open.as_mut().filter(|batch| batch.commands > 0) {
             if !batch.closed {
                 batch.list().close()?;
@@ -82,16 +76,16 @@ impl Batcher {
             }
             self.timed.iter().for_each(Event::note_submitted);
             let sync = Sync { waits: &[], signal: Some(batch.done.borrow()) };
-            self.immediate.append(Command::Operation(&Operation::Execute(batch.list.clone())), sync)?;
+            self.direct.list.append(Command::Operation(&Operation::Execute(batch.list.clone())), sync)?;
             self.timeline.note_sent(batch.last_point);
             self.timed.clear();
             self.submitted.extend(self.open.take());
         }
-        Ok(&mut self.immediate)
+        Ok(&mut self.direct)
     }
 
     /// Destroys the lists that a burst left behind.
-    pub fn trim(&mut self) {
+    fn drop_surplus(&mut self) {
         while self
             .submitted
             .get(SPARE_BATCHES)
@@ -102,7 +96,7 @@ impl Batcher {
     }
 
     fn reuse(&mut self) -> Result<Option<Batch>> {
-        self.trim();
+        self.drop_surplus();
         match self.submitted.front() {
             Some(oldest) if oldest.done.is_signalled()? => self.timeline.note_synchronized(oldest.last_point),
             _ => return Ok(None),
@@ -123,5 +117,21 @@ impl Batcher {
             commands: 0,
             closed: false,
         })
+    }
+}
+
+impl Submit for Batched {
+    fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+        self.make_room()?;
+        self.record(entry)
+    }
+
+    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
+        work(self.send()?)
+    }
+
+    fn trim(&mut self) -> Result<()> {
+        self.drop_surplus();
+        Ok(())
     }
 }

@@ -8,22 +8,21 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use event_pool::{Event, Timeline};
-use level_zero::sys::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 use level_zero::{Command, Error, Operation, OwnedCommand, OwnedLaunch, PackedArguments, Result, exit};
 use smallvec::SmallVec;
 
-use crate::batch::Batcher;
-use crate::ring::Ring;
-use crate::route::append;
-use crate::waits::WaitList;
+use super::batched::Batched;
+use super::ring::Ring;
+use super::{Direct, Entry, Submit, WaitList};
 
 /// Submitting a regular list costs the driver about as much as this many launches save by being in one.
 const BACKLOG_WORTH_A_BATCH: usize = 6;
 /// How long the worker looks for more work before it sleeps: several launches of a busy caller.
 const LINGER: Duration = Duration::from_micros(50);
 
+/// A copy of an [`Entry`].
 #[derive(Default)]
-struct Entry {
+struct Slot {
     point: u64,
     /// `None` is a barrier.
     command: Option<OwnedCommand>,
@@ -33,7 +32,7 @@ struct Entry {
     spare: PackedArguments,
 }
 
-impl Entry {
+impl Slot {
     fn set_command(&mut self, command: Command<'_>) {
         self.command = Some(match command {
             Command::Launch(launch) => {
@@ -58,92 +57,90 @@ impl Entry {
     }
 }
 
-struct Port {
-    batcher: Batcher,
+/// Takes commands out of the ring, on the worker or on a thread that cannot wait for it.
+struct Consumer {
+    batched: Batched,
     batching: bool,
     timeline: Arc<Timeline>,
 }
 
-impl Port {
-    fn consume(&mut self, entry: &mut Entry, behind: usize) -> Result<()> {
+impl Consumer {
+    fn consume(&mut self, slot: &mut Slot, behind: usize) -> Result<()> {
         self.batching |=
             behind >= BACKLOG_WORTH_A_BATCH && self.timeline.device.capabilities.immediate_append.is_ok();
-        if let Some(rejection) = self.append(entry)? {
+        if let Some(rejection) = self.append(slot)? {
             self.timeline.fail(rejection);
-            entry.drop_command();
-            self.append(entry)?.map_or(Ok(()), Err)?;
+            slot.drop_command();
+            self.append(slot)?.map_or(Ok(()), Err)?;
         }
-        entry.drop_command();
-        entry.waits.clear();
-        entry.signal = None;
+        slot.drop_command();
+        slot.waits.clear();
+        slot.signal = None;
         self.batching &= behind > 0;
         Ok(())
     }
 
     /// Gives the driver's rejection of the command itself, if any. Other failures are worth another try.
-    fn append(&mut self, entry: &Entry) -> Result<Option<Error>> {
-        let (waits, signal): (WaitList<'_>, _) = (entry.waits.iter().collect(), entry.signal.as_ref());
-        let command = entry.command.as_ref().unwrap_or(&OwnedCommand::Operation(Operation::Barrier));
-        if self.batching {
-            self.batcher.make_room()?;
-            return Ok(command
-                .lend(|command| self.batcher.record(entry.point, command, &waits, signal))
-                .err());
-        }
-        let list = self.batcher.send()?;
-        signal.inspect(|event| event.note_submitted());
-        let result = command.lend(|command| append(list, command, &waits, signal));
-        Ok(result.map(|()| self.timeline.note_sent(entry.point)).err())
+    fn append(&mut self, slot: &Slot) -> Result<Option<Error>> {
+        let (waits, signal): (WaitList<'_>, _) = (slot.waits.iter().collect(), slot.signal.as_ref());
+        let command = slot.command.as_ref().unwrap_or(&OwnedCommand::Operation(Operation::Barrier));
+        command.lend(|command| {
+            let entry = Entry { point: slot.point, command, waits: &waits, signal, flag: None };
+            if self.batching {
+                self.batched.make_room()?;
+                return Ok(self.batched.record(entry).err());
+            }
+            let direct = self.batched.send()?;
+            signal.inspect(|event| event.note_submitted());
+            Ok(direct.append(entry).map(|()| self.timeline.note_sent(slot.point)).err())
+        })
     }
 }
 
-pub(crate) struct Pipeline {
-    ring: Arc<Ring<Entry, Port>>,
+pub(crate) struct Pipelined {
+    ring: Arc<Ring<Slot, Consumer>>,
     worker: Option<JoinHandle<()>>,
 }
 
-impl Pipeline {
-    pub fn new(batcher: Batcher, timeline: &Arc<Timeline>) -> Result<Self> {
-        let ring = Arc::new(Ring::new(Port { batcher, batching: false, timeline: timeline.clone() }));
+impl Pipelined {
+    pub fn new(batched: Batched, timeline: &Arc<Timeline>) -> Result<Self> {
+        let ring = Arc::new(Ring::new(Consumer { batched, batching: false, timeline: timeline.clone() }));
         let shared = ring.clone();
-        let worker = thread::Builder::new().name("zeal-submit".into()).spawn(move || work(&shared));
-        let worker =
-            worker.map_err(|_| Error::new(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, &"starting a thread"))?;
-        Ok(Self { ring, worker: Some(worker) })
+        Ok(Self {
+            ring,
+            worker: Some(threading::spawn("zeal-submit", move || work(&shared)).map_err(Error::no_thread)?),
+        })
     }
+}
 
+impl Submit for Pipelined {
     /// A caller that finds the ring full does the worker's job for a while.
-    pub fn push(
-        &self,
-        point: u64,
-        command: Command<'_>,
-        waits: &[&Event],
-        signal: Option<&Event>,
-    ) -> Result<()> {
-        let fill = |entry: &mut Entry| {
-            entry.point = point;
-            entry.set_command(command);
-            entry.waits.extend(waits.iter().copied().cloned());
-            entry.signal = signal.cloned();
+    fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+        let fill = |slot: &mut Slot| {
+            slot.point = entry.point;
+            slot.set_command(entry.command);
+            slot.waits.extend(entry.waits.iter().copied().cloned());
+            slot.signal = entry.signal.cloned();
         };
         while !self.ring.push(fill) {
-            self.drained(|_| Ok(()))?;
+            self.with_direct(&mut |_| Ok(()))?;
         }
         Ok(())
     }
 
-    /// Sends everything on this thread, then lends the batcher.
-    pub fn drained<R>(&self, then: impl FnOnce(&mut Batcher) -> Result<R>) -> Result<R> {
-        let mut front = self.ring.drain(Port::consume)?;
-        front.consumer.batcher.send()?;
-        then(&mut front.consumer.batcher)
+    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
+        self.ring.drain(Consumer::consume)?.consumer.batched.with_direct(work)
+    }
+
+    fn trim(&mut self) -> Result<()> {
+        self.ring.front().consumer.batched.trim()
     }
 }
 
-fn work(ring: &Ring<Entry, Port>) {
+fn work(ring: &Ring<Slot, Consumer>) {
     while ring.wait_for_work() {
         let sent = exit::background(|| {
-            ring.drain(Port::consume).and_then(|mut front| front.consumer.batcher.send().map(drop))
+            ring.drain(Consumer::consume).and_then(|mut front| front.consumer.batched.send().map(drop))
         });
         if let Err(error) = sent {
             // What was not sent is still in line, and the next wait tries it again. Until then, or until
@@ -158,7 +155,7 @@ fn work(ring: &Ring<Entry, Port>) {
     }
 }
 
-impl Drop for Pipeline {
+impl Drop for Pipelined {
     fn drop(&mut self) {
         self.ring.close();
         exit::resume();

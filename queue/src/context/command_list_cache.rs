@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use level_zero::{Device, ImmediateOptions};
-use parking_lot::Mutex;
+use threading::{Mutex, rank};
 
-use crate::Mode;
 use crate::lane::Lane;
+use crate::submit::Mode;
 
 /// As many as four out-of-order queues have.
 const MAX_IDLE_LANES: usize = 16;
@@ -22,13 +22,13 @@ pub(crate) struct LaneKind {
 }
 
 #[derive(Default)]
-pub(crate) struct LaneCache(Mutex<Vec<(LaneKind, Arc<Lane>)>>);
+pub(crate) struct CommandListCache(Mutex<Vec<(LaneKind, Arc<Lane>)>, rank::LaneCache>);
 
 fn is_idle(lane: &Lane) -> bool {
     lane.is_idle().unwrap_or(false)
 }
 
-impl LaneCache {
+impl CommandListCache {
     pub fn take(&self, kind: LaneKind) -> Option<Arc<Lane>> {
         let mut lanes = self.0.lock();
         let index = lanes.iter().rposition(|(other, lane)| *other == kind && is_idle(lane))?;

@@ -9,7 +9,7 @@
 
 use std::sync::PoisonError;
 
-use crate::primitives::{Condvar, Mutex, MutexGuard};
+use crate::primitives::sync::{Condvar, Mutex, MutexGuard};
 
 /// A few milliseconds of driver work: enough for the caller to run ahead, and quick to drain for a wait.
 const CAPACITY: usize = if cfg!(loom) { 2 } else { 1024 };

@@ -1,0 +1,182 @@
+//! A lane: one in-order command list, whose commands are the points of a [`Timeline`].
+//!
+//! [`Lane`] is what threads share. All that changes is in [`LaneState`], behind its lock: `append` is the path of a
+//! command, `barrier` acts on what elision decides, and `progress` learns which commands have run.
+
+mod append;
+mod barrier;
+mod progress;
+mod retained;
+mod state;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use event_pool::{Event, Provider, Sender, Timeline, WaitMode};
+use level_zero::sys::ze_command_list_handle_t;
+use level_zero::{Device, List, Result};
+
+use self::retained::RetainedEvents;
+pub(crate) use self::state::{LaneOptions, LaneState};
+use crate::append_lock::AppendLock;
+use crate::host_task::HostWorker;
+use crate::primitives::RankedGuard;
+use crate::submit::{Direct, Submitter};
+
+pub(crate) struct Lane {
+    pub timeline: Arc<Timeline>,
+    /// Whether others append to the list too. The state has a copy for those who hold the lock.
+    shared: AtomicBool,
+    elide: bool,
+    state: AppendLock<LaneState>,
+    pub retained: Arc<RetainedEvents>,
+    pub host_worker: Arc<HostWorker>,
+}
+
+impl Lane {
+    pub fn new(
+        provider: &Arc<Provider>,
+        device: &'static Device,
+        list: List,
+        options: LaneOptions,
+    ) -> Result<Arc<Self>> {
+        let (timeline, retained) = (Arc::new(Timeline::new(device)), Arc::default());
+        let submitter =
+            Submitter::new(Direct::new(list, options.adopted), options.mode, &timeline, provider)?;
+        let state =
+            AppendLock::new(|flag| LaneState::new(submitter, &timeline, provider, &retained, flag, options));
+        let (shared, elide) = (options.adopted.into(), options.elide);
+        let lane = Arc::new(Self { timeline, shared, elide, state, retained, host_worker: Arc::default() });
+        lane.timeline.set_sender(Arc::downgrade(&lane) as Weak<dyn Sender>);
+        Ok(lane)
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> RankedGuard<'_, LaneState> {
+        self.state.lock()
+    }
+
+    /// Whether `event` can go in this lane's wait lists as it is: the driver has the command that signals it, and
+    /// on this device.
+    #[inline(always)]
+    pub fn can_wait_for(&self, event: &Event) -> bool {
+        (self.elide && event.is_on(&self.timeline))
+            || (event.is_sent() && event.device().is_none_or(|device| device == self.timeline.device))
+    }
+
+    /// Sends what the lane holds back, and the marker that a later wait for its work would need.
+    pub fn send_with_marker(&self) -> Result<()> {
+        self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send_with_marker())
+    }
+
+    /// A marker, unless `point` is known to have run: the lane may then be [closed](Self::close).
+    pub fn mark_unless_complete(&self, point: u64) -> Result<Option<Event>> {
+        let mut state = self.lock();
+        (!self.timeline.is_known_complete(point)).then(|| state.mark()).transpose()
+    }
+
+    /// Records that all its work has run and no more will come, so that nobody touches the list again.
+    pub fn close(&self) {
+        let _state = self.lock();
+        self.timeline.note_synchronized(Timeline::END);
+    }
+
+    #[inline]
+    pub fn finish(&self, mode: WaitMode) -> Result<()> {
+        let marker = {
+            let mut state = self.lock();
+            if state.is_idle()? {
+                return self.timeline.check();
+            }
+            state.mark()?
+        };
+        self.finish_at(&marker, mode)
+    }
+
+    /// Waiting on the list itself would need its lock, and so keep out the thread whose work ends the wait.
+    #[inline(never)]
+    fn finish_at(&self, marker: &Event, mode: WaitMode) -> Result<()> {
+        marker.wait_in(mode)?;
+        // A list may count as idle a moment after its last event does. Once others have appended, it may
+        // never be, and the device's output is left to a later call.
+        while !self.lock().query_idle()? && self.timeline.submitted() == marker.point() && !self.is_shared() {
+            thread::yield_now();
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn is_idle(&self) -> Result<bool> {
+        let idle = self.lock().is_idle()?;
+        if !idle {
+            self.timeline.note_pending()?;
+        }
+        self.timeline.check().map(|()| idle)
+    }
+
+    /// Whether `point` has run, as far as can be told without waiting for the lock.
+    pub fn poll(&self, point: u64) -> Result<bool> {
+        self.state.try_lock().map_or(Ok(false), |mut state| state.poll(point))
+    }
+
+    /// Stops retaining `event` if the commands that use it have run.
+    pub fn release_event(&self, event: &Event) {
+        let is_it = |retained: &Event| retained.as_raw() == event.as_raw();
+        let Some(point) = self.retained.last_use(is_it) else { return };
+        // A failure leaves it retained, and the queue's next wait meets the failure again.
+        let has_run =
+            || self.state.lock_unless_appending().is_some_and(|mut state| state.poll(point) == Ok(true));
+        if self.timeline.is_known_complete(point) || has_run() {
+            self.retained.remove(is_it);
+        }
+    }
+
+    /// The last point, if the device may not have reached it.
+    #[inline]
+    pub fn busy_point(&self) -> Option<u64> {
+        let point = if self.is_shared() { self.point_for_unseen_work() } else { self.timeline.submitted() };
+        (!self.timeline.is_known_complete(point)).then_some(point)
+    }
+
+    /// Gives a point to whatever others have appended to the list.
+    #[cold]
+    fn point_for_unseen_work(&self) -> u64 {
+        // Whoever has the lock may be blocked in the driver, behind the very host task that asks. The next point
+        // will do then, because polling or waiting for it appends a marker there.
+        self.state.try_lock().map_or_else(|| self.timeline.submitted() + 1, |_state| self.timeline.advance())
+    }
+
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.shared.load(Relaxed)
+    }
+
+    /// Gives up copy offload now if it is not safe. A lane that is appending does so before its next copy.
+    pub fn make_offload_safe(&self) -> Result<()> {
+        let Some(mut state) = self.state.lock_unless_appending() else { return Ok(()) };
+        self.timeline.watch(state.submitter.with_direct(Direct::make_offload_safe))
+    }
+
+    /// Gives out the native list. From now on nothing is folded or held back.
+    pub fn export(&self) -> Result<ze_command_list_handle_t> {
+        let mut state = self.lock();
+        state.send()?;
+        let list = state.submitter.export()?;
+        state.shared = true;
+        self.shared.store(true, Relaxed);
+        Ok(list)
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.host_worker.close();
+    }
+}
+
+impl Sender for Lane {
+    fn send(&self) -> Result<()> {
+        self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send())
+    }
+}

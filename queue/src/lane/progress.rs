@@ -1,0 +1,152 @@
+//! Learning which of a lane's commands have run.
+//!
+//! A command without an event leaves no trace on the host. When progress matters, the lane appends a *marker*: the
+//! signal of an ordinary event, which on an in-order list often submits nothing.
+
+use event_pool::{Event, Timeline};
+use level_zero::{Command, Result};
+
+use super::state::LaneState;
+use crate::elision::LastIdle;
+
+/// Commands between two checks of the device's progress, each of which may cost a query and a marker.
+const CHECK_INTERVAL: u64 = 64;
+/// Commands between two idle queries of the list, which let the driver free its temporaries.
+const IDLE_QUERY_INTERVAL: u64 = 16 * CHECK_INTERVAL;
+
+pub(super) struct Progress {
+    next_check: u64,
+    next_idle_query: u64,
+    last_idle: LastIdle,
+    retained_at_last_check: usize,
+    /// The one marker that is being polled.
+    polled_marker: Option<Event>,
+    /// Serves as the next marker for as long as no command follows it.
+    early_marker: Option<Event>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self {
+            next_check: CHECK_INTERVAL,
+            next_idle_query: IDLE_QUERY_INTERVAL,
+            last_idle: LastIdle::default(),
+            retained_at_last_check: 0,
+            polled_marker: None,
+            early_marker: None,
+        }
+    }
+}
+
+impl LaneState {
+    /// Sends a marker behind all commands so far. A pending barrier stays pending.
+    pub fn mark(&mut self) -> Result<Event> {
+        let marker = self.append_marker()?;
+        self.send_commands().map(|()| marker)
+    }
+
+    /// Sends all that is held back, and the marker that a later wait for it would need.
+    pub(super) fn send_with_marker(&mut self) -> Result<()> {
+        self.append_pending_barriers()?;
+        if !self.shared && !self.timeline.is_known_complete(self.timeline.submitted()) {
+            self.progress.early_marker = Some(self.mark()?);
+        }
+        self.send_commands()
+    }
+
+    fn append_marker(&mut self) -> Result<Event> {
+        if let Some(early) = &self.progress.early_marker
+            && early.point() == self.timeline.submitted()
+            && !self.shared
+        {
+            return Ok(early.clone());
+        }
+        let marker = self.take_event(false)?;
+        self.append(&[], Command::BARRIER, Some(&marker)).map(|()| marker)
+    }
+
+    /// Whether all that was submitted has run. It sends what is held back.
+    #[inline(always)]
+    pub(super) fn is_idle(&mut self) -> Result<bool> {
+        self.send()?;
+        let known = self.elide && self.progress.last_idle.still_holds(self.timeline.submitted(), self.shared);
+        Ok(known || self.query_idle()?)
+    }
+
+    /// Asks the driver whether the list is idle, and if so releases all that its commands needed.
+    pub(super) fn query_idle(&mut self) -> Result<bool> {
+        // The list of a closed lane may be one that its owner has destroyed.
+        if self.timeline.is_known_complete(Timeline::END) {
+            return Ok(true);
+        }
+        let point = self.timeline.submitted();
+        self.progress.next_idle_query = point + IDLE_QUERY_INTERVAL;
+        if !self.timeline.watch(self.submitter.with_direct(|direct| direct.list.is_idle()))? {
+            return Ok(false);
+        }
+        self.timeline.note_synchronized(point);
+        self.progress.last_idle = LastIdle(point);
+        self.progress.polled_marker = None;
+        if self.retained.len() > 0 {
+            self.retained.clear();
+            self.progress.retained_at_last_check = 0;
+        }
+        self.submitter.trim().map(|()| true)
+    }
+
+    #[inline]
+    fn is_all_sent(&self) -> bool {
+        self.timeline.is_sent(self.timeline.submitted())
+    }
+
+    /// Whether `point` has run. If that cannot be told, it leaves a marker so that a later call can tell.
+    pub(super) fn poll(&mut self, point: u64) -> Result<bool> {
+        if !self.timeline.is_sent(point) || self.is_marker_pending()? {
+            return Ok(self.timeline.is_known_complete(point));
+        }
+        if !(self.timeline.is_known_complete(point) || (self.is_all_sent() && self.query_idle()?)) {
+            self.progress.polled_marker = Some(self.append_marker()?);
+            // Polling must not cut a batch short, so the marker is sent only if it is alone.
+            if self.timeline.is_sent(self.timeline.submitted() - 1) {
+                self.send_commands()?;
+            }
+        }
+        Ok(self.timeline.is_known_complete(point))
+    }
+
+    fn is_marker_pending(&mut self) -> Result<bool> {
+        if let Some(marker) =
+            self.progress.polled_marker.as_ref().filter(|marker| !marker.is_known_complete())
+        {
+            if !marker.is_sent() || !self.timeline.watch(marker.native().is_signalled())? {
+                return Ok(true);
+            }
+            self.timeline.note_complete(marker.point());
+        }
+        self.progress.polled_marker = None;
+        Ok(false)
+    }
+
+    #[inline(always)]
+    pub(super) fn check_progress_if_due(&mut self) -> Result<()> {
+        if self.timeline.submitted() >= self.progress.next_check { self.check_progress() } else { Ok(()) }
+    }
+
+    /// Makes at most one query and one marker. It releases somewhat more events than were retained since the last
+    /// check, so that a backlog shrinks and no one call pays for all of it.
+    #[inline(never)]
+    fn check_progress(&mut self) -> Result<()> {
+        self.progress.next_check = self.timeline.submitted() + CHECK_INTERVAL;
+        if self.timeline.submitted() >= self.progress.next_idle_query && self.is_all_sent() {
+            self.query_idle()?;
+        } else if self.retained.len() > 0 && !self.is_marker_pending()? {
+            self.progress.polled_marker = Some(self.append_marker()?);
+        }
+        if self.retained.len() > 0 {
+            let added = self.retained.len().saturating_sub(self.progress.retained_at_last_check);
+            self.retained.release_complete(&self.timeline, 4 * (added + CHECK_INTERVAL as usize));
+            self.progress.retained_at_last_check = self.retained.len();
+        }
+        Ok(())
+    }
+}

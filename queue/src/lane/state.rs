@@ -1,0 +1,87 @@
+//! What a lane's lock protects.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use event_pool::{Event, EventPool, Provider, Timeline};
+
+use super::progress::Progress;
+use super::retained::RetainedEvents;
+use crate::append_lock::AppendFlag;
+use crate::elision::{Elision, PendingBarrier, PendingJoins, WaitFilter};
+use crate::observer::Observer;
+use crate::submit::{Mode, Submitter};
+
+#[derive(Clone, Copy)]
+pub(crate) struct LaneOptions {
+    pub mode: Mode,
+    /// Whether the list was made elsewhere, and so may not be in order.
+    pub adopted: bool,
+    pub elide: bool,
+    pub observer: Option<&'static dyn Observer>,
+}
+
+pub(crate) struct LaneState {
+    pub(super) timeline: Arc<Timeline>,
+    // Before the events, so that the lists are destroyed first.
+    pub(super) submitter: Submitter,
+    pub(super) flag: Arc<AppendFlag>,
+    pub(super) shared: bool,
+    pub(super) elide: bool,
+    pub(super) observer: Option<&'static dyn Observer>,
+
+    pub(super) filter: WaitFilter,
+    pub(super) barrier: PendingBarrier<Event>,
+    pub(super) joins: PendingJoins<Event>,
+
+    pub(super) events: EventPool,
+    pub(super) timed_events: EventPool,
+    pub(super) join_events: EventPool,
+    pub(super) retained: Arc<RetainedEvents>,
+    pub(super) progress: Progress,
+}
+
+impl LaneState {
+    pub(super) fn new(
+        submitter: Submitter,
+        timeline: &Arc<Timeline>,
+        provider: &Arc<Provider>,
+        retained: &Arc<RetainedEvents>,
+        flag: Arc<AppendFlag>,
+        LaneOptions { mode, adopted, elide, observer }: LaneOptions,
+    ) -> Self {
+        // Only an in-order list can signal a counter-based event.
+        let counter_based = timeline.device.capabilities.counter_events.is_ok()
+            && !adopted
+            && !mode.signals_from_regular_lists();
+        Self {
+            timeline: timeline.clone(),
+            submitter,
+            flag,
+            shared: adopted,
+            elide,
+            observer,
+            filter: WaitFilter::new(timeline.id),
+            barrier: PendingBarrier::new(),
+            joins: PendingJoins(VecDeque::new()),
+            events: EventPool::new(provider, timeline, counter_based, false),
+            timed_events: EventPool::new(provider, timeline, counter_based, true),
+            join_events: EventPool::of_joins(provider, timeline, counter_based),
+            retained: retained.clone(),
+            progress: Progress::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn report(&self, elision: Elision, wait: Option<&Event>) {
+        if let Some(observer) = self.observer {
+            observer.elided(&self.timeline, elision, wait);
+        }
+    }
+}
+
+impl Drop for LaneState {
+    fn drop(&mut self) {
+        self.observer.inspect(|observer| observer.closed(&self.timeline));
+    }
+}

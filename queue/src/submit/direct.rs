@@ -1,0 +1,48 @@
+//! Appending to the immediate list, in which every way of submitting ends.
+
+use level_zero::sys::ze_command_list_handle_t;
+use level_zero::{Command, List, Result};
+
+use super::Entry;
+
+pub(crate) struct Direct {
+    pub list: List,
+    /// An adopted list may not be in order, so each of its commands is put behind a barrier.
+    adopted: bool,
+    exported: bool,
+}
+
+impl Direct {
+    pub fn new(list: List, adopted: bool) -> Self {
+        Self { list, adopted, exported: false }
+    }
+
+    #[inline(always)]
+    pub fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+        if self.adopted {
+            self.list.append_full_barrier()?;
+        }
+        if matches!(entry.command, Command::Operation(_)) && !entry.command.is_barrier() {
+            self.make_offload_safe()?;
+        }
+        match entry.flag {
+            Some(flag) => flag.during(
+                #[inline(always)]
+                || entry.append_to(&mut self.list),
+            ),
+            None => entry.append_to(&mut self.list),
+        }
+    }
+
+    /// Gives up copy offload once it is [not safe](List::offloads_unsafely), unless the list is known outside.
+    #[inline]
+    pub fn make_offload_safe(&mut self) -> Result<()> {
+        if self.list.offloads_unsafely() && !self.exported { self.list.stop_offloading() } else { Ok(()) }
+    }
+
+    pub fn export(&mut self) -> Result<ze_command_list_handle_t> {
+        self.make_offload_safe()?;
+        self.exported = true;
+        Ok(self.list.raw())
+    }
+}

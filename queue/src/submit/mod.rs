@@ -1,0 +1,161 @@
+//! The ways in which a lane's commands reach its immediate list.
+//!
+//! Each way is a file that implements [`Submit`], and a line of [`Submitter::new`].
+
+mod batched;
+mod direct;
+mod pipelined;
+mod ring;
+
+use std::sync::Arc;
+
+use event_pool::{Event, Provider, Timeline};
+use level_zero::{Command, EventRef, List, Result, Sync};
+use smallvec::SmallVec;
+
+use self::batched::Batched;
+pub(crate) use self::direct::Direct;
+use self::pipelined::Pipelined;
+use crate::append_lock::AppendFlag;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Each command is on an immediate list when its call returns.
+    #[default]
+    Direct,
+    /// Commands gather in a regular list until it is full or something could observe them.
+    Batched,
+    /// A worker thread makes the driver calls.
+    Pipelined,
+}
+
+impl Mode {
+    /// Whether commands may signal their events from regular lists. A counter-based event would then be tied to a
+    /// counter that starts again with each use of the list.
+    pub(crate) fn signals_from_regular_lists(self) -> bool {
+        self != Self::Direct
+    }
+}
+
+pub(crate) type WaitList<'a> = SmallVec<[&'a Event; 8]>;
+
+/// A command with its point and its events, after elision.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub point: u64,
+    pub command: Command<'a>,
+    pub waits: &'a [&'a Event],
+    pub signal: Option<&'a Event>,
+    /// To be raised while the command is appended to the immediate list, if the lane's user is the one who does.
+    pub flag: Option<&'a AppendFlag>,
+}
+
+impl Entry<'_> {
+    #[inline(always)]
+    pub fn append_to(self, list: &mut List) -> Result<()> {
+        let mut waits = SmallVec::<[EventRef<'_>; 8]>::new();
+        for event in self.waits {
+            waits.push(event.native().borrow());
+        }
+        list.append(
+            self.command,
+            Sync { waits: &waits, signal: self.signal.map(|event| event.native().borrow()) },
+        )
+    }
+
+    /// Whether the command can be appended later, and to a regular list.
+    fn can_be_held(self) -> bool {
+        // By then, a foreign event may have been reset.
+        let foreign = self.waits.iter().copied().chain(self.signal).any(|event| event.timeline().is_none());
+        // Intel's driver may have moved such an event's timestamps out of its pool, where a regular list looks.
+        let timed_in_pool = self.waits.iter().any(|event| event.is_timed() && event.must_be_held());
+        self.command.is_recordable() && !foreign && !timed_in_pool
+    }
+}
+
+/// A way of submitting that may hold commands back. It notes on the timeline which points it has sent.
+pub(crate) trait Submit: Send {
+    /// Takes the next command. After a failure it has not taken it, and has lost no earlier one.
+    fn append(&mut self, entry: Entry<'_>) -> Result<()>;
+
+    /// Sends all that is held back, and then lends the immediate list.
+    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()>;
+
+    /// Frees what an idle lane does not need.
+    fn trim(&mut self) -> Result<()>;
+}
+
+/// Direct submission is not boxed, so that a launch is inlined down to the driver call.
+pub(crate) enum Submitter {
+    Direct(Direct),
+    Holding { way: Box<dyn Submit>, timeline: Arc<Timeline>, exported: bool },
+}
+
+impl Submitter {
+    pub fn new(
+        direct: Direct,
+        mode: Mode,
+        timeline: &Arc<Timeline>,
+        provider: &Arc<Provider>,
+    ) -> Result<Self> {
+        let way: Box<dyn Submit> = match mode {
+            Mode::Direct => {
+                timeline.note_sent(Timeline::END);
+                return Ok(Self::Direct(direct));
+            }
+            Mode::Batched => Box::new(Batched::new(direct, timeline, provider)),
+            Mode::Pipelined => Box::new(Pipelined::new(Batched::new(direct, timeline, provider), timeline)?),
+        };
+        Ok(Self::Holding { way, timeline: timeline.clone(), exported: false })
+    }
+
+    #[inline(always)]
+    pub fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+        match self {
+            Self::Direct(direct) => direct.append(entry),
+            Self::Holding { way, timeline, exported } => {
+                // Building the entry anew here keeps it out of memory on the direct path.
+                append_or_hold(&mut **way, timeline, *exported, &Entry { ..entry })
+            }
+        }
+    }
+
+    /// Sends all that is held back, and then lends the immediate list.
+    #[inline]
+    pub fn with_direct<R: Default>(&mut self, mut work: impl FnMut(&mut Direct) -> Result<R>) -> Result<R> {
+        match self {
+            Self::Direct(direct) => work(direct),
+            Self::Holding { way, .. } => {
+                let mut answer = R::default();
+                way.with_direct(&mut |direct| work(direct).map(|given| answer = given)).map(|()| answer)
+            }
+        }
+    }
+
+    /// Gives out the native list, and holds nothing back from now on.
+    pub fn export(&mut self) -> Result<level_zero::sys::ze_command_list_handle_t> {
+        let list = self.with_direct(Direct::export)?;
+        if let Self::Holding { exported, timeline, .. } = self {
+            *exported = true;
+            timeline.note_sent(Timeline::END);
+        }
+        Ok(list)
+    }
+
+    pub fn trim(&mut self) -> Result<()> {
+        if let Self::Holding { way, .. } = self { way.trim() } else { Ok(()) }
+    }
+}
+
+#[inline(never)]
+fn append_or_hold(
+    way: &mut dyn Submit,
+    timeline: &Timeline,
+    exported: bool,
+    entry: &Entry<'_>,
+) -> Result<()> {
+    if !exported && entry.can_be_held() {
+        return way.append(*entry);
+    }
+    way.with_direct(&mut |direct| direct.append(*entry)).inspect(|()| timeline.note_sent(entry.point))
+}
