@@ -4,10 +4,11 @@ pub mod parse;
 pub mod usm;
 
 use std::env;
+use std::path::{self, PathBuf};
 use std::sync::OnceLock;
 
 pub use parse::Submit;
-use setting::{Parsed, bits, flag};
+use setting::{Parsed, Place, bits, flag};
 
 use crate::error::warn;
 
@@ -16,10 +17,12 @@ pub struct Config {
     pub chosen: Option<bool>,
 
     pub leaks: bool,
+    pub leak_origins: bool,
     pub log_api: bool,
     pub validate: bool,
     pub log: parse::Log,
     pub stats: bool,
+    pub stats_file: Option<PathBuf>,
 
     pub elide: bool,
     pub submit: Submit,
@@ -78,6 +81,10 @@ fn chosen() -> Option<bool> {
 }
 
 impl Config {
+    pub fn wants_stats(&self) -> bool {
+        self.stats || self.stats_file.is_some()
+    }
+
     fn read() -> Self {
         let debug = read(&["UR_L0_DEBUG", "ZE_DEBUG"], bits).unwrap_or(0);
         let serialize = read(&["UR_L0_SERIALIZE", "ZE_SERIALIZE"], bits).unwrap_or(0);
@@ -88,10 +95,15 @@ impl Config {
             chosen: chosen(),
 
             leaks: on(&["UR_L0_LEAKS_DEBUG"]),
+            leak_origins: on(&["ZEAL_LEAK_ORIGINS"]),
             log_api: debug & 1 != 0,
             validate: debug & 2 != 0,
             log: read(&["UR_LOG_LEVEL_ZERO"], parse::log).unwrap_or_default(),
             stats: on(&["ZEAL_STATS"]),
+            stats_file: Place::read("ZEAL_STATS_JSON")
+                .and_then(|place| place.path(|| Some("zeal-stats.json".into())))
+                // The program may change its folder.
+                .and_then(|file| path::absolute(file).ok()),
 
             elide: read(&["ZEAL_ELIDE"], flag).unwrap_or(true),
             submit: read(&["ZEAL_SUBMIT"], parse::submit).unwrap_or_default(),

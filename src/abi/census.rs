@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use dashmap::DashMap;
 
+use crate::diagnostics::origin;
 use crate::error::warn;
 
 /// Enough handles of a kind to find them in a trace, and few enough for one line.
@@ -19,12 +20,18 @@ pub fn start() {
 
 #[inline]
 pub fn add<T>(handle: usize) {
-    ALIVE.get().map(|alive| alive.insert(handle, std::any::type_name::<T>()));
+    if let Some(alive) = ALIVE.get() {
+        alive.insert(handle, std::any::type_name::<T>());
+        origin::note(handle);
+    }
 }
 
 #[inline]
 pub fn remove(handle: usize) {
-    ALIVE.get().map(|alive| alive.remove(&handle));
+    if let Some(alive) = ALIVE.get() {
+        alive.remove(&handle);
+        origin::forget(handle);
+    }
 }
 
 /// Lists what is alive, one line for each kind. That includes what leaked objects keep alive, such as their
@@ -40,6 +47,7 @@ pub fn report() {
         handles.sort_unstable();
         let shown: Vec<_> = handles.iter().take(HANDLES_SHOWN).map(|handle| format!("{handle:#x}")).collect();
         let more = if handles.len() > HANDLES_SHOWN { " ..." } else { "" };
-        warn(&format!("leak: {} x UR {kind}: {}{more}", handles.len(), shown.join(" ")));
+        let origins = origin::describe(handles.iter().copied());
+        warn(&format!("leak: {} x UR {kind}: {}{more}{origins}", handles.len(), shown.join(" ")));
     }
 }

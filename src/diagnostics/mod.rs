@@ -4,11 +4,12 @@
 //! waits, each engine gets an [`observer`], and the loader's table gets entry points that record calls.
 
 mod call;
+mod kernels;
 mod lanes;
 mod name;
+pub mod origin;
 mod stats;
-
-use std::time::Instant;
+mod summary;
 
 pub use call::{name_migration, record_call};
 use event_pool::{Event, Timeline};
@@ -33,10 +34,13 @@ pub fn is_tracing() -> bool {
 /// Runs before the first driver call.
 pub fn start() {
     let config = config::get();
-    if config.stats {
-        stats::report_at_exit();
+    if config.leaks && config.leak_origins {
+        origin::start();
     }
-    if config.stats || config.serialize_calls {
+    if config.wants_stats() {
+        stats::start();
+    }
+    if config.wants_stats() || config.serialize_calls {
         level_zero::intercept(around_driver_call);
     }
     if observer().is_some() {
@@ -45,7 +49,7 @@ pub fn start() {
 }
 
 pub fn observer() -> Option<&'static dyn Observer> {
-    (config::get().stats || is_tracing()).then_some(&Diagnostics)
+    (config::get().wants_stats() || is_tracing()).then_some(&Diagnostics)
 }
 
 /// Counts the call, and under `UR_L0_SERIALIZE` lets one run at a time. Waits take no turn: the call that
@@ -53,9 +57,8 @@ pub fn observer() -> Option<&'static dyn Observer> {
 fn around_driver_call(name: &'static str, call: &mut dyn FnMut()) {
     // Reentrant, because the driver may run a callback of the client's on the calling thread.
     static DRIVER: ReentrantMutex<()> = ReentrantMutex::new(());
-    STATS.driver_called(name);
     let _turn = (config::get().serialize_calls && !name.ends_with("Synchronize")).then(|| DRIVER.lock());
-    call();
+    STATS.call_driver(name, call);
 }
 
 /// A wait is recorded as it begins, so that the trace of a program that hangs shows where.
@@ -64,9 +67,7 @@ fn around_wait(wait: &mut dyn FnMut()) {
         output().inspect(|output| output.record(edge("wait", "waiting", Track::this_thread(), trace::now())));
     };
     record(trace::Event::begin);
-    let start = Instant::now();
-    wait();
-    STATS.waited(start.elapsed());
+    STATS.host_waits.measure(wait);
     record(trace::Event::end);
 }
 
@@ -79,7 +80,9 @@ impl Observer for Diagnostics {
     }
 
     fn appended(&self, lane: &Timeline, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) {
-        STATS.appended(command, waits, signal);
+        if config::get().wants_stats() {
+            STATS.appended(lane, command, waits, signal);
+        }
         lanes::with(|lanes| lanes.appended(lane, command, waits, signal));
     }
 
@@ -92,6 +95,7 @@ impl Observer for Diagnostics {
     }
 
     fn closed(&self, lane: &Timeline) {
+        kernels::close(lane);
         lanes::with(|lanes| lanes.close(lane));
     }
 }

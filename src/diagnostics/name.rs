@@ -9,10 +9,14 @@ use serde_json::{Value, json};
 
 type Demangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 
-/// The C++ runtime's demangler, which every SYCL program has loaded.
+/// The C++ runtime's demangler, which every SYCL program has loaded, though Python keeps its symbols private.
 static DEMANGLE: LazyLock<Option<Demangle>> = LazyLock::new(|| {
     // SAFETY: the Itanium ABI gives the function of that name this signature, and null becomes `None`.
-    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"__cxa_demangle".as_ptr())) }
+    // A null library stands for the program's own symbols.
+    unsafe {
+        let library = libc::dlopen(c"libstdc++.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        std::mem::transmute(libc::dlsym(library, c"__cxa_demangle".as_ptr()))
+    }
 });
 
 /// A name, and a detail that a viewer shows on selection.
@@ -26,24 +30,39 @@ pub fn describe(command: Command<'_>) -> (String, Option<(&'static str, Value)>)
         }
         Command::Operation(operation) => operation,
     };
-    let (name, bytes) = match *operation {
-        Operation::Barrier => ("barrier", None),
-        Operation::Copy { size, .. } => ("copy", Some(size)),
-        Operation::CopyRegion { extent, .. } => {
-            ("copy", Some(extent.iter().map(|&side| side as usize).product()))
-        }
-        Operation::Fill { size, .. } => ("fill", Some(size)),
-        Operation::Prefetch { size, .. } => ("prefetch", Some(size)),
-        Operation::Advise { size, .. } => ("advice", Some(size)),
-        Operation::Execute(_) => ("replay", None),
-        Operation::Image(_) => ("image copy", None),
-        Operation::Late(_) => ("migration or semaphore", None),
+    let name = match operation {
+        Operation::Barrier => "barrier",
+        Operation::Copy { .. } | Operation::CopyRegion { .. } => "copy",
+        Operation::Fill { .. } => "fill",
+        Operation::Prefetch { .. } => "prefetch",
+        Operation::Advise { .. } => "advice",
+        Operation::Execute(_) => "replay",
+        Operation::Image(_) => "image copy",
+        Operation::Late(_) => "migration or semaphore",
     };
-    (name.into(), bytes.map(|bytes| ("bytes", bytes.into())))
+    (name.into(), bytes(operation).map(|bytes| ("bytes", bytes.into())))
+}
+
+/// How much memory an operation covers, where it says so.
+pub fn bytes(operation: &Operation) -> Option<usize> {
+    match *operation {
+        Operation::Copy { size, .. }
+        | Operation::Fill { size, .. }
+        | Operation::Prefetch { size, .. }
+        | Operation::Advise { size, .. } => Some(size),
+        Operation::CopyRegion { extent, .. } => Some(extent.iter().map(|&side| side as usize).product()),
+        _ => None,
+    }
+}
+
+/// A kernel's name as it is in the source. The symbol of an adopted kernel is empty.
+pub fn kernel_name(symbol: &CStr) -> String {
+    let symbol = if symbol.is_empty() { "native kernel".into() } else { symbol.to_string_lossy() };
+    demangle(&symbol).unwrap_or_else(|| symbol.into())
 }
 
 /// SYCL names a kernel by the symbol of its type's name: `_ZTS`, then the mangled type.
-fn demangle(symbol: &str) -> Option<String> {
+pub fn demangle(symbol: &str) -> Option<String> {
     let mangled = symbol.strip_prefix("_ZTS").or(symbol.starts_with("_Z").then_some(symbol))?;
     let (demangle, mangled) = ((*DEMANGLE)?, CString::new(mangled).ok()?);
     // SAFETY: given no buffer, the function returns null or a string from `malloc`.

@@ -1,22 +1,29 @@
-//! The summary that `ZEAL_STATS` prints.
+//! The counters behind `ZEAL_STATS`, and their report at exit.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::process;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use event_pool::Event;
+use event_pool::{Event, Timeline};
 use level_zero::{Address, Command, Operation};
 use queue::Elision;
+use threading::{Mutex, rank};
 
+use super::kernels;
+use super::name::bytes;
+use crate::config;
 use crate::error::warn;
 
 pub static STATS: LazyLock<Stats> = LazyLock::new(Stats::default);
 
 /// Allocations that a pool served, and those that went to the driver. They are always counted, and stand apart
 /// from [`STATS`] so that counting needs no check.
-static POOL_HITS: Counter = Counter(AtomicU64::new(0));
-static POOL_MISSES: Counter = Counter(AtomicU64::new(0));
+pub static POOL_HITS: Counter = Counter(AtomicU64::new(0));
+pub static POOL_MISSES: Counter = Counter(AtomicU64::new(0));
 
 /// The process that is to report. A forked child has its parent's figures, and stays silent.
 static REPORTER: AtomicU32 = AtomicU32::new(0);
@@ -38,63 +45,126 @@ pub fn pool_miss(block: Address) -> Address {
     block
 }
 
-pub fn report_at_exit() {
+pub fn start() {
+    LazyLock::force(&START);
     REPORTER.store(process::id(), Relaxed);
 }
 
+pub fn is_reporter() -> bool {
+    REPORTER.load(Relaxed) == process::id()
+}
+
 extern "C" fn report() {
-    if REPORTER.swap(0, Relaxed) == process::id() {
-        warn(&STATS.summary());
+    if REPORTER.swap(0, Relaxed) != process::id() {
+        return;
+    }
+    if config::get().stats {
+        warn(&STATS.to_text());
+    }
+    if let Some(path) = &config::get().stats_file {
+        // One write to the end, so that the ranks of a job can share the file.
+        let line = format!("{}\n", STATS.to_json());
+        let file = File::options().create(true).append(true).open(path);
+        if let Err(cause) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            warn(&format!("cannot write the statistics to {path:?} (ZEAL_STATS_JSON): {cause}"));
+        }
     }
 }
 
 #[derive(Default)]
-struct Counter(AtomicU64);
+pub struct Counter(AtomicU64);
 
 impl Counter {
     fn add(&self, amount: u64) {
         self.0.fetch_add(amount, Relaxed);
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }
 
+/// Calls of one kind, and their time added up over all threads.
+#[derive(Default)]
+pub struct Timer {
+    pub calls: Counter,
+    nanoseconds: Counter,
+}
+
+impl Timer {
+    pub fn measure(&self, call: &mut dyn FnMut()) {
+        self.calls.add(1);
+        let start = Instant::now();
+        call();
+        self.nanoseconds.add(start.elapsed().as_nanos() as u64);
+    }
+
+    pub fn time(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.get())
+    }
+}
+
+/// When the statistics began.
+pub static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+
 #[derive(Default)]
 pub struct Stats {
-    launches: Counter,
-    copies: Counter,
-    fills: Counter,
-    replays: Counter,
-    other_commands: Counter,
-    driver_appends: Counter,
-    other_driver_calls: Counter,
-    barriers_elided: Counter,
-    barriers_sent: Counter,
-    waits_on_same_lane: Counter,
-    waits_known_complete: Counter,
-    waits_implied: Counter,
-    waits_folded: Counter,
-    waits_sent: Counter,
-    events_recycled: Counter,
-    events_made: Counter,
-    host_waits: Counter,
-    nanoseconds_waited: Counter,
+    pub launches: Counter,
+    pub launches_replayed: Counter,
+    /// Launches that were not, by the reason.
+    pub not_replayed: Mutex<BTreeMap<&'static str, u64>, rank::Leaf>,
+    pub copies: Counter,
+    pub bytes_copied: Counter,
+    pub fills: Counter,
+    pub bytes_filled: Counter,
+    pub replays: Counter,
+    pub other_commands: Counter,
+
+    pub appends: Timer,
+    pub builds: Timer,
+    pub allocations: Timer,
+    pub queries: Counter,
+    pub remaining_driver_calls: Counter,
+    pub host_waits: Timer,
+
+    pub barriers_elided: Counter,
+    pub barriers_sent: Counter,
+    pub waits_on_same_lane: Counter,
+    pub waits_known_complete: Counter,
+    pub waits_implied: Counter,
+    pub waits_folded: Counter,
+    pub waits_sent: Counter,
+    pub events_recycled: Counter,
+    pub events_made: Counter,
 }
 
 impl Stats {
-    pub fn driver_called(&self, name: &str) {
-        // The loader answers its own functions.
-        if !name.starts_with("zel") {
-            if name.contains("Append") { &self.driver_appends } else { &self.other_driver_calls }.add(1);
+    /// Makes a driver call, and counts it by its name.
+    pub fn call_driver(&self, name: &str, call: &mut dyn FnMut()) {
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        if has(&["Append"]) {
+            return self.appends.measure(call);
+        } else if has(&["zeModuleCreate", "zeModuleDynamicLink"]) {
+            return self.builds.measure(call);
+        } else if has(&["zeMemAlloc", "zeMemFree", "MakeMemoryResident"]) {
+            return self.allocations.measure(call);
+        } else if name.starts_with("zel") {
+            // The loader answers its own functions.
+        } else if has(&["Query", "Get", "Synchronize"]) {
+            self.queries.add(1);
+        } else {
+            self.remaining_driver_calls.add(1);
         }
+        call();
     }
 
-    pub fn appended(&self, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) {
+    pub fn appended(&self, lane: &Timeline, command: Command<'_>, waits: &[&Event], signal: Option<&Event>) {
         self.waits_sent.add(waits.len() as u64);
         let counter = match command {
-            Command::Launch(_) => &self.launches,
+            Command::Launch(launch) => {
+                kernels::launched(lane, launch.kernel.given_name(), signal);
+                &self.launches
+            }
             // A bare signal submits nothing to the device.
             Command::Operation(Operation::Barrier)
                 if waits.is_empty() && !signal.is_some_and(Event::is_timed) =>
@@ -103,8 +173,14 @@ impl Stats {
             }
             Command::Operation(operation) => match operation {
                 Operation::Barrier => &self.barriers_sent,
-                Operation::Copy { .. } | Operation::CopyRegion { .. } | Operation::Image(_) => &self.copies,
-                Operation::Fill { .. } => &self.fills,
+                Operation::Copy { .. } | Operation::CopyRegion { .. } | Operation::Image(_) => {
+                    self.bytes_copied.add(bytes(operation).unwrap_or(0) as u64);
+                    &self.copies
+                }
+                Operation::Fill { size, .. } => {
+                    self.bytes_filled.add(*size as u64);
+                    &self.fills
+                }
                 Operation::Execute(_) => &self.replays,
                 Operation::Prefetch { .. } | Operation::Advise { .. } | Operation::Late(_) => {
                     &self.other_commands
@@ -128,50 +204,4 @@ impl Stats {
     pub fn took_event(&self, recycled: bool) {
         if recycled { &self.events_recycled } else { &self.events_made }.add(1);
     }
-
-    pub fn waited(&self, time: Duration) {
-        self.host_waits.add(1);
-        self.nanoseconds_waited.add(time.as_nanos() as u64);
-    }
-
-    fn summary(&self) -> String {
-        let commands = [
-            (&self.launches, "launches"),
-            (&self.copies, "copies"),
-            (&self.fills, "fills"),
-            (&self.replays, "replays"),
-            (&self.other_commands, "other"),
-        ];
-        let driver_calls = [(&self.driver_appends, "appends"), (&self.other_driver_calls, "other")];
-        let waits = [
-            (&self.waits_on_same_lane, "on the same lane"),
-            (&self.waits_known_complete, "known complete"),
-            (&self.waits_implied, "implied"),
-        ];
-        let milliseconds = self.nanoseconds_waited.get() as f64 / 1e6;
-        let rows = [
-            total("commands", &commands),
-            total("driver calls", &driver_calls),
-            row("barriers elided", self.barriers_elided.get(), &format!("{} sent", self.barriers_sent.get())),
-            total("waits elided", &waits),
-            row("waits folded", self.waits_folded.get(), &format!("{} sent in all", self.waits_sent.get())),
-            row("events recycled", self.events_recycled.get(), &format!("{} made", self.events_made.get())),
-            row("pool hits", POOL_HITS.get(), &format!("{} misses", POOL_MISSES.get())),
-            row("time waiting", format!("{milliseconds:.1} ms"), &format!("{} waits", self.host_waits.get())),
-        ];
-        format!("statistics of process {}{}", process::id(), rows.concat())
-    }
-}
-
-fn row(name: &str, figure: impl ToString, details: &str) -> String {
-    let line = format!("\n  {name:<16}{:>10}", figure.to_string());
-    if details.is_empty() { line } else { format!("{line}  ({details})") }
-}
-
-/// The row of a sum, with those of its parts that are not 0.
-fn total(name: &str, parts: &[(&Counter, &str)]) -> String {
-    let parts = parts.iter().map(|(counter, kind)| (counter.get(), kind)).filter(|part| part.0 > 0);
-    let (counts, details): (Vec<_>, Vec<_>) =
-        parts.map(|(count, kind)| (count, format!("{count} {kind}"))).unzip();
-    row(name, counts.iter().sum::<u64>(), &details.join(", "))
 }

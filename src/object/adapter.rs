@@ -130,6 +130,7 @@ fn check(switch: Switch) {
         }
         _ if loader::is_validating() => return,
         (_, Ok(value)) if value != "1" => format!("{VALIDATION_VARIABLE} is {value:?}"),
+        _ if loader::version().is_none() => "that takes a Level Zero loader with layers".into(),
         _ if loader::was_present() => {
             "Level Zero was already started by the program, which `zeal run` avoids".into()
         }

@@ -49,12 +49,55 @@ fn a_known_program_has_exactly_its_figures() {
         ("waits folded", "1  (1 sent in all)"),
         ("events recycled", "10  (3 made)"),
         ("pool hits", "1  (1 misses)"),
+        ("bytes copied", "64 B  (64 B filled)"),
+        ("most launches", ", of 1 kernels"),
     ] {
         assert_eq!(row(&output, name), expected, "{output}");
     }
     assert!(row(&output, "time waiting").ends_with(" ms  (1 waits)"), "{output}");
     assert!(row(&output, "driver calls").contains("(15 appends, "), "{output}");
-    assert!(output.stdout.contains(&format!("calls: {}\n", figure(&output, "driver calls"))), "{output}");
+    assert!(row(&output, "time compiling").ends_with(" ms  (1 builds)"), "{output}");
+    let calls = figure(&output, "driver calls") + figure(&output, "driver queries");
+    assert!(output.stdout.contains(&format!("calls: {calls}\n")), "{output}");
+}
+
+#[test]
+fn polls_are_counted_apart() {
+    let figures = |polls| {
+        let output = with_stats().profile(Profile::Battlemage).env("POLLS", polls).output(|t| {
+            let (queue, launch, held) = (t.queue(IN_ORDER), t.empty(), t.hold());
+            let event = queue.event(&launch, &[]);
+            (0..std::env::var("POLLS").unwrap().parse().unwrap()).for_each(|_| assert!(!event.is_complete()));
+            drop(held);
+            queue.finish();
+        })?;
+        Some(["driver calls", "driver queries"].map(|name| figure(&output, name)))
+    };
+    let Some(([calls, _], [calls_with_polls, queries])) = figures("1").zip(figures("1000")) else { return };
+    assert!(calls_with_polls == calls && queries >= 1000.0, "{calls} {calls_with_polls} {queries}");
+}
+
+#[test]
+fn kernels_are_ranked_by_launches_and_where_timed_by_device_time() {
+    let file = artifacts::scratch("stats").join(format!("{}.json", std::process::id()));
+    let output = with_stats().env("ZEAL_STATS_JSON", &file).output(|t| {
+        let (plain, timed) = (t.queue(IN_ORDER), t.queue(ur_sys::UR_QUEUE_FLAG_PROFILING_ENABLE));
+        let (data, empty) = (t.device_memory::<u32>(4), t.empty());
+        (0..100).for_each(|_| drop(timed.event(&t.add(&data, 1), &[])));
+        (0..200).for_each(|_| plain.submit(&empty));
+        plain.finish();
+        timed.finish();
+    });
+    let Some(output) = output else { return };
+    let words = output.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("of 2 kernels 200 empty 100 add most device time "), "{output}");
+    assert!(words.contains(" ms add (100 timed)") && !words.contains("empty ("), "{output}");
+
+    let stats: serde_json::Value = std::fs::read_to_string(&file).unwrap().parse().unwrap();
+    std::fs::remove_file(file).unwrap();
+    let [add, empty] = &stats["kernels"].as_array().unwrap()[..] else { panic!("{stats}") };
+    assert_eq!([&stats["launches"], &add["timed"], &empty["launches"]], [300, 100, 200], "{stats}");
+    assert!(add["device_seconds"].is_f64() && empty["device_seconds"].is_null(), "{stats}");
 }
 
 #[test]

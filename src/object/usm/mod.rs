@@ -27,7 +27,7 @@ use self::quarantine::{Effort, Freed, Quarantine};
 pub use self::report::report_leaked_contexts;
 use super::Steps;
 use crate::config;
-use crate::diagnostics::{pool_hit, pool_miss};
+use crate::diagnostics::{origin, pool_hit, pool_miss};
 use crate::error::{Result, ensure, error};
 
 /// More than any address space holds, and small enough that no arithmetic on a size overflows.
@@ -128,10 +128,12 @@ impl Usm {
             );
             heap.take(request)
         };
-        match cached {
-            Some(start) => Ok(pool_hit(start)),
-            None => self.allocate_slowly(request),
-        }
+        let start = match cached {
+            Some(start) => pool_hit(start),
+            None => self.allocate_slowly(request)?,
+        };
+        origin::note(start.pointer().addr());
+        Ok(start)
     }
 
     #[inline(never)]
@@ -219,6 +221,7 @@ impl Usm {
     /// Frees the program's block at `start`, for use by others once `fence` has passed.
     #[inline(always)]
     pub fn free(&self, start: Address, fence: Fence) -> Result<()> {
+        origin::forget(start.pointer().addr());
         let mut heap = self.shared.heap.lock();
         let slot = heap.end(start, false).ok_or_else(|| not_allocated(start))?;
         if fence.is_empty() {
@@ -234,6 +237,7 @@ impl Usm {
 
     /// The same without blocking. An in-order `queue` may use the block again at once.
     pub fn free_in_stream(&self, start: Address, fence: Fence, queue: Option<u64>) -> Result<()> {
+        origin::forget(start.pointer().addr());
         let slot = self.shared.heap.lock().end(start, false).ok_or_else(|| not_allocated(start))?;
         self.hold(fence, Freed::Stream(slot, queue));
         Ok(())

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::heap::Heap;
 use super::peers;
 use crate::config;
+use crate::diagnostics::origin;
 use crate::error::warn;
 
 /// The largest leaks are listed, as many as fit on a screen.
@@ -43,5 +44,5 @@ fn list_leaks(heap: &Heap) {
     if leaks.len() > MAX_LISTED {
         text += &format!("\n  and {} more", leaks.len() - MAX_LISTED);
     }
-    warn(&text);
+    warn(&(text + &origin::describe(leaks.iter().map(|leak| leak.0.pointer().addr()))));
 }

@@ -153,6 +153,11 @@ impl Kernel {
         Ok(())
     }
 
+    /// The name that it was made from, which takes no driver call. An adopted kernel has none.
+    pub fn given_name(&self) -> &CStr {
+        &self.name
+    }
+
     /// The group size that the kernel was compiled to require.
     #[inline]
     pub fn required_group_size(&self) -> Option<[u32; 3]> {

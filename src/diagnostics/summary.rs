@@ -1,0 +1,164 @@
+//! The statistics, as text for `ZEAL_STATS` and as JSON for `ZEAL_STATS_JSON`.
+
+use std::cmp::Reverse;
+use std::process;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::kernels::{self, Kernel};
+use super::stats::{Counter, POOL_HITS, POOL_MISSES, START, Stats, Timer};
+
+/// How many kernels, and how many reasons, the text lists.
+const LISTED: usize = 5;
+/// Names of templates run to thousands of characters. A longer one loses its middle.
+const NAME_WIDTH: usize = 100;
+
+impl Stats {
+    pub fn to_text(&self) -> String {
+        let time = |name, timer: &Timer, calls| {
+            row(name, milliseconds(timer.time()), &format!("{} {calls}", timer.calls.get()))
+        };
+        let commands = [
+            (&self.launches, "launches"),
+            (&self.copies, "copies"),
+            (&self.fills, "fills"),
+            (&self.replays, "replays"),
+            (&self.other_commands, "other"),
+        ];
+        let (appends, other) = (self.appends.calls.get(), self.other_driver_calls());
+        let waits = [
+            (&self.waits_on_same_lane, "on the same lane"),
+            (&self.waits_known_complete, "known complete"),
+            (&self.waits_implied, "implied"),
+        ];
+        let rows = [
+            row("time in all", milliseconds(START.elapsed()), "since zeal started"),
+            time("time compiling", &self.builds, "builds"),
+            time("time submitting", &self.appends, "appends"),
+            time("time waiting", &self.host_waits, "waits"),
+            time("time allocating", &self.allocations, "calls"),
+            total("commands", &commands),
+            self.replay_rows(),
+            row("bytes copied", size(&self.bytes_copied), &format!("{} filled", size(&self.bytes_filled))),
+            row("pool hits", POOL_HITS.get(), &format!("{} misses", POOL_MISSES.get())),
+            row("driver calls", appends + other, &format!("{appends} appends, {other} other")),
+            row("driver queries", self.queries.get(), "polls, waits and properties"),
+            row("barriers elided", self.barriers_elided.get(), &format!("{} sent", self.barriers_sent.get())),
+            total("waits elided", &waits),
+            row("waits folded", self.waits_folded.get(), &format!("{} sent in all", self.waits_sent.get())),
+            row("events recycled", self.events_recycled.get(), &format!("{} made", self.events_made.get())),
+            kernel_rows(kernels::all()),
+        ];
+        format!("statistics of process {}{}", process::id(), rows.concat())
+    }
+
+    fn other_driver_calls(&self) -> u64 {
+        self.builds.calls.get() + self.allocations.calls.get() + self.remaining_driver_calls.get()
+    }
+
+    fn replay_rows(&self) -> String {
+        let (replayed, launches) = (self.launches_replayed.get(), self.launches.get());
+        let share = format!("{:.1}%", 100.0 * replayed as f64 / launches.max(1) as f64);
+        let mut reasons: Vec<_> = self.not_replayed.lock().clone().into_iter().collect();
+        reasons.sort_by_key(|&(_, count)| Reverse(count));
+        let reasons =
+            reasons.iter().take(LISTED).map(|(reason, count)| item(count, &format!("not, where {reason}")));
+        row("launches replayed", share, &format!("{replayed} of {launches}")) + &String::from_iter(reasons)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let time =
+            |timer: &Timer| json!({ "seconds": timer.time().as_secs_f64(), "calls": timer.calls.get() });
+        let kernel = |kernel: Kernel| {
+            let seconds = (kernel.timed > 0).then_some(kernel.device_time.as_secs_f64());
+            json!({ "name": kernel.name, "launches": kernel.launches, "timed": kernel.timed, "device_seconds": seconds })
+        };
+        json!({
+            "process": process::id(),
+            "seconds": START.elapsed().as_secs_f64(),
+            "compiling": time(&self.builds),
+            "submitting": time(&self.appends),
+            "waiting": time(&self.host_waits),
+            "allocating": time(&self.allocations),
+            "launches": self.launches.get(),
+            "launches_replayed": self.launches_replayed.get(),
+            "not_replayed": self.not_replayed.lock().iter().map(|(&reason, &count)| (reason, count)).collect::<Value>(),
+            "copies": self.copies.get(),
+            "bytes_copied": self.bytes_copied.get(),
+            "fills": self.fills.get(),
+            "bytes_filled": self.bytes_filled.get(),
+            "pool_hits": POOL_HITS.get(),
+            "pool_misses": POOL_MISSES.get(),
+            "kernels": kernels::all().into_iter().map(kernel).collect::<Value>(),
+        })
+    }
+}
+
+fn kernel_rows(mut kernels: Vec<Kernel>) -> String {
+    if kernels.is_empty() {
+        return String::new();
+    }
+    kernels.sort_by_key(|kernel| Reverse(kernel.launches));
+    let mut text = format!("\n  most launches, of {} kernels", kernels.len());
+    text.extend(kernels.iter().take(LISTED).map(|kernel| item(kernel.launches, &shortened(&kernel.name))));
+
+    kernels.retain(|kernel| kernel.timed > 0);
+    kernels.sort_by_key(|kernel| Reverse(kernel.device_time));
+    text +=
+        if kernels.is_empty() { "\n  for device times, add --trace FILE" } else { "\n  most device time" };
+    text.extend(kernels.iter().take(LISTED).map(|kernel| {
+        item(
+            milliseconds(kernel.device_time),
+            &format!("{} ({} timed)", shortened(&kernel.name), kernel.timed),
+        )
+    }));
+    text
+}
+
+/// A name that fits on its line, and cannot begin another.
+fn shortened(name: &str) -> String {
+    let mut name: Vec<_> = name.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+    if name.len() > NAME_WIDTH {
+        name.splice(NAME_WIDTH / 2..=name.len() - NAME_WIDTH / 2, ['…']);
+    }
+    String::from_iter(name)
+}
+
+fn milliseconds(time: Duration) -> String {
+    format!("{:.1} ms", time.as_secs_f64() * 1e3)
+}
+
+fn size(bytes: &Counter) -> String {
+    bytesize::ByteSize(bytes.get()).to_string()
+}
+
+fn row(name: &str, figure: impl ToString, details: &str) -> String {
+    let line = format!("\n  {name:<18}{:>10}", figure.to_string());
+    if details.is_empty() { line } else { format!("{line}  ({details})") }
+}
+
+/// A line of a list under a row.
+fn item(figure: impl ToString, text: &str) -> String {
+    format!("\n  {:>12}  {text}", figure.to_string())
+}
+
+/// The row of a sum, with those of its parts that are not 0.
+fn total(name: &str, parts: &[(&Counter, &str)]) -> String {
+    let parts = parts.iter().map(|(counter, kind)| (counter.get(), kind)).filter(|part| part.0 > 0);
+    let (counts, details): (Vec<_>, Vec<_>) =
+        parts.map(|(count, kind)| (count, format!("{count} {kind}"))).unzip();
+    row(name, counts.iter().sum::<u64>(), &details.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_keeps_both_ends_and_stays_on_one_line() {
+        let name = shortened(&format!("first\n{}last", "é".repeat(NAME_WIDTH)));
+        assert!(name.starts_with("first?é") && name.ends_with("élast"), "{name}");
+        assert_eq!(name.chars().count(), NAME_WIDTH);
+    }
+}
