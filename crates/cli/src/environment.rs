@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::process::Command;
 
 use crate::error::{Error, Result};
 
@@ -18,14 +19,19 @@ pub fn inherited_text(name: &str) -> Option<String> {
     inherited(name).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// The entries of a comma-separated variable, less those whose file name begins with `stem`.
-pub fn inherited_list_without(name: &str, stem: &str) -> Vec<OsString> {
+/// The entries of a comma-separated variable.
+pub fn inherited_list(name: &str) -> Vec<OsString> {
     let list = inherited(name).unwrap_or_default();
     let entries = list.as_bytes().split(|&byte| byte == b',').filter(|entry| !entry.is_empty());
-    let is_other = |entry: &&OsStr| {
+    entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect()
+}
+
+/// The same, less those whose file name begins with `stem`.
+pub fn inherited_list_without(name: &str, stem: &str) -> Vec<OsString> {
+    let is_other = |entry: &OsString| {
         !Path::new(entry).file_name().is_some_and(|file| file.as_bytes().starts_with(stem.as_bytes()))
     };
-    entries.map(OsStr::from_bytes).filter(is_other).map(OsStr::to_owned).collect()
+    inherited_list(name).into_iter().filter(is_other).collect()
 }
 
 /// A path for one of Intel's comma-separated lists, which have no way to escape a comma.
@@ -40,7 +46,7 @@ pub fn list_entry(path: &Path) -> Result<OsString> {
 }
 
 /// Values by name. `None` removes a variable.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Environment(BTreeMap<&'static str, Option<OsString>>);
 
 impl Environment {
@@ -63,8 +69,16 @@ impl Environment {
         }
         if !distinct.is_empty() {
             self.set(name, distinct.join(OsStr::new(",")));
-        } else if env::var_os(name).is_some() {
+        } else {
+            self.remove(name);
+        }
+    }
+
+    pub fn remove(&mut self, name: &'static str) {
+        if env::var_os(name).is_some() {
             self.0.insert(name, None);
+        } else {
+            self.0.remove(name);
         }
     }
 
@@ -81,6 +95,15 @@ impl Environment {
         }
     }
 
+    pub fn apply_to(&self, command: &mut Command) {
+        for (name, value) in &self.0 {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
+
     /// Lines for a POSIX shell. They are bytes because paths need not be UTF-8.
     pub fn to_shell(&self) -> Vec<u8> {
         let line = |(name, value): (&&str, &Option<OsString>)| match value {
@@ -88,6 +111,15 @@ impl Environment {
             None => format!("unset {name}\n").into_bytes(),
         };
         self.0.iter().flat_map(line).collect()
+    }
+
+    /// `NAME=VALUE`, or a name to remove, with a NUL after each.
+    pub fn to_entries(&self) -> Vec<u8> {
+        let entry = |(name, value): (&&str, &Option<OsString>)| match value {
+            Some(value) => [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat(),
+            None => [name.as_bytes(), b"\0"].concat(),
+        };
+        self.0.iter().flat_map(entry).collect()
     }
 }
 

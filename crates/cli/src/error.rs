@@ -4,9 +4,11 @@ use std::ffi::c_int;
 use std::io::{self, Write};
 use std::path::Path;
 
+use serde_json::{Value, json};
+
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     pub problem: String,
     pub advice: String,
@@ -27,6 +29,10 @@ impl Error {
             format!("cannot write the timeline {file:?}: {cause}"),
             "Give --trace a new file, or an earlier timeline, in a folder that you can write.",
         )
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({ "problem": self.problem, "advice": self.advice })
     }
 
     /// Prints the error, and gives the exit status if it has one of its own.

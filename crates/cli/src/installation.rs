@@ -4,7 +4,8 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
-use crate::environment::inherited;
+use level_zero::loader;
+
 use crate::error::{Error, Result};
 
 /// Begins the file name of every Level Zero adapter, Intel's two included.
@@ -14,6 +15,9 @@ pub const ADAPTER: &str = "libur_adapter_level_zero_v2.so.0";
 const ADAPTER_AS_BUILT: &str = "libur_adapter_level_zero_v2.so";
 pub const CPU_DEVICE: &str = "libzeal_cpu.so";
 pub const SUBSCRIBER: &str = "libzeal_xpti.so";
+/// Holds the CPU device's own loader, apart from the rest because it has the real loader's file name.
+const CPU_LOADER_FOLDER: &str = "cpu-loader";
+const CPU_LOADER_AS_BUILT: &str = "libzeal_cpu_loader.so";
 
 const FOLDER_VARIABLE: &str = "ZEAL_LIBRARY_DIR";
 
@@ -30,7 +34,7 @@ pub struct Installation {
 impl Installation {
     /// Looks beside the command, as in a checkout, and in `../lib/zeal`, as when installed.
     pub fn find() -> Result<Self> {
-        let places: Vec<PathBuf> = match inherited(FOLDER_VARIABLE) {
+        let places: Vec<PathBuf> = match setting::variable(FOLDER_VARIABLE) {
             Some(folder) => path::absolute(folder).into_iter().collect(),
             None => {
                 let beside = env::current_exe().ok().and_then(|command| Some(command.parent()?.to_owned()));
@@ -57,6 +61,16 @@ impl Installation {
         if searched.exists() { searched } else { self.folder.join(ADAPTER_AS_BUILT) }
     }
 
+    /// The folder of the library that stands in for a Level Zero loader.
+    pub fn cpu_loader(&self) -> Result<PathBuf> {
+        let (folder, name) = (self.folder.join(CPU_LOADER_FOLDER), loader::FILE_NAME);
+        if self.folder.join(CPU_LOADER_AS_BUILT).exists() {
+            _ = fs::create_dir(&folder);
+            _ = symlink(Path::new("..").join(CPU_LOADER_AS_BUILT), folder.join(name));
+        }
+        self.library(&format!("{CPU_LOADER_FOLDER}/{name}")).map(|_| folder)
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -69,6 +83,16 @@ impl Installation {
             )
         })
     }
+}
+
+/// Whether `folder` is the [`cpu_loader`](Installation::cpu_loader) of this installation or another.
+pub fn is_cpu_loader(folder: &Path) -> bool {
+    folder.ends_with(CPU_LOADER_FOLDER) && is_zeal(folder)
+}
+
+/// Whether a file is in the folder of this installation or another.
+pub fn is_zeal(file: &Path) -> bool {
+    file.with_file_name(CPU_DEVICE).exists()
 }
 
 /// The folder above the command's: a Python environment, say.

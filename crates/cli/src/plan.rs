@@ -2,83 +2,52 @@
 //!
 //! It never touches `LD_LIBRARY_PATH`, so the program keeps its own SYCL runtime.
 
-use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path};
 
-use level_zero::loader::{self, Switch};
+use level_zero::loader::Switch;
 
-use crate::arguments::{Device, Options};
-use crate::environment::{Environment, inherited, inherited_list_without, inherited_text, list_entry};
+use crate::arguments::{Device, Options, Profile};
+use crate::environment::{Environment, inherited, inherited_list, inherited_list_without, list_entry};
 use crate::error::{Error, Result, note};
-use crate::installation::{ADAPTER, ADAPTER_STEM, CPU_DEVICE, Installation, SUBSCRIBER};
+use crate::installation::{self, ADAPTER, ADAPTER_STEM, Installation, SUBSCRIBER};
 use crate::program::Program;
-use crate::search::{Loader, Places};
-use crate::{probe, visibility};
+use crate::search::Places;
+use crate::stack::{self, Stack};
+use crate::visibility;
 
-const DRIVERS: &str = "ZE_ENABLE_ALT_DRIVERS";
-const PROFILE: &str = "ZEAL_CPU_PROFILE";
-/// The profile that reports type CPU, for which the sanitizer keeps its shadow memory on the host.
-const CPU_PROFILE: &str = "cpu";
-
-/// What every subcommand sets up: the adapter, a loader and a driver.
-pub struct Stack {
-    pub environment: Environment,
-    /// Never `Auto`.
-    pub device: Device,
-    /// Why `Auto` came to the CPU device.
-    pub no_gpu: Option<Error>,
-}
-
-impl Stack {
-    pub fn new(installation: &Installation, places: &Places, wanted: Device) -> Result<Self> {
-        let mut environment = Environment::default();
-        choose_adapter(&mut environment, installation)?;
-        choose_loader(&mut environment, places.loader()?);
-
-        let mut no_gpu = None;
-        if wanted != Device::Cpu {
-            // An earlier `zeal env` may have chosen the CPU device, which passes for a GPU.
-            environment.set_list(DRIVERS, inherited_list_without(DRIVERS, CPU_DEVICE));
-            match probe::intel_gpu(&environment) {
-                Ok(()) => return Ok(Self { environment, device: Device::Gpu, no_gpu }),
-                Err(error) if wanted == Device::Gpu => return Err(error),
-                Err(error) => no_gpu = Some(error),
-            }
-        }
-        environment.set(DRIVERS, list_entry(&installation.library(CPU_DEVICE)?)?);
-        if inherited_text(PROFILE).is_some_and(|profile| profile.trim().eq_ignore_ascii_case(CPU_PROFILE)) {
-            show_cpu_type(&mut environment);
-        }
-        Ok(Self { environment, device: Device::Cpu, no_gpu })
-    }
-}
+const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
+const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
 
 /// The environment for `zeal run`, or with no program for `zeal env`.
-pub fn for_program(options: &Options, program: Option<&Program>) -> Result<Environment> {
-    let wanted = match (options.device, options.shuffle) {
-        (device, None) => device,
-        (Device::Gpu, Some(_)) => {
+pub fn for_program(options: &Options, program: Option<&Program>, places: &Places) -> Result<Environment> {
+    let mut target = options.target;
+    if options.shuffle.is_some() {
+        if target.device == Device::Gpu {
             return Err(Error::new(
                 "a GPU cannot shuffle its commands",
                 "Leave out --shuffle or --device gpu.",
             ));
         }
-        (_, Some(_)) => Device::Cpu,
-    };
-    let installation = Installation::find()?;
-    let Stack { mut environment, device, no_gpu } = Stack::new(&installation, &Places::new(program), wanted)?;
-    if no_gpu.is_some() {
-        note("no Intel GPU found, so using the CPU device (`zeal info --device gpu` says why)");
+        target.device = Device::Cpu;
     }
+    let installation = Installation::find()?;
+    let stack = Stack::new(&installation, places, target)?;
+    if options.validate || options.log_api {
+        stack.require_loader("--validate and --log-api are done by the Level Zero loader")?;
+    }
+    stack.note_no_gpu();
     if let Some(cause) = visibility::hides_every_device() {
         note(&format!("{cause}, so zeal will not be used"));
     }
+    let Stack { mut environment, device, .. } = stack;
+    choose_zeal(&mut environment, &installation)?;
 
-    if device == Device::Cpu && inherited(PROFILE).is_none() && program.is_some_and(Program::is_sanitized) {
-        environment.set(PROFILE, CPU_PROFILE);
-        show_cpu_type(&mut environment);
+    let has_profile = target.profile.is_some() || setting::variable(stack::PROFILE).is_some();
+    if device == Device::Cpu && !has_profile && program.is_some_and(Program::is_sanitized) {
+        // The sanitizer then keeps its shadow memory on the host.
+        stack::choose_profile(&mut environment, Profile::Cpu);
     }
     if let Some(seed) = options.shuffle {
         environment.set("ZEAL_CPU_SHUFFLE", seed.to_string());
@@ -86,17 +55,16 @@ pub fn for_program(options: &Options, program: Option<&Program>) -> Result<Envir
     if options.stats {
         environment.set("ZEAL_STATS", "1");
     }
-    if let Some(file) = &options.trace {
+    if let Some(file) = &options.trace_file() {
         add_timeline(&mut environment, &installation, file)?;
+    } else if options.trace.is_some() {
+        environment.remove(trace::VARIABLE);
     }
     add_switches(&mut environment, options);
     Ok(environment)
 }
 
-fn choose_adapter(environment: &mut Environment, installation: &Installation) -> Result<()> {
-    const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
-    const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
-
+pub fn choose_zeal(environment: &mut Environment, installation: &Installation) -> Result<()> {
     let adapter = installation.adapter();
     // Searching keeps the other back ends, but the loader does not search once it has a forced list.
     if adapter.ends_with(ADAPTER) && inherited(FORCE_LOAD).is_none() {
@@ -111,18 +79,15 @@ fn choose_adapter(environment: &mut Environment, installation: &Installation) ->
     Ok(())
 }
 
-fn choose_loader(environment: &mut Environment, Loader { folder, preload }: Loader) {
-    const PRELOAD: &str = "LD_PRELOAD";
-
-    if let Some(folder) = folder {
-        environment.set(loader::FOLDER_VARIABLE, folder);
-    }
-    if let Some(library) = preload {
-        // The user's come first, as the host's address sanitizer demands.
-        let theirs = inherited(PRELOAD).unwrap_or_default();
-        let others = env::split_paths(&theirs).filter(|other| *other != library && *other != Path::new(""));
-        let list: Vec<OsString> = others.chain([library.clone()]).map(OsString::from).collect();
-        environment.set(PRELOAD, list.join(":".as_ref()));
+/// Undoes what an earlier `zeal env` or `zeal run` may have chosen, and keeps the user's other adapters.
+pub fn leave_zeal_out(environment: &mut Environment) {
+    for name in [FORCE_LOAD, SEARCH_PATH] {
+        let is_zeal = |entry: &OsString| {
+            let unquoted = entry.as_bytes().strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
+            let path = Path::new(unquoted.map_or(entry.as_os_str(), OsStr::from_bytes));
+            installation::is_zeal(&if name == SEARCH_PATH { path.join(ADAPTER) } else { path.into() })
+        };
+        environment.set_list(name, inherited_list(name).into_iter().filter(|entry| !is_zeal(entry)));
     }
 }
 
@@ -133,16 +98,14 @@ fn ur_list_entry(path: &Path) -> Result<OsString> {
     Ok([quote.as_ref(), entry.as_os_str(), quote.as_ref()].into_iter().collect())
 }
 
-/// conda's `sycl.conf` hides a Level Zero device that is no GPU. This also hides OpenCL's CPU device, which
-/// would otherwise compete for the default selector.
-fn show_cpu_type(environment: &mut Environment) {
-    environment.set_default(visibility::ALLOWLIST, "BackendName:level_zero");
+fn add_timeline(environment: &mut Environment, installation: &Installation, file: &Path) -> Result<()> {
+    environment.set(trace::VARIABLE, path::absolute(file).map_err(|cause| Error::bad_trace(file, &cause))?);
+    add_subscriber(environment, installation)
 }
 
-fn add_timeline(environment: &mut Environment, installation: &Installation, file: &Path) -> Result<()> {
+pub fn add_subscriber(environment: &mut Environment, installation: &Installation) -> Result<()> {
     const SUBSCRIBERS: &str = "XPTI_SUBSCRIBERS";
 
-    environment.set(trace::VARIABLE, path::absolute(file).map_err(|cause| Error::bad_trace(file, &cause))?);
     environment.set("XPTI_TRACE_ENABLE", "1");
     // With no folder, the SYCL runtime finds the dispatcher that lies beside it.
     environment.set_default("XPTI_FRAMEWORK_DISPATCHER", "libxptifw.so");
@@ -165,10 +128,11 @@ fn add_switches(environment: &mut Environment, options: &Options) {
     }
     if options.leaks {
         environment.set("UR_L0_LEAKS_DEBUG", "1");
+        environment.set_default("ZEAL_LEAK_ORIGINS", "1");
     }
-    let bits = i64::from(options.log_api) | i64::from(options.validate) << 1;
+    let bits = u64::from(options.log_api) | u64::from(options.validate) << 1;
     if bits != 0 {
-        let earlier = inherited_text("UR_L0_DEBUG").and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-        environment.set("UR_L0_DEBUG", (bits | earlier).to_string());
+        let earlier = setting::read("UR_L0_DEBUG", setting::bits).unwrap_or(0);
+        environment.set("UR_L0_DEBUG", (bits | earlier).cast_signed().to_string());
     }
 }

@@ -1,15 +1,12 @@
-//! Asks Level Zero what the machine has.
-//!
-//! Each question goes to a child process. A driver leaves threads, descriptors and variables behind, none
-//! of which the user's program should inherit, and a broken one may crash.
+//! Asks Level Zero what the machine has, each time in a child process.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use level_zero::{Driver, loader};
 
+use crate::child;
 use crate::environment::{Environment, inherited_text};
 use crate::error::{Error, Result};
 
@@ -18,7 +15,7 @@ const INTEL: u32 = 0x8086;
 /// Succeeds if the adapter can use the loader in `folder`, or with none the dynamic linker's, in a process
 /// that already has the C++ library `cxx`.
 pub fn loader(folder: Option<&Path>, cxx: &Path) -> std::result::Result<(), String> {
-    in_child(|| {
+    child::ask(|| {
         // SAFETY: the C++ library's initialisers have no requirements.
         let _cxx = unsafe { libloading::Library::new(cxx) };
         let mut environment = Environment::default();
@@ -30,7 +27,7 @@ pub fn loader(folder: Option<&Path>, cxx: &Path) -> std::result::Result<(), Stri
 
 /// Succeeds if a program would find an Intel GPU in this environment.
 pub fn intel_gpu(environment: &Environment) -> Result<()> {
-    in_child(|| {
+    child::ask(|| {
         environment.apply();
         let found =
             Driver::all()?.iter().flat_map(|driver| driver.devices()).any(|device| device.is_intel_gpu());
@@ -70,42 +67,6 @@ fn why_no_gpu(classes: &Path, nodes: &Path) -> String {
             .unwrap_or_else(|| {
                 "Install Intel's Level Zero driver (libze-intel-gpu1 on Debian and Ubuntu).".into()
             }),
-    }
-}
-
-/// The child's answer travels through a pipe, whose first byte says whether it succeeded. Its exit status
-/// would be lost where SIGCHLD is ignored.
-fn in_child(question: impl FnOnce() -> std::result::Result<(), String>) -> std::result::Result<(), String> {
-    let cannot_ask = |cause: io::Error| format!("cannot start a process to look for it: {cause}");
-    let (mut reader, mut writer) = io::pipe().map_err(cannot_ask)?;
-    // SAFETY: the process has one thread, so the child may do anything.
-    let child = unsafe { libc::fork() };
-    if child < 0 {
-        return Err(cannot_ask(io::Error::last_os_error()));
-    }
-    if child == 0 {
-        // If the user closed a standard stream, the pipe may have its number. A copy never does.
-        if let (Ok(copy), Ok(null)) = (writer.try_clone(), File::create("/dev/null")) {
-            writer = copy;
-            for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-                // SAFETY: nothing owns these descriptors, on which the loader's switches would print.
-                unsafe { libc::dup2(null.as_raw_fd(), stream) };
-            }
-            std::mem::forget(null);
-        }
-        _ = writer.write_all(question().map_or_else(|cause| format!("-{cause}"), |()| "+".into()).as_bytes());
-        // SAFETY: ends the child, without the driver's exit handlers.
-        unsafe { libc::_exit(0) }
-    }
-    drop(writer);
-    let mut answer = String::new();
-    _ = reader.read_to_string(&mut answer);
-    // SAFETY: the child is ours, and no status is asked for.
-    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
-    match answer.split_at_checked(1) {
-        Some(("+", _)) => Ok(()),
-        Some((_, cause)) => Err(cause.into()),
-        None => Err("Level Zero crashed while starting".into()),
     }
 }
 

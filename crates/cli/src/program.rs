@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
+use std::process::Command;
 use std::{env, ptr};
 
 use elf::ElfStream;
@@ -81,7 +82,16 @@ impl Program {
         // `Command::exec` would reset SIGPIPE.
         // SAFETY: a null-terminated list of C strings, of which there is at least one.
         unsafe { libc::execvp(pointers[0], pointers.as_ptr()) };
-        let cause = io::Error::last_os_error();
+        self.cannot_run(&io::Error::last_os_error())
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        command
+    }
+
+    pub fn cannot_run(&self, cause: &io::Error) -> Error {
         let (advice, status) = match cause.kind() {
             ErrorKind::NotFound => ("Its interpreter is missing: check its first line.", NOT_FOUND),
             _ => ("Check that it is a program, and that you may execute it (chmod +x).", NOT_EXECUTABLE),

@@ -12,11 +12,15 @@ use crate::{installation, probe};
 
 const CXX: &str = "libstdc++.so.6";
 const HOW_TO_GET_A_LOADER: &str = "\
-Install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge),
+Install level-zero (conda-forge), libze1 (Debian 13, Ubuntu 24.04 and later) or oneapi-level-zero (Fedora),
 or name the loader's folder in ZEL_LIBRARY_PATH.";
 
-/// The folders where a SYCL installation may be, likeliest first.
-pub struct Places(Vec<PathBuf>);
+/// Where a SYCL installation may be.
+pub struct Places {
+    /// The likeliest comes first.
+    folders: Vec<PathBuf>,
+    loaded_cxx: Option<PathBuf>,
+}
 
 /// A SYCL runtime.
 pub struct Runtime {
@@ -33,17 +37,6 @@ pub struct Loader {
     pub preload: Option<PathBuf>,
 }
 
-impl Loader {
-    fn try_in(folder: &Path, cxx: &Path) -> std::result::Result<Self, String> {
-        let with = |preload| Self { folder: Some(folder.into()), preload };
-        let Err(cause) = probe::loader(Some(folder), cxx) else { return Ok(with(None)) };
-        // `LD_PRELOAD` has no way to escape its separators.
-        let can_preload = |cxx: &PathBuf| cxx.exists() && !cxx.to_string_lossy().contains([' ', ':']);
-        let newer = path::absolute(folder.join(CXX)).ok().filter(can_preload);
-        newer.filter(|cxx| probe::loader(Some(folder), cxx).is_ok()).map(|cxx| with(Some(cxx))).ok_or(cause)
-    }
-}
-
 impl Places {
     pub fn new(program: Option<&Program>) -> Self {
         let mut folders = program.map(Program::library_folders).unwrap_or_default();
@@ -52,22 +45,50 @@ impl Places {
         folders.extend(prefixes.map(PathBuf::from).chain(installation::prefix()).map(|p| p.join("lib")));
         folders.extend(on_path("icpx".as_ref()).and_then(|icpx| lib_beside(&icpx.canonicalize().ok()?)));
         folders.extend(fetched_folders());
-        Self(folders.into_iter().filter_map(|folder| path::absolute(folder).ok()).collect())
+        let folders = folders.into_iter().filter_map(|folder| path::absolute(folder).ok()).collect();
+        Self { folders, loaded_cxx: None }
+    }
+
+    /// For a program that is already running, and may have a C++ library.
+    pub fn with_loaded_cxx(self, loaded_cxx: Option<PathBuf>) -> Self {
+        Self { loaded_cxx, ..self }
+    }
+
+    /// The Level Zero loader that the user named, if any.
+    pub fn named_loader(&self) -> Result<Option<Loader>> {
+        let named = setting::variable(loader::FOLDER_VARIABLE).map(PathBuf::from);
+        // That one is what an earlier `zeal env` settled for.
+        let Some(folder) = named.filter(|folder| !installation::is_cpu_loader(folder)) else {
+            return Ok(None);
+        };
+        let advice = format!("{} is {folder:?}. Correct it, or unset it.", loader::FOLDER_VARIABLE);
+        self.loader_in(&folder).map(Some).map_err(|cause| Error::new(cause, advice))
     }
 
     /// A Level Zero loader that works in the program's process.
-    pub fn loader(&self) -> Result<Loader> {
-        let own = self.sycl().map(|sycl| sycl.with_file_name(CXX)).filter(|cxx| cxx.exists());
-        let cxx = own.unwrap_or_else(|| CXX.into());
-        if let Some(folder) = inherited(loader::FOLDER_VARIABLE) {
-            let advice = format!("{} is {folder:?}. Correct it, or unset it.", loader::FOLDER_VARIABLE);
-            return Loader::try_in(folder.as_ref(), &cxx).map_err(|cause| Error::new(cause, advice));
-        }
+    pub fn any_loader(&self) -> Result<Loader> {
         // The system's may be too old, as that of Debian 12 is.
-        let Err(cause) = probe::loader(None, &cxx) else { return Ok(Loader::default()) };
-        let mut folders = self.0.iter().filter(|folder| folder.join(loader::FILE_NAME).exists());
-        let usable = folders.find_map(|folder| Loader::try_in(folder, &cxx).ok());
+        let Err(cause) = probe::loader(None, &self.cxx()) else { return Ok(Loader::default()) };
+        let mut folders = self.folders.iter().filter(|folder| folder.join(loader::FILE_NAME).exists());
+        let usable = folders.find_map(|folder| self.loader_in(folder).ok());
         usable.ok_or_else(|| Error::new(cause, HOW_TO_GET_A_LOADER))
+    }
+
+    fn loader_in(&self, folder: &Path) -> std::result::Result<Loader, String> {
+        let with = |preload| Loader { folder: Some(folder.into()), preload };
+        let Err(cause) = probe::loader(Some(folder), &self.cxx()) else { return Ok(with(None)) };
+        // `LD_PRELOAD` has no way to escape its separators.
+        let can_preload = |cxx: &PathBuf| {
+            self.loaded_cxx.is_none() && cxx.exists() && !cxx.to_string_lossy().contains([' ', ':'])
+        };
+        let newer = path::absolute(folder.join(CXX)).ok().filter(can_preload);
+        newer.filter(|cxx| probe::loader(Some(folder), cxx).is_ok()).map(|cxx| with(Some(cxx))).ok_or(cause)
+    }
+
+    /// The C++ library that the program will have.
+    fn cxx(&self) -> PathBuf {
+        let beside_runtime = || self.sycl().map(|sycl| sycl.with_file_name(CXX)).filter(|cxx| cxx.exists());
+        self.loaded_cxx.clone().or_else(beside_runtime).unwrap_or_else(|| CXX.into())
     }
 
     pub fn runtime(&self) -> Option<Runtime> {
@@ -89,7 +110,10 @@ impl Places {
     }
 
     fn find(&self, names: &[&str]) -> Option<PathBuf> {
-        self.0.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|file| file.exists())
+        self.folders
+            .iter()
+            .flat_map(|folder| names.iter().map(|name| folder.join(name)))
+            .find(|file| file.exists())
     }
 }
 

@@ -24,6 +24,9 @@ use setting::Place;
 /// Names the file. Events are added to a timeline that is already there.
 pub const VARIABLE: &str = "ZEAL_TRACE";
 
+/// Names a file to which the XPTI subscriber adds the path of each adapter on which the program makes a queue.
+pub const ADAPTERS_VARIABLE: &str = "ZEAL_ADAPTERS_USED";
+
 /// The file that a value of [`VARIABLE`] means, unless it means none.
 pub fn file_at(place: Place) -> Option<PathBuf> {
     place.path(|| Some("zeal-trace.json".into()))

@@ -1,6 +1,7 @@
-//! An XPTI subscriber that adds buffers and accessors to the timeline. The adapter cannot see them:
-//! they end in the SYCL runtime, which reports them on the stream `sycl.experimental.buffer`.
+//! An XPTI subscriber, for what the adapter cannot see. It adds to the timeline the buffers and accessors that
+//! end in the SYCL runtime, and tells `zeal compare` which adapters a program uses.
 
+mod adapters;
 mod buffers;
 mod xpti;
 
@@ -11,7 +12,7 @@ use std::panic;
 use trace::Timeline;
 use xpti::Notification;
 
-const STREAM: &CStr = c"sycl.experimental.buffer";
+const BUFFER_STREAM: &CStr = c"sycl.experimental.buffer";
 
 /// XPTI calls this as each stream starts.
 #[unsafe(no_mangle)]
@@ -22,14 +23,17 @@ unsafe extern "C" fn xptiTraceInit(
     stream: *const c_char,
 ) {
     // SAFETY: XPTI passes the stream's name.
-    if stream.is_null() || unsafe { CStr::from_ptr(stream) } != STREAM {
-        return;
-    }
+    let Some(stream) = (!stream.is_null()).then(|| unsafe { CStr::from_ptr(stream) }) else { return };
+    let subscribe = |kinds, callback, loss| {
+        if let Err(cause) = xpti::subscribe(stream, kinds, callback) {
+            _ = writeln!(io::stderr(), "zeal: {loss}: {cause}");
+        }
+    };
     _ = panic::catch_unwind(|| {
-        if Timeline::get().is_some()
-            && let Err(cause) = xpti::subscribe(STREAM, notify)
-        {
-            _ = writeln!(io::stderr(), "zeal: the timeline will have no buffers or accessors: {cause}");
+        if stream == BUFFER_STREAM && Timeline::get().is_some() {
+            subscribe(xpti::BUFFER_KINDS, notify, "the timeline will have no buffers or accessors");
+        } else if stream == adapters::STREAM && adapters::FILE.is_some() {
+            subscribe(xpti::CALL_KINDS, adapters::notify, "cannot tell which adapter is in use");
         }
     });
 }

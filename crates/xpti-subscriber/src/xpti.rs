@@ -1,4 +1,4 @@
-//! The part of XPTI's ABI that the buffer stream uses. It is the same from 2025.3 to 2026.2.
+//! The part of XPTI's ABI that the subscriber uses. It is the same from 2025.3 to 2026.2.
 
 use std::env;
 use std::ffi::{CStr, c_char, c_void};
@@ -9,11 +9,25 @@ use libloading::os::unix::Library;
 pub type Callback = unsafe extern "C" fn(u16, *const Event, *const Event, u64, *const c_void);
 
 // Values of `trace_point_type_t`.
+const CALL_BEGINS: u16 = 28;
 const CONSTRUCT: u16 = 36;
 const DESTRUCT: u16 = 37;
 const ASSOCIATE: u16 = 38;
 const RELEASE: u16 = 39;
 const ACCESSOR: u16 = 40;
+
+/// The kinds of a [`Notification`], and that of a [`Call`].
+pub const BUFFER_KINDS: &[u16] = &[CONSTRUCT, DESTRUCT, ASSOCIATE, RELEASE, ACCESSOR];
+pub const CALL_KINDS: &[u16] = &[CALL_BEGINS];
+
+/// The beginning of `function_with_args_t`.
+#[repr(C)]
+pub struct Call {
+    id: u32,
+    pub name: *const c_char,
+    /// The address of each argument.
+    pub arguments: *const *const c_void,
+}
 
 /// `trace_event_data_t`, which is only ever handed back.
 #[repr(C)]
@@ -56,8 +70,8 @@ struct AssociationData {
 
 static QUERY_PAYLOAD: OnceLock<unsafe extern "C" fn(*const Event) -> *const Payload> = OnceLock::new();
 
-/// Has `callback` called for each kind of [`Notification`] on a stream.
-pub fn subscribe(stream: &CStr, callback: Callback) -> Result<(), libloading::Error> {
+/// Has `callback` called for these kinds of event on a stream.
+pub fn subscribe(stream: &CStr, kinds: &[u16], callback: Callback) -> Result<(), libloading::Error> {
     // SAFETY: this opens the dispatcher that is calling, which outlives every notification, and each
     // function has the type that XPTI's header gives it.
     unsafe {
@@ -69,7 +83,7 @@ pub fn subscribe(stream: &CStr, callback: Callback) -> Result<(), libloading::Er
             dispatcher.get::<unsafe extern "C" fn(u8, u16, Callback) -> i32>(b"xptiRegisterCallback")?;
         _ = QUERY_PAYLOAD.set(*dispatcher.get(b"xptiQueryPayload")?);
         let stream = register_stream(stream.as_ptr());
-        for kind in [CONSTRUCT, DESTRUCT, ASSOCIATE, RELEASE, ACCESSOR] {
+        for &kind in kinds {
             register(stream, kind, callback);
         }
     }

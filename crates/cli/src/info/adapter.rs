@@ -1,15 +1,15 @@
-//! Opens the adapter and stands in for its loader, so that no SYCL runtime is needed.
+//! Asks the adapter for its platforms, its devices and all their properties.
 
 use std::ffi::c_void;
 use std::path::Path;
-use std::{mem, ptr};
+use std::ptr;
 
-use libloading::Library;
 use serde_json::{Map, Value};
-use ur_layout::{MAX_SLOTS, Release, TABLES, ZEAL_DEVICE_INFO_FAST_PATHS};
+use ur_layout::{Release, ZEAL_DEVICE_INFO_FAST_PATHS};
 use ur_sys::*;
 
 use super::properties::{self, Property};
+use crate::table::Table;
 
 /// The release whose properties `ur-sys` names.
 const RELEASE: Release = Release::V2026_2;
@@ -37,85 +37,29 @@ pub struct Device {
 
 /// Everything that the adapter in `file` reports. It stays loaded.
 pub fn survey(file: &Path) -> Result<Adapter, String> {
-    let table = Table::load(file)?;
+    let table = Table::load(file, RELEASE)?;
+    let (adapter, platforms) = table.platforms().ok_or("it found no device")?;
+    let missing = "it lacks a function";
     // SAFETY: each function is taken as the type of its name, and is given handles that the adapter made.
     unsafe {
-        let get = table.function::<pfn::urAdapterGet>("urAdapterGet");
-        let adapter =
-            *list(|room, out, count| get(room.max(1), out, count)).first().ok_or("it found no device")?;
-        let get = table.function::<pfn::urPlatformGet>("urPlatformGet");
-        let platforms = list(|room, out, count| get(adapter, room, out, count));
+        let of_adapter = table.find("urAdapterGetInfo").ok_or(missing)?;
+        let of_platform = table.find("urPlatformGetInfo").ok_or(missing)?;
+        let of_device = table.find("urDeviceGetInfo").ok_or(missing)?;
+        let device = |device| Device {
+            properties: query(of_device, device, properties::DEVICE),
+            fast_paths: properties::text(
+                &read(of_device, device, ZEAL_DEVICE_INFO_FAST_PATHS).unwrap_or_default(),
+            ),
+        };
+        let platform = |platform| Platform {
+            properties: query(of_platform, platform, properties::PLATFORM),
+            devices: table.devices(platform).into_iter().map(device).collect(),
+        };
         Ok(Adapter {
-            properties: query(table.function("urAdapterGetInfo"), adapter, properties::ADAPTER),
-            platforms: platforms.into_iter().map(|platform| table.platform(platform)).collect(),
+            properties: query(of_adapter, adapter, properties::ADAPTER),
+            platforms: platforms.into_iter().map(platform).collect(),
         })
     }
-}
-
-/// The loader's `ur_dditable_t`.
-struct Table([*const c_void; MAX_SLOTS]);
-
-impl Table {
-    fn load(file: &Path) -> Result<Self, String> {
-        let mut slots = [ptr::null::<c_void>(); MAX_SLOTS];
-        // SAFETY: the file is zeal's adapter, and each getter is given its own part of the whole table.
-        unsafe {
-            let library = mem::ManuallyDrop::new(Library::new(file).map_err(|cause| cause.to_string())?);
-            // The adapter tells the release by the first two, which the real loader also asks for first.
-            for name in ["Adapter", "BindlessImagesExp", "Platform", "Device"] {
-                let name = format!("urGet{name}ProcAddrTable");
-                type Getter = unsafe extern "C" fn(ur_api_version_t, *mut *const c_void) -> ur_result_t;
-                let getter = library.get::<Getter>(name.as_bytes()).map_err(|cause| cause.to_string())?;
-                if getter(UR_API_VERSION_0_12, slots.as_mut_ptr().add(RELEASE.start_of(&name)))
-                    != UR_RESULT_SUCCESS
-                {
-                    return Err(format!("{name} failed"));
-                }
-            }
-        }
-        Ok(Self(slots))
-    }
-
-    /// # Safety
-    /// `F` is the pointer type of the function `name`, whose table was loaded.
-    unsafe fn function<F>(&self, name: &str) -> F {
-        let slot = TABLES.iter().flat_map(|table| table.slots(RELEASE)).position(|each| each == name);
-        // SAFETY: the caller's promise; the adapter leaves no slot null.
-        unsafe { mem::transmute_copy(&self.0[slot.expect("the release has the function")]) }
-    }
-
-    /// # Safety
-    /// The handle is this adapter's.
-    unsafe fn platform(&self, platform: ur_platform_handle_t) -> Platform {
-        // SAFETY: as in `survey`.
-        unsafe {
-            let get = self.function::<pfn::urDeviceGet>("urDeviceGet");
-            let devices = list(|room, out, count| get(platform, UR_DEVICE_TYPE_ALL, room, out, count));
-            let get_info = self.function("urDeviceGetInfo");
-            let describe = |device| {
-                let fast_paths = read(get_info, device, ZEAL_DEVICE_INFO_FAST_PATHS).unwrap_or_default();
-                Device {
-                    properties: query(get_info, device, properties::DEVICE),
-                    fast_paths: properties::text(&fast_paths),
-                }
-            };
-            Platform {
-                properties: query(self.function("urPlatformGetInfo"), platform, properties::PLATFORM),
-                devices: devices.into_iter().map(describe).collect(),
-            }
-        }
-    }
-}
-
-/// Asks for a count, then for that many handles.
-fn list<T>(get: impl Fn(u32, *mut *mut T, *mut u32) -> ur_result_t) -> Vec<*mut T> {
-    let mut count = 0;
-    get(0, ptr::null_mut(), &mut count);
-    let mut handles = vec![ptr::null_mut(); count as usize];
-    if count > 0 && get(count, handles.as_mut_ptr(), ptr::null_mut()) != UR_RESULT_SUCCESS {
-        handles.clear();
-    }
-    handles
 }
 
 /// # Safety

@@ -1,21 +1,22 @@
 //! `zeal info`: gathers one report, and prints it as JSON or as text.
 
-mod adapter;
+pub mod adapter;
 mod properties;
-mod text;
+pub mod text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use level_zero::{Driver, loader};
 use serde_json::{Value, json};
 use ur_layout::Release;
 
-use crate::arguments::{Device, InfoRequest};
+use crate::arguments::{Device, InfoRequest, Target};
 use crate::environment::{Environment, inherited};
 use crate::error::{Error, Result};
 use crate::installation::Installation;
-use crate::plan::Stack;
+use crate::plan;
 use crate::search::{Places, Runtime};
+use crate::stack::Stack;
 use crate::visibility::{self, Candidate};
 use adapter::Properties;
 
@@ -26,13 +27,13 @@ pub fn show(request: &InfoRequest) -> Result<()> {
         "ur_releases": Release::ALL.map(Release::name),
         "platforms": [],
     });
-    let outcome = gather(request.device, &mut report);
-    report["error"] = outcome.as_ref().err().map(describe_error).into();
+    let outcome = gather(request.target, &mut report);
+    report["error"] = outcome.as_ref().err().map(Error::to_json).into();
     let output = if request.json { format!("{report:#}\n") } else { text::render(&report, request.verbose) };
     crate::print(output.as_bytes()).and(outcome)
 }
 
-fn gather(wanted: Device, report: &mut Value) -> Result<()> {
+fn gather(target: Target, report: &mut Value) -> Result<()> {
     let places = Places::new(None);
     let runtime = places.runtime();
     report["sycl_runtime"] = runtime.as_ref().map(describe_runtime).into();
@@ -40,8 +41,9 @@ fn gather(wanted: Device, report: &mut Value) -> Result<()> {
     let file = installation.adapter();
     report["adapter"] = json!({ "path": file.to_string_lossy() });
 
-    let Stack { mut environment, device, no_gpu } = Stack::new(&installation, &places, wanted)?;
-    report["no_gpu"] = no_gpu.as_ref().map(describe_error).into();
+    let Stack { mut environment, device, no_gpu, no_loader } = Stack::new(&installation, &places, target)?;
+    plan::choose_zeal(&mut environment, &installation)?;
+    report["no_gpu"] = no_gpu.as_ref().map(Error::to_json).into();
     stand_in_for_runtime(&mut environment, &places, device);
     environment.apply();
 
@@ -50,8 +52,8 @@ fn gather(wanted: Device, report: &mut Value) -> Result<()> {
     // An adapter with no device gives no reason, so Level Zero is asked for it.
     let drivers = Driver::all();
     let version = loader::version().map(|version| version.to_string());
-    report["loader"] =
-        loader::path().map(|path| json!({ "path": path.to_string_lossy(), "version": version })).into();
+    let describe = |path: PathBuf| json!({ "path": path.to_string_lossy(), "version": version, "stand_in": no_loader.is_some() });
+    report["loader"] = loader::path().map(describe).into();
     drivers.map_err(|cause| Error::new(cause, advice(device)))?;
     let adapter =
         surveyed.map_err(|cause| Error::new(format!("cannot use the adapter: {cause}"), advice(device)))?;
@@ -66,7 +68,7 @@ fn gather(wanted: Device, report: &mut Value) -> Result<()> {
 }
 
 /// What a SYCL runtime in the process would have brought, or would have needed.
-fn stand_in_for_runtime(environment: &mut Environment, places: &Places, device: Device) {
+pub fn stand_in_for_runtime(environment: &mut Environment, places: &Places, device: Device) {
     if let Some(opencl) = places.opencl().filter(|_| device == Device::Cpu) {
         environment.set_default("OCL_ICD_FILENAMES", opencl);
     }
@@ -80,14 +82,10 @@ fn advice(device: Device) -> &'static str {
     match device {
         Device::Cpu => {
             "The CPU device needs Intel's OpenCL CPU runtime (`pip install intel-opencl-rt`, or conda-forge's\n\
-             intel-opencl-rt) and a Level Zero loader from 1.21.2 on."
+             intel-opencl-rt)."
         }
         _ => "Update the Level Zero loader and Intel's driver. UR_LOG_LEVEL_ZERO=level:debug shows more.",
     }
-}
-
-fn describe_error(error: &Error) -> Value {
-    json!({ "problem": error.problem, "advice": error.advice })
 }
 
 fn describe_runtime(Runtime { library, release }: &Runtime) -> Value {

@@ -40,7 +40,9 @@ impl Page {
             None => self.row(1, "SYCL runtime", "none found here; each program brings its own"),
         }
         if let Some(loader) = present(&report["loader"]) {
-            self.row(1, "Level Zero loader", &located(loader));
+            let stand_in = "none is usable, so the CPU device uses its own";
+            let text = if loader["stand_in"] == true { stand_in.into() } else { located(loader) };
+            self.row(1, "Level Zero loader", &text);
         }
         if let Some(no_gpu) = present(&report["no_gpu"]) {
             let cause = plain(&no_gpu["advice"]);
@@ -89,7 +91,7 @@ fn present(value: &Value) -> Option<&Value> {
     Some(value).filter(|value| !value.is_null())
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -97,7 +99,7 @@ fn located(library: &Value) -> String {
     format!("{} at {}", library["version"].as_str().unwrap_or("unknown version"), plain(&library["path"]))
 }
 
-fn plain(value: &Value) -> String {
+pub fn plain(value: &Value) -> String {
     match value {
         Value::Null => "unsupported".into(),
         Value::String(text) => text.clone(),

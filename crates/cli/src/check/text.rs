@@ -1,0 +1,50 @@
+//! The report as it is pasted.
+
+use serde_json::Value;
+
+use super::launch::KINDS;
+use crate::info::text::{items, plain};
+
+pub fn render(report: &Value) -> String {
+    let mut lines = vec![format!("zeal {} check", plain(&report["version"]))];
+    let mut row = |label: &str, value: &Value, otherwise: &str| {
+        let text = Some(plain(value)).filter(|text| !value.is_null() && !text.is_empty());
+        lines.push(format!("  {label:<19}{}", text.as_deref().unwrap_or(otherwise)));
+    };
+    row("Device", &report["device"]["name"], "unknown");
+    row("Driver", &report["device"]["driver_version"], "unknown");
+    row("Level Zero loader", &report["device"]["loader_version"], "none");
+    row("SYCL runtime", &report["sycl_runtime"], "none found");
+    row("Linux", &report["linux"], "unknown");
+    row("Fast paths off", &report["device"]["fast_paths_off"], "none");
+    row("Settings", &report["settings"], "none");
+
+    lines.push(String::new());
+    for check in items(&report["checks"]) {
+        let result = if check["result"] == "failed" { "FAILED".into() } else { plain(&check["result"]) };
+        let detail = check["detail"].as_str().map(|detail| format!(": {detail}")).unwrap_or_default();
+        lines.push(format!("  {result:<9}{}{detail}", plain(&check["name"])));
+    }
+
+    let launch = &report["launch_microseconds"];
+    lines.push(format!("\n  {:<19}{:>10}{:>12}", "One launch", "zeal", "Intel's v2"));
+    for kind in KINDS {
+        let [zeal, intel] = ["zeal", "intel"].map(|side| launch[side][kind].as_f64());
+        let show = |time: Option<f64>| time.map_or("-".into(), |time| format!("{time:.2} µs"));
+        let ratio = zeal.zip(intel).map(|(zeal, intel)| format!("  {:.2} of Intel's", zeal / intel));
+        lines.push(format!("  {kind:<19}{:>10}{:>12}{}", show(zeal), show(intel), ratio.unwrap_or_default()));
+    }
+    for (side, name) in [("zeal", "zeal"), ("intel", "Intel's adapter")] {
+        lines.extend(
+            launch[side]["error"].as_str().map(|cause| format!("  {name} was not measured: {cause}")),
+        );
+    }
+    if report["device"]["is_cpu_device"] == true {
+        lines.push("\nThis is the CPU device, so it tells nothing about a GPU.".into());
+    }
+    lines.push(format!(
+        "\n{}\n",
+        if report["passed"] == true { "Every check passed." } else { "Some checks FAILED." }
+    ));
+    lines.join("\n")
+}
