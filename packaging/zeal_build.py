@@ -1,7 +1,8 @@
 """The build backend that pip calls: it builds zeal with cargo, and packs the installed tree as a wheel.
 
 By default the wheel is for this machine's C library. With the setting `glibc=2.28` it is linked, by zig,
-against that older one. Either way its tag is read from the binaries.
+against that older one. Either way its tag is read from the binaries. With `built=FOLDER` nothing is compiled,
+and the binaries in that folder are packed.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 NAME = "zeal_sycl"
+PYTHON_FILES = ["__init__.py", "py.typed"]
 WHEEL = "Wheel-Version: 1.0\nGenerator: zeal_build\nRoot-Is-Purelib: false\nTag: {tag}\n"
 
 
@@ -35,9 +37,14 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     workspace = _workspace()
-    built = _compile(Path(workspace["target_directory"]), (config_settings or {}).get("glibc"))
+    settings = config_settings or {}
+    if "built" in settings:
+        built = Path(settings["built"])
+    else:
+        built = _compile(Path(workspace["target_directory"]), settings.get("glibc"))
     stem = _stem(workspace)
     files = {f"{stem}.data/{name}": contents for name, contents in _installed_files(built).items()}
+    files |= {f"zeal/{name}": Path("packaging/zeal", name).read_bytes() for name in PYTHON_FILES}
     tag = f"py3-none-manylinux_2_{max(map(_glibc_needed, files.values()))}_x86_64"
 
     info = f"{stem}.dist-info"

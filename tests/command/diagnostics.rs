@@ -72,6 +72,20 @@ fn leaked_objects_are_listed_with_those_of_the_programs_own_calls() {
 }
 
 #[test]
+fn leaks_are_traced_to_the_lines_that_made_them() {
+    let program =
+        test_support::compile::sycl_program(WITH_TOOLS, &["tests/command/leaky.cpp"], &["-g", "-O1"]);
+    let output = zeal_run(WITH_TOOLS, &["--leaks"], &program).succeed();
+    for (made, marker) in [("3 made in scratch(", "// memory"), ("1 made in main", "// queue")] {
+        let line = include_str!("leaky.cpp").lines().position(|line| line.ends_with(marker)).unwrap() + 1;
+        let is_it = |text: &str| text.contains(made) && text.ends_with(&format!("leaky.cpp:{line}"));
+        assert!(output.stderr.lines().any(is_it), "{made}\n{output}");
+    }
+    let output = zeal_run(WITH_TOOLS, &["--leaks"], program).env("ZEAL_LEAK_ORIGINS", "off").succeed();
+    assert!(output.stderr.contains("never freed") && !output.stderr.contains("made in"), "{output}");
+}
+
+#[test]
 fn log_api_shows_the_drivers_calls() {
     for loader in LOADERS {
         let output =
@@ -101,6 +115,10 @@ fn stats_count_what_the_program_submitted() {
     for release in [Release::V2025_3, Release::V2026_2] {
         let output = zeal_run(release, &["--stats"], program::cases(release)).arg("two_queues").succeed();
         assert_has(&output.stderr, &["5  (5 launches)", "barriers elided", "pool hits", "time waiting"]);
+        assert_has(
+            &output.stderr,
+            &["time compiling", "most launches", "append_digit(sycl::", "add --trace"],
+        );
     }
 }
 

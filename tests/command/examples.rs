@@ -4,7 +4,7 @@ use test_support::compile;
 
 use crate::*;
 
-fn example(name: &str) -> PathBuf {
+pub fn example(name: &str) -> PathBuf {
     compile::sycl_program(
         WITH_TOOLS,
         &[&format!("examples/{name}.cpp")],

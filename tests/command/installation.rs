@@ -67,12 +67,44 @@ fn a_loader_is_found_without_changing_the_programs_runtime() {
     assert_has(&command.succeed().stdout, &["(zeal ", "passed: smoke"]);
 }
 
+/// The command, where there is a SYCL runtime and only a loader that is too old, as on Debian 12.
+fn with_no_loader(release: Release, program: impl AsRef<Path>) -> Command {
+    let folders = [toolchain::loader(Some("1.9.9")), toolchain::runtime(release).join("lib")];
+    let mut command = bare(program);
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+    command.env("OCL_ICD_FILENAMES", toolchain::opencl());
+    command
+}
+
+#[test]
+fn the_cpu_device_needs_no_loader() {
+    // The runtime of 2025.3 has a loader beside it.
+    for release in [Release::V2026_0, Release::V2026_1, Release::V2026_2] {
+        let mut command = with_no_loader(release, artifacts::cli());
+        let output = command.arg("run").arg(program::cases(release)).arg("smoke").succeed();
+        assert_has(&output.stdout, &["(zeal ", "passed: smoke"]);
+    }
+    let zeal = || with_no_loader(Release::V2026_2, artifacts::cli());
+    assert_has(&zeal().arg("info").succeed().stdout, &["the CPU device uses its own", "[level_zero:0]"]);
+    zeal().args(["run", "--device", "gpu", "true"]).fail(125, &["loader is too old", "libze1"]);
+    zeal().args(["run", "--validate", "true"]).fail(125, &["--validate", "loader is too old", "libze1"]);
+}
+
+#[test]
+fn a_shell_gives_up_the_cpu_devices_loader_once_there_is_a_real_one() {
+    let script = r#"eval "$("$0" env)"; CONDA_PREFIX=$1 "$0" run printenv ZEL_LIBRARY_PATH"#;
+    let real = toolchain::loader(None);
+    let mut shell = with_no_loader(Release::V2026_2, "sh");
+    let output = shell.args(["-c", script]).arg(artifacts::cli()).arg(real.parent().unwrap()).succeed();
+    assert_eq!(Path::new(output.stdout.trim_end()), real);
+}
+
 #[test]
 fn a_loader_that_is_too_old_is_passed_over() {
     let (old, new) = (toolchain::loader(Some("1.9.9")), toolchain::loader(None));
     let mut command = bare(artifacts::cli());
     command.env("LD_LIBRARY_PATH", old).args(["run", "--device", "cpu", "printenv", "ZEL_LIBRARY_PATH"]);
-    command.fail(125, &["loader is too old", "libze1"]);
+    assert_has(&command.succeed().stdout, &["/cpu-loader"]);
     let output = command.env("CONDA_PREFIX", new.parent().unwrap()).succeed();
     assert_eq!(Path::new(output.stdout.trim_end()), new);
 }

@@ -1,5 +1,7 @@
 //! The `zeal` command, as its users run it. These tests choose their own configuration.
 
+mod check;
+mod compare;
 mod diagnostics;
 mod examples;
 mod info;
@@ -8,6 +10,8 @@ mod installation;
 mod program;
 mod run;
 mod timeline;
+mod values;
+mod wheel;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use test_support::{Output, Release, artifacts, execute, toolchain};
+use test_support::{Bed, Output, Release, Setup, artifacts, execute, toolchain};
 
 /// The release that has a compiler, `sycl-ls`, `sycl-trace` and a sanitizer that works.
 const WITH_TOOLS: Release = Release::V2025_3;
@@ -39,6 +43,25 @@ fn bare(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env_clear().env("PATH", "/usr/bin:/bin").env("ZEAL_CACHE", "/no/such/folder");
     command
+}
+
+/// The command of the installed wheel, with the SYCL runtime of a release.
+fn installed(release: Release) -> Command {
+    toolchain::command(release, wheel::prefix().join("bin/zeal"))
+}
+
+/// What starts `program` on Intel's driver over the mock, with no adapter chosen.
+fn on_intels_driver(release: Release, program: impl AsRef<Path>) -> Command {
+    let setup = Setup { bed: Bed::Intel, release, ..Setup::current() };
+    let mut command = setup.command_under(&[], program);
+    command.env_remove("UR_ADAPTERS_FORCE_LOAD").env_remove("SYCL_UR_USE_LEVEL_ZERO_V2");
+    // The driver needs its own dynamic linker, which the command would take for its own file.
+    command.env("ZEAL_LIBRARY_DIR", wheel::prefix().join("lib/zeal"));
+    command
+}
+
+fn json(output: &Output) -> serde_json::Value {
+    output.stdout.parse().unwrap_or_else(|_| panic!("expected JSON\n{output}"))
 }
 
 fn tool(name: &str) -> PathBuf {

@@ -133,7 +133,7 @@ fn a_selector_that_leaves_zeal_out_is_pointed_out() {
 
 #[test]
 fn help_has_examples_and_completions_have_every_option() {
-    for words in [&[][..], &["run"], &["env"], &["info"], &["completions"]] {
+    for words in [&[][..], &["run"], &["env"], &["info"], &["compare"], &["check"], &["completions"]] {
         assert_has(&bare(artifacts::cli()).args(words).arg("--help").succeed().stdout, &["Examples:\n"]);
     }
     let version = bare(artifacts::cli()).arg("--version").succeed().stdout;

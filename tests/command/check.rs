@@ -1,0 +1,67 @@
+//! `zeal check`, from an installed wheel.
+
+use serde_json::Value;
+
+use crate::*;
+
+fn check(release: Release) -> Command {
+    let mut command = installed(release);
+    command.args(["check", "--device", "cpu", "--timeout", "100"]);
+    command.env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
+    command
+}
+
+fn failures(report: &Value) -> Vec<&str> {
+    let failed = report["checks"].as_array().unwrap().iter().filter(|check| check["result"] != "ok");
+    failed.map(|check| check["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn each_way_to_misbehave_fails_the_check_that_is_about_it() {
+    for (fault, profile, name) in [
+        ("waits", "battlemage", "order between queues"),
+        ("staging", "battlemage", "pageable uploads"),
+        ("flushes", "arc", "cache flushes at waits"),
+    ] {
+        let mut command = check(Release::V2026_2);
+        command
+            .args(["--json", "--profile", profile])
+            .envs([("ZEAL_CPU_BREAK", fault), ("ZEAL_CPU_SHUFFLE", "1")]);
+        let report = json(&command.fail(1, &["does not work correctly"]));
+        assert!(failures(&report).contains(&name) && report["passed"] == false, "{fault}: {report:#}");
+    }
+}
+
+#[test]
+fn a_driver_that_hangs_ends_the_check() {
+    // Opening a pipe that nobody writes never returns.
+    let driver = empty_folder("hanging").join("libintelocl.so");
+    Command::new("mkfifo").arg(&driver).succeed();
+    let mut command = installed(Release::V2026_2);
+    command.args(["check", "--device", "cpu", "--timeout", "1"]).env("OCL_ICD_FILENAMES", driver);
+    command.fail(1, &["had not ended after 1 s"]);
+}
+
+#[test]
+fn on_intels_driver_every_call_works_and_the_mocks_missing_results_are_noticed() {
+    for release in [Release::V2025_3, Release::V2026_2] {
+        let mut command = on_intels_driver(release, wheel::prefix().join("bin/zeal"));
+        let report =
+            json(&command.args(["check", "--device", "gpu", "--timeout", "100", "--json"]).fail(1, &[]));
+        assert_has(report["device"]["name"].as_str().unwrap(), &["Intel"]);
+        for check in report["checks"].as_array().unwrap() {
+            assert_has(check["detail"].as_str().unwrap(), &["values are wrong"]);
+        }
+        for side in ["zeal", "intel"] {
+            assert!(report["launch_microseconds"][side]["repeated"].is_f64(), "{report:#}");
+        }
+    }
+}
+
+#[test]
+fn the_committed_kernel_is_that_of_its_source() {
+    let (folder, made) =
+        (toolchain::workspace().join("crates/cli/src/check"), empty_folder("kernel").join("made"));
+    Command::new(folder.join("regenerate.sh")).arg(&made).succeed();
+    assert_eq!(fs::read(made).unwrap(), fs::read(folder.join("affine.spv")).unwrap());
+}
