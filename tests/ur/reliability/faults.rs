@@ -288,3 +288,25 @@ fn no_fault_loses_a_pipelined_command_silently() {
 fn no_fault_loses_a_migration_between_devices() {
     sweep_hand_offs(test().devices(2, false), [IN_ORDER, IN_ORDER]);
 }
+
+/// Without peer access the other device makes the copy, which takes several driver calls. The program may free the
+/// memory once it has waited for the queue, so that wait has to cover those that were made before one failed.
+#[test]
+fn a_wait_covers_a_copy_on_another_device_that_failed_half_way() {
+    test().zeal_only().devices(2, false).shuffled(37).run(|t| {
+        let [to, from] = [(); 2].map(|()| t.memory_on::<u32>(t.devices[1], 1024));
+        for nth in 1.. {
+            let queue = t.queue(IN_ORDER);
+            queue.submit(&t.empty());
+            queue.finish();
+            t.control.fail(None, nth, ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY);
+            let result = queue.try_submit(&Memcpy::new(&to, &from), &[], None);
+            t.control.fail(None, 0, ZE_RESULT_SUCCESS);
+            queue.finish();
+            assert_eq!(t.control.counter("pending"), 0, "call {nth} failed");
+            if result == UR_RESULT_SUCCESS && nth > 8 {
+                break;
+            }
+        }
+    });
+}
