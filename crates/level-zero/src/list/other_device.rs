@@ -33,7 +33,11 @@ impl List {
             None => self.new_remote_list(device)?,
         };
         let result = remote.run(self, operation);
-        remote.broken = result.is_err();
+        if result.is_err() {
+            // The local list may now lack its wait. It could complete first, and the operation's memory be freed.
+            remote.broken = true;
+            let _ = remote.list.wait_until_idle();
+        }
         self.remote_lists.push(remote);
         result
     }
@@ -55,8 +59,7 @@ impl RemoteList {
         wait_and_reset(&mut self.list, &self.start)?;
         let sync = Sync { waits: &[], signal: Some(self.done.borrow()) };
         self.list.append(Command::Operation(operation), sync)?;
-        // If this wait is missing, the local list can complete first, and the operation's memory be freed.
-        wait_and_reset(local, &self.done).inspect_err(|_| _ = self.list.wait_until_idle())
+        wait_and_reset(local, &self.done)
     }
 }
 
