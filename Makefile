@@ -33,7 +33,7 @@ test: test-loom
 
 # Every interleaving of the lock-free parts. A folder of its own keeps the flag from rebuilding the rest.
 test-loom:
-	RUSTFLAGS="--cfg loom" cargo test --target-dir target/loom --package event-pool --package queue --lib models::
+	RUSTFLAGS="--cfg loom" cargo test --target-dir target/loom --package level-zero --package event-pool --package queue --lib models::
 
 # On Intel's real driver, with no GPU.
 test-intel:

@@ -52,7 +52,7 @@ pub struct Change {
 pub enum Outcome {
     Made,
     /// Nothing was changed, because the buffer's permanent list is in flight.
-    Postponed(Replay),
+    InFlight(Replay),
 }
 
 /// A replay that was in flight.
@@ -271,13 +271,13 @@ impl CommandBuffer {
                 return Err(CANNOT_CHANGE);
             }
             if let Some(event) = recorded.pending()? {
-                return Ok(Outcome::Postponed(Replay(event.clone())));
+                return Ok(Outcome::InFlight(Replay(event.clone())));
             }
         }
         state.swap_changes(changes);
         // The program may execute an exported list itself, so this cannot wait for the next replay.
         if let Some(recorded) = state.lists.permanent()
-            && let Err(error) = recorded.mutate(&state.recording.nodes)
+            && let Err(error) = recorded.mutate(&state.recording.nodes, true)
         {
             state.swap_changes(changes);
             return Err(error.into());

@@ -31,7 +31,7 @@ pub struct Stream {
 
 /// A command that only waits: for its wait list, or with none for all that is earlier on its queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Marker {
+pub enum Wait {
     /// Later commands wait for it.
     Barrier,
     /// They do only if the queue is in order.
@@ -94,7 +94,7 @@ impl Capture {
         frontier
     }
 
-    pub fn marker(&mut self, stream: Stream, marker: Marker, waits: &[Event]) -> Frontier {
+    pub fn wait(&mut self, stream: Stream, wait: Wait, waits: &[Event]) -> Frontier {
         let (mut frontier, outside) = self.split_waits(waits);
         if !outside.is_empty() {
             frontier = self.command(stream, Entry::new(Action::BARRIER), waits);
@@ -104,7 +104,7 @@ impl Capture {
         if waits.is_empty() {
             frontier.merge(&progress.unjoined);
         }
-        if stream.in_order || marker == Marker::Barrier {
+        if stream.in_order || wait == Wait::Barrier {
             progress.predecessors = frontier.clone();
             if waits.is_empty() {
                 progress.unjoined = Frontier::default();
@@ -118,7 +118,7 @@ impl Capture {
     /// Ends the capture that `origin` began. False, and nothing is kept, if another queue has commands that
     /// `origin` never waited for.
     pub fn end(&mut self, origin: Stream) -> bool {
-        let tail = self.marker(origin, Marker::Barrier, &[]);
+        let tail = self.wait(origin, Wait::Barrier, &[]);
         let mut recording = std::mem::take(self).recording;
         let mut joined = vec![false; recording.nodes.len()];
         tail.0.iter().for_each(|&point| joined[point as usize] = true);

@@ -26,6 +26,6 @@ mod recording;
 mod reduction;
 
 pub use buffer::{Change, CommandBuffer, Options, Outcome, Replay};
-pub use capture::{Capture, Frontier, Marker, Stream};
+pub use capture::{Capture, Frontier, Stream, Wait};
 pub use error::{Error, Result};
 pub use recording::{Action, Entry, Extras, Recording, Span, SyncPoint};

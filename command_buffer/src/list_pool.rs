@@ -128,7 +128,7 @@ impl ListPool {
     /// Updates the last list, which is idle: in place if the driver can, and otherwise by replacing it.
     #[inline(never)]
     fn catch_up(&mut self, provider: &Provider, nodes: &[Node]) -> Result<()> {
-        let mutated = self.lists.back_mut().map_or(Ok(false), |list| list.mutate(nodes));
+        let mutated = self.lists.back_mut().map_or(Ok(false), |list| list.mutate(nodes, self.permanent));
         if self.permanent || mutated == Ok(true) {
             return mutated.map(drop);
         }

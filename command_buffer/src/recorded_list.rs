@@ -63,6 +63,7 @@ impl RecordedList {
             recorded.events.resize_with(nodes.len(), || None);
             for &earlier in nodes.iter().flat_map(|node| &node.after) {
                 if let event @ None = &mut recorded.events[earlier as usize] {
+                    // Its host scope costs a cache flush on some GPUs. Only a GPU can show that it is not needed.
                     *event = Some(provider.native(false)?);
                 }
             }
@@ -127,13 +128,13 @@ impl RecordedList {
 
     /// Changes the stale launches of an idle list in place, and says whether all [could be](Self::can_become).
     /// If not, or after a failure, all are still stale.
-    pub fn mutate(&mut self, nodes: &[Node]) -> Result<bool> {
+    pub fn mutate(&mut self, nodes: &[Node], is_permanent: bool) -> Result<bool> {
         let list = exclusive(&mut self.list);
         for point in &self.stale {
             let Node { action, mutable, .. } = &nodes[*point as usize];
             match (action, self.launches.get_mut(point)) {
                 (Action::Command(OwnedCommand::Launch(launch)), Some(recorded)) if *mutable => {
-                    list.mutate(recorded, &launch.borrow())?
+                    list.mutate(recorded, &launch.borrow(), !is_permanent)?
                 }
                 _ => return Ok(false),
             }

@@ -202,7 +202,7 @@ impl Event {
     #[inline]
     pub fn flush(&self) -> Result<()> {
         match self.timeline() {
-            Some(timeline) if !timeline.is_sent(self.point()) => timeline.send(),
+            Some(timeline) if !timeline.is_sent(self.point()) => timeline.with_sender(|sender| sender.send()),
             _ => Ok(()),
         }
     }
@@ -215,20 +215,50 @@ impl Event {
 
     /// Asks the driver. It does not update the timeline's progress, or take its [failure](Timeline::fail).
     #[inline]
-    pub(crate) fn is_signalled(&self) -> Result<bool> {
+    pub fn is_signalled(&self) -> Result<bool> {
+        // Only barriers signal a reusable event, so a plain query of one does not block.
+        let query = if self.timeline().is_some() { ze::Event::is_signalled } else { ze::Event::query };
+        self.watch_for_hang(query(self.native())?)
+    }
+
+    /// Returns the answer to a query, unless the event is pending because its device has hung.
+    #[inline]
+    pub(crate) fn watch_for_hang(&self, signalled: bool) -> Result<bool> {
         static OF_FOREIGN_EVENTS: LazyLock<Watchdog> = LazyLock::new(Watchdog::default);
-        match (self.native().is_signalled()?, self.timeline(), self.device()) {
+        match (signalled, self.timeline(), self.device()) {
             (false, Some(timeline), _) => timeline.note_pending().map(|()| false),
             (false, None, Some(device)) => OF_FOREIGN_EVENTS.note_pending(device, 0).map(|()| false),
             (signalled, ..) => Ok(signalled),
         }
     }
 
-    /// Also flushes, so that polling makes progress.
+    /// The program's status query. It also sends the command, so that polling makes progress.
+    ///
+    /// Once the last command of a lane is complete, the host sees what it wrote. For an earlier command that would
+    /// mean waiting for all those behind it, which a query must not do.
     pub fn is_complete(&self) -> Result<bool> {
-        let Some(timeline) = self.timeline() else { return self.is_signalled() };
         if self.is_join() {
             return self.parts().iter().try_fold(true, |all, part| Ok(all && part.is_complete()?));
+        }
+        let has_run = self.has_run()?;
+        if has_run
+            && self.lacks_flush()
+            && let Some(timeline) = self.timeline().filter(|timeline| timeline.submitted() == self.point())
+        {
+            timeline.watch(match self.pending_flush()? {
+                Some(marker) => marker.native().wait().and_then(|()| timeline.poll_flush_markers()),
+                None => self.synchronize().map(drop),
+            })?;
+        }
+        Ok(has_run)
+    }
+
+    /// As [`is_complete`](Self::is_complete), with no cache flush.
+    #[inline]
+    pub(crate) fn has_run(&self) -> Result<bool> {
+        let Some(timeline) = self.timeline() else { return self.is_signalled() };
+        if self.is_join() {
+            return self.parts().iter().try_fold(true, |all, part| Ok(all && part.has_run()?));
         }
         if !timeline.is_known_complete(self.point()) {
             self.flush()?;

@@ -6,11 +6,13 @@
 //!
 //! Start at `event.rs` and `timeline.rs`. A lane takes its events from an [`EventPool`], and `recycle.rs` returns
 //! them to it when they are dropped. The context's [`Provider`] makes native pool events and foreign events.
-//! `wait.rs` and `callback.rs` wait for completion, and `timing.rs` and `clock.rs` turn ticks into times.
+//! `wait.rs` and `callback.rs` wait for completion, `flush.rs` makes writes visible to the host, and
+//! `timing.rs` and `clock.rs` turn ticks into times.
 
 mod callback;
 mod clock;
 mod event;
+mod flush;
 mod pool;
 mod primitives;
 mod provider;
@@ -27,4 +29,4 @@ pub use pool::EventPool;
 pub use provider::Provider;
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;
-pub use wait::{WaitMode, watch_waits};
+pub use wait::{WaitMode, back_off, watch_waits};

@@ -23,6 +23,9 @@ pub struct EventPool {
 impl EventPool {
     /// Events that are not `counter_based` [must be held](Event::must_be_held).
     pub fn new(provider: &Arc<Provider>, timeline: &Arc<Timeline>, counter_based: bool, timed: bool) -> Self {
+        // A timed counter-based event can only be polled with a wait, and on such a device that wait blocks until all
+        // later work has run.
+        let counter_based = counter_based && !(timed && timeline.needs_cache_flush);
         let (timeline, provider) = (timeline.clone(), provider.clone());
         Self { recycler: Recycler::new(), counter_based, timed, joins: false, made: 0, timeline, provider }
     }
@@ -46,11 +49,15 @@ impl EventPool {
         Ok(event)
     }
 
-    /// As [`take`](Self::take), from a pool whose events are counter-based and not timed.
-    #[inline(always)]
-    pub fn take_counter_based(&mut self) -> Result<Event> {
-        debug_assert!(self.counter_based && !self.timed);
-        self.recycler.take().map_or_else(|| self.make(), |body| Ok(Event(body)))
+    /// An event whose signal flushes the device's cache, unless the commands so far need no such flush or have one
+    /// coming. The lane signals it, sends it, and [adds](Timeline::add_flush_marker) it to the timeline.
+    pub fn flush_marker(&self) -> Result<Option<Event>> {
+        let (timeline, last) = (&self.timeline, self.timeline.submitted());
+        let needed = self.counter_based
+            && timeline.needs_cache_flush
+            && timeline.flush_marker_for(last).is_none()
+            && !timeline.is_synchronized(last);
+        needed.then(|| Ok(self.provider.foreign(self.provider.native(false)?))).transpose()
     }
 
     /// How many events were taken when there was none to recycle.

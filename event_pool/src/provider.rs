@@ -46,7 +46,7 @@ impl Provider {
     }
 
     /// A foreign event that is pending until a command on `device`, yet to be submitted, signals it.
-    pub fn promised(&self, device: &'static ze::Device, timed: bool) -> Result<Event> {
+    pub fn pending(&self, device: &'static ze::Device, timed: bool) -> Result<Event> {
         Ok(Event::unpooled(Body::new(self.header, self.native(timed)?).signalled_by(device, timed)))
     }
 

@@ -7,12 +7,18 @@ use std::sync::{OnceLock, Weak};
 use level_zero::{Device, Error, Result};
 use threading::{Mutex, rank};
 
+use crate::flush::FlushMarkers;
 use crate::watchdog::Watchdog;
 
 /// The lane of a timeline, which may hold commands back before it sends them to the driver.
 pub trait Sender: Send + Sync {
     /// Hands the driver all that is held back.
     fn send(&self) -> Result<()>;
+
+    /// Sends a [flush marker](crate::EventPool::flush_marker) behind all commands so far, unless that could block.
+    fn send_flush_marker(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Commands are numbered from 1, and a number is a *point*. The numbering never starts again, so what
@@ -25,6 +31,8 @@ pub struct Timeline {
     sent: AtomicU64,
     completed: AtomicU64,
     synchronized: AtomicU64,
+    pub(crate) needs_cache_flush: bool,
+    pub(crate) flush_markers: FlushMarkers,
     watchdog: Watchdog,
     awaited_elsewhere: AtomicBool,
     failed: AtomicBool,
@@ -47,6 +55,8 @@ impl Timeline {
             sent: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             synchronized: AtomicU64::new(0),
+            needs_cache_flush: device.needs_cache_flush(),
+            flush_markers: FlushMarkers::default(),
             watchdog: Watchdog::default(),
             awaited_elsewhere: AtomicBool::new(false),
             failed: AtomicBool::new(false),
@@ -95,8 +105,8 @@ impl Timeline {
         self.completed.fetch_max(point, Release);
     }
 
-    /// Whether a wait in the driver has covered `point`. Where the device's caches are not coherent with the
-    /// host's, that is what flushes them. A query does not.
+    /// Whether the host sees all that was written up to `point`, because a wait in the driver or a flush marker has
+    /// covered it. A query is not enough.
     #[inline]
     pub(crate) fn is_synchronized(&self, point: u64) -> bool {
         point <= self.synchronized.load(Acquire)
@@ -123,8 +133,8 @@ impl Timeline {
         self.watch(self.watchdog.note_pending(self.device, self.completed.load(Relaxed)))
     }
 
-    pub(crate) fn send(&self) -> Result<()> {
-        self.sender.get().and_then(Weak::upgrade).map_or(Ok(()), |sender| sender.send())
+    pub(crate) fn with_sender(&self, ask: impl FnOnce(&dyn Sender) -> Result<()>) -> Result<()> {
+        self.sender.get().and_then(Weak::upgrade).map_or(Ok(()), |sender| ask(&*sender))
     }
 
     /// Keeps a failure that has no caller to go to, for the next wait or query.

@@ -131,7 +131,7 @@ impl Event {
         if matches!(moment, Moment::Started | Moment::Ended) {
             self.wait()?;
         }
-        let complete = self.is_complete()?;
+        let complete = self.has_run()?;
         let mut times = timing.times.lock();
         if times.answers[moment as usize].is_none() {
             let reading = timing.clock.recent()?;

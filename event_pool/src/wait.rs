@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use level_zero::Result;
-use level_zero::exit::background;
+use level_zero::exit;
 
 use crate::Event;
 
@@ -15,6 +15,10 @@ const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// Each sleep lasts this fraction of the time waited so far, which bounds how late the wait ends.
 const SLEEP_DIVISOR: u32 = 16;
+
+/// The bounds of one wait in the driver, during which the caller may hold a lock that other threads want.
+const FIRST_TIMEOUT: Duration = Duration::from_micros(20);
+const LONGEST_TIMEOUT: Duration = Duration::from_millis(1);
 
 static WATCHER: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
 
@@ -40,32 +44,49 @@ impl WaitMode {
     /// Waits for the native event, which has been sent. It does not take the timeline's failure.
     #[inline]
     pub fn wait(self, event: &Event) -> Result<()> {
-        let Some(watcher) = WATCHER.get() else { return self.wait_unwatched(event) };
-        let mut result = Ok(());
-        watcher(&mut || result = self.wait_unwatched(event));
-        result
+        watched(|| {
+            if self == Self::Sleep {
+                sleep_until(|| event.is_signalled())?;
+            }
+            // Even on a signalled event, this is the call that prints its kernel's output.
+            event.native().wait()
+        })
     }
 
+    /// Calls `is_over` until it returns true. Its argument is how long it may wait in the driver this time.
     #[inline]
-    fn wait_unwatched(self, event: &Event) -> Result<()> {
-        if self == Self::Sleep {
-            sleep_until(|| event.is_signalled())?;
-        }
-        // Even on a signalled event, this is the call that prints its kernel's output.
-        event.native().wait()
+    pub fn wait_until(self, mut is_over: impl FnMut(Duration) -> Result<bool>) -> Result<()> {
+        watched(|| {
+            if self == Self::Sleep {
+                return sleep_until(|| is_over(Duration::ZERO));
+            }
+            let mut timeout = FIRST_TIMEOUT;
+            while !is_over(timeout)? {
+                timeout = LONGEST_TIMEOUT.min(2 * timeout);
+            }
+            Ok(())
+        })
     }
 }
 
+#[inline]
+fn watched(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
+    let Some(watcher) = WATCHER.get() else { return wait() };
+    let mut result = Ok(());
+    watcher(&mut || result = wait());
+    result
+}
+
 impl Event {
-    /// Sleeps between queries, for the engine's own threads. It never waits in the driver, which may flush
-    /// the device's cache behind all later work, the work that waits for this thread included.
+    /// Sleeps between queries of a barrier's event, for the engine's own threads. It never waits in the driver,
+    /// which may flush the device's cache behind all later work, even work that waits for this thread.
     pub fn wait_in_background(&self) -> Result<()> {
-        sleep_until(|| background(|| self.is_signalled()))
+        sleep_until(|| exit::bounded(|| self.watch_for_hang(self.native().query()?)))
     }
 }
 
 #[inline(never)]
-fn sleep_until(is_over: impl Fn() -> Result<bool>) -> Result<()> {
+fn sleep_until(mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !is_over()? {
         back_off(start, thread::sleep);
@@ -74,7 +95,7 @@ fn sleep_until(is_over: impl Fn() -> Result<bool>) -> Result<()> {
 }
 
 /// Pauses between two queries of a wait that began at `start`.
-pub(crate) fn back_off(start: Instant, sleep: impl FnOnce(Duration)) {
+pub fn back_off(start: Instant, sleep: impl FnOnce(Duration)) {
     match start.elapsed() / SLEEP_DIVISOR {
         length if length < SHORTEST_SLEEP => thread::yield_now(),
         length => sleep(length.min(LONGEST_SLEEP)),

@@ -17,7 +17,10 @@ entry_points!(
     ) -> Result<()> {
         let devices = phDevices.required()?.devices()?;
         check_flags(pProperties.map_or(0, |it| it.flags), UR_CONTEXT_FLAGS_MASK, "pProperties->flags")?;
-        phContext.write(Context::new(&devices, level_zero::Context::new)?.into_raw());
+        // SAFETY: UR asks the program to keep the contract for its own memory and kernels, and the engine retires
+        // the adapter's objects behind the commands that use them.
+        let create = |driver| unsafe { level_zero::Context::new(driver) };
+        phContext.write(Context::new(&devices, create)?.into_raw());
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use command_buffer::{Action, Capture, Entry, Frontier, Marker};
+use command_buffer::{Action, Capture, Entry, Frontier, Wait};
 use event_pool::Event;
 use level_zero::{Address, Command, List, MemoryKind, Operation, Place};
 use queue::{Signal, Submission};
@@ -113,9 +113,9 @@ impl<'a> Enqueue<'a> {
     }
 
     #[inline(always)]
-    fn capture_marker(self, graph: &Graph, kind: ur_command_t, marker: Marker) -> Result<()> {
+    fn capture_wait(self, graph: &Graph, kind: ur_command_t, wait: Wait) -> Result<()> {
         let (stream, waits) = (self.queue.stream(), self.waits);
-        Self { ..self }.record(graph, kind, move |capture| capture.marker(stream, marker, waits))
+        Self { ..self }.record(graph, kind, move |capture| capture.wait(stream, wait, waits))
     }
 
     /// Lets `add` change the capture, and gives the caller an event that stands for the nodes that it returns.
@@ -189,7 +189,7 @@ impl Enqueue<'_> {
     #[inline(always)]
     pub fn barrier(self) -> Result<()> {
         if let Some(graph) = self.queue.capture() {
-            return self.capture_marker(&graph, UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, Marker::Barrier);
+            return self.capture_wait(&graph, UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, Wait::Barrier);
         }
         let event = self.queue.lanes.barrier(self.waits, self.signal(false))?;
         self.finish(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, event, false)
@@ -199,7 +199,7 @@ impl Enqueue<'_> {
     #[inline(always)]
     pub fn join(self) -> Result<()> {
         if let Some(graph) = self.queue.capture() {
-            return self.capture_marker(&graph, UR_COMMAND_EVENTS_WAIT, Marker::Join);
+            return self.capture_wait(&graph, UR_COMMAND_EVENTS_WAIT, Wait::Join);
         }
         let event = self.queue.lanes.join(self.waits, self.signal(false))?;
         self.finish(UR_COMMAND_EVENTS_WAIT, event, false)

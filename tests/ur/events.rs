@@ -226,7 +226,7 @@ fn times_follow_the_host_across_wraps_of_a_32_bit_timer() {
 }
 
 /// The time that this thread has spent on a processor.
-fn processor_time() -> Duration {
+pub fn processor_time() -> Duration {
     let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
     Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
 }

@@ -30,7 +30,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(driver: &'static Driver) -> Result<Arc<Self>> {
+    /// # Safety
+    /// The caller keeps the [contract](Self#contract).
+    pub unsafe fn new(driver: &'static Driver) -> Result<Arc<Self>> {
         let mut raw = ptr::null_mut();
         // SAFETY: the descriptor and the output are locals.
         unsafe { call!(driver.api, zeContextCreate(driver.raw(), &ze_context_desc_t::new(), &mut raw)) }?;
@@ -38,7 +40,8 @@ impl Context {
     }
 
     /// # Safety
-    /// `raw` is a context of `driver` that nobody else destroys while the result lives.
+    /// `raw` is a context of `driver` that nobody else destroys while the result lives, and the caller keeps the
+    /// [contract](Self#contract).
     pub unsafe fn adopt(
         driver: &'static Driver,
         raw: ze_context_handle_t,

@@ -89,6 +89,8 @@ pub struct Event {
     raw: Raw<_ze_event_handle_t>,
     api: &'static Api,
     origin: Origin,
+    /// Whether it is known to be both counter-based and timed.
+    is_timed_counter: bool,
     _context: Arc<Context>,
 }
 
@@ -99,7 +101,7 @@ pub struct EventRef<'a>(pub(crate) ze_event_handle_t, PhantomData<&'a Event>);
 
 impl Event {
     fn new(context: &Arc<Context>, raw: ze_event_handle_t, origin: Origin) -> Self {
-        Self { raw: Raw(raw), api: context.api(), origin, _context: context.clone() }
+        Self { raw: Raw(raw), api: context.api(), origin, is_timed_counter: false, _context: context.clone() }
     }
 
     /// An event that names a point of the immediate in-order list that last signalled it. It needs no
@@ -133,7 +135,10 @@ impl Event {
                 call!(context.api(), zeEventCounterBasedCreate(context.raw(), device.raw(), &desc, &mut raw))
             }?;
         }
-        Ok(Self::new(context, raw, if options.shared { Origin::Shared } else { Origin::Counter }))
+        let mut event =
+            Self::new(context, raw, if options.shared { Origin::Shared } else { Origin::Counter });
+        event.is_timed_counter = options.timed;
+        Ok(event)
     }
 
     /// An event that lists of any two devices can signal and wait for, with or without peer access.
@@ -165,9 +170,11 @@ impl Event {
             .map(|()| Some(handle))
     }
 
-    pub fn open(context: &Arc<Context>, handle: ze_ipc_event_counter_based_handle_t) -> Result<Self> {
+    /// # Safety
+    /// `handle` is from [`ipc_handle`](Self::ipc_handle). The driver uses the descriptors and offsets in it unchecked.
+    pub unsafe fn open(context: &Arc<Context>, handle: ze_ipc_event_counter_based_handle_t) -> Result<Self> {
         let mut raw = ptr::null_mut();
-        // SAFETY: the output is a local.
+        // SAFETY: the caller's promise, and the output is a local.
         unsafe { call!(context.api(), zeEventCounterBasedOpenIpcHandle(context.raw(), handle, &mut raw)) }?;
         Ok(Self::new(context, raw, Origin::Opened))
     }
@@ -193,8 +200,23 @@ impl Event {
         EventRef(self.raw.0, PhantomData)
     }
 
+    /// Returns at once if the event is pending. An adopted event may not, as it is not known whether that is timed.
     #[inline]
     pub fn is_signalled(&self) -> Result<bool> {
+        if self.is_timed_counter { self.try_wait() } else { self.query() }
+    }
+
+    /// A wait that gives up at once if the event is pending. Otherwise it does all that a wait does, which includes
+    /// any [cache flush](Device::needs_cache_flush).
+    pub fn try_wait(&self) -> Result<bool> {
+        // SAFETY: the event is alive.
+        ready(unsafe { call!(self.api, zeEventHostSynchronize(self.raw(), 0)) })
+    }
+
+    /// Never flushes a cache. If the event is counter-based and times a kernel that has not finished, Intel's driver
+    /// spins here for up to five seconds.
+    #[inline]
+    pub fn query(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         ready(unsafe { call!(self.api, zeEventQueryStatus(self.raw())) })
     }
@@ -218,7 +240,8 @@ impl Event {
         unsafe { call!(self.api, zeEventHostReset(self.raw())) }
     }
 
-    /// When a timed event's command started and ended, in ticks of `kernelTimestampValidBits` bits.
+    /// When a timed event's command started and ended, in ticks of `kernelTimestampValidBits` bits. It blocks as a
+    /// [query](Self::query) does, so the event should be signalled.
     pub fn ticks(&self) -> Result<[u64; 2]> {
         let mut result = ze_kernel_timestamp_result_t::default();
         // SAFETY: the output is a local.

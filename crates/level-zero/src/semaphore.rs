@@ -1,5 +1,6 @@
 //! Semaphores that another API, such as Vulkan, has exported.
 
+use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -22,7 +23,13 @@ pub struct Semaphore {
 }
 
 impl Semaphore {
-    pub fn import(device: &'static Device, kind: ze_external_semaphore_ext_flags_t, fd: i32) -> Result<Self> {
+    /// # Safety
+    /// `fd` is open and is the caller's to give away. The driver may close it.
+    pub unsafe fn import(
+        device: &'static Device,
+        kind: ze_external_semaphore_ext_flags_t,
+        fd: RawFd,
+    ) -> Result<Self> {
         let file = ze_external_semaphore_fd_ext_desc_t { fd, ..Descriptor::new() };
         let desc = ze_external_semaphore_ext_desc_t {
             pNext: ptr::from_ref(&file).cast(),

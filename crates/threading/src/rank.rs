@@ -119,8 +119,10 @@ ranks! {
 
     /// Held while modules are linked.
     Linking,
-    /// For a lock under which at most the driver is called, and no other lock of this table but the log's is taken.
+    /// For a lock under which at most the driver is called, and no other lock but those below is taken.
     Leaf,
+    /// The ranges that were last given back to the driver. Any code may drop an allocation.
+    FreedMemory,
     /// The log's file and callback. Any code may log.
     Log,
 }

@@ -40,9 +40,13 @@ entry_points!(
         let size = size_of::<IpcHandle>();
         ensure!(!pIPCEventHandleData.is_null(), INVALID_NULL_POINTER, "pIPCEventHandleData is null");
         ensure!(ipcEventHandleDataSize == size, INVALID_VALUE, "ipcEventHandleDataSize is not {size}");
-        // SAFETY: the data has the size of a handle, which is only bytes.
-        let handle = unsafe { pIPCEventHandleData.cast::<IpcHandle>().read_unaligned() };
-        let native = level_zero::Event::open(&hContext.native, handle)?;
+        // SAFETY: the data is what `urIPCGetEventHandleExp` gave, which is the bytes of a handle.
+        let native = unsafe {
+            level_zero::Event::open(
+                &hContext.native,
+                pIPCEventHandleData.cast::<IpcHandle>().read_unaligned(),
+            )
+        }?;
         phEvent.write(event::publish(hContext.engine.events().opened(native), hContext));
         Ok(())
     }

@@ -109,8 +109,9 @@ entry_points!(
         let fd = unsafe { descriptor(pExternalSemaphoreDesc.pNext, "pExternalSemaphoreDesc") }?;
         let possible = device.driver.has_external_semaphores();
         ensure!(possible, UNSUPPORTED_FEATURE, "the driver has no external semaphores");
-        phExternalSemaphore
-            .write(Ref::new(ExternalSemaphore(Semaphore::import(device, kind, fd)?)).into_raw());
+        // SAFETY: importing a semaphore hands its descriptor over.
+        let semaphore = unsafe { Semaphore::import(device, kind, fd) }?;
+        phExternalSemaphore.write(Ref::new(ExternalSemaphore(semaphore)).into_raw());
         Ok(())
     }
 

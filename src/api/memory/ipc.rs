@@ -59,7 +59,8 @@ entry_points!(
     fn urIPCPutMemHandleExp(hContext: &Handle<Context>, pIPCMemHandleData: *mut c_void) -> Result<()> {
         // SAFETY: this is a pointer that `urIPCGetMemHandleExp` gave.
         let data: UsmData = unsafe { take_data(pIPCMemHandleData, "pIPCMemHandleData") }?;
-        Ok(data.allocation.put(&hContext.native)?)
+        // SAFETY: taking the data has freed it, so the handle is put once.
+        Ok(unsafe { data.allocation.put(&hContext.native) }?)
     }
 
     fn urIPCOpenMemHandleExp(

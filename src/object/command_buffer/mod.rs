@@ -66,6 +66,6 @@ impl CommandBuffer {
 
     /// An event for a command to signal in each replay.
     fn new_event(&self) -> Result<Event> {
-        Ok(self.context.engine.events().promised(self.device.native, self.profiling)?)
+        Ok(self.context.engine.events().pending(self.device.native, self.profiling)?)
     }
 }

@@ -133,7 +133,7 @@ impl Handle<CommandBuffer> {
     /// Makes all of `updates`, or none.
     pub fn update_launches(&self, updates: impl Iterator<Item: LaunchUpdate> + Clone) -> Result<()> {
         self.check_updatable()?;
-        while let Outcome::Postponed(replay) = self.try_update(updates.clone())? {
+        while let Outcome::InFlight(replay) = self.try_update(updates.clone())? {
             replay.wait()?;
         }
         Ok(())

@@ -385,8 +385,8 @@ impl Heap {
     }
 
     /// Stores `bytes` in the host block at `start`.
-    pub fn write(&self, start: Address, bytes: &[u8]) {
-        let memory = &self.chunks[self.live[&start].chunk].memory;
+    pub fn write(&mut self, start: Address, bytes: &[u8]) {
+        let memory = &mut self.chunks[self.live[&start].chunk].memory;
         memory.write(start.distance_from(memory.start()), bytes);
     }
 

@@ -209,3 +209,49 @@ fn a_change_that_the_driver_refuses_is_made_by_recording_again() {
         assert_eq!(data.to_vec(), [2; 4]);
     });
 }
+
+/// Too large for the pool, so that freeing it gives it back to the driver.
+fn unpooled(t: &Fixture) -> Usm<u32> {
+    t.device_memory(2 << 20)
+}
+
+/// To change a pointer in place, Intel's driver reads the allocation that it pointed to before.
+#[test]
+fn the_memory_that_an_update_replaces_can_be_freed_before_or_after_it() {
+    on_each_driver(|t| {
+        for freed_first in [false, true] {
+            let (queue, old, new) = (t.queue(IN_ORDER), unpooled(t), t.shared(&[0u32]));
+            let (graph, handle) = updatable(t, &t.set(&old, 7).global(&[1]));
+            run(&queue, &graph);
+            let old = (!freed_first).then_some(old);
+            update(&graph, argument(handle, 0, &new));
+            drop(old);
+            assert_eq!(t.count("kernels", || run(&queue, &graph)), 1);
+            t.assert_data(&new, &[7]);
+        }
+    });
+}
+
+#[test]
+fn freeing_other_memory_does_not_keep_a_list_from_being_changed_in_place() {
+    zeal().profile(Profile::Battlemage).run(|t| {
+        let (queue, old, new) = (t.queue(IN_ORDER), t.shared(&[0u32]), t.shared(&[0u32]));
+        let (graph, handle) = updatable(t, &t.set(&old, 7));
+        update(&graph, argument(handle, 0, &new));
+        assert_eq!(t.calls_to("zeMemFree", || drop(unpooled(t))), 1);
+        assert_eq!(t.calls_to("zeCommandListCreate", || run(&queue, &graph)), 0);
+        t.assert_data(&new, &[7]);
+    });
+}
+
+#[test]
+fn an_exported_list_is_not_updated_once_its_memory_has_been_freed() {
+    zeal().profile(Profile::Battlemage).run(|t| {
+        let (old, new) = (unpooled(t), t.shared(&[0u32]));
+        let (graph, handle) = updatable(t, &t.set(&old, 7).global(&[1]));
+        export(&graph);
+        drop(old);
+        assert_eq!(try_update(&graph, &[argument(handle, 0, &new)]), UR_RESULT_ERROR_UNSUPPORTED_FEATURE);
+        assert!(t.last_error().contains("memory was freed"), "{}", t.last_error());
+    });
+}

@@ -132,6 +132,25 @@ fn the_adapters_threads_leave_the_driver_alone_when_a_process_exits_with_work_in
 }
 
 #[test]
+fn an_exit_waits_for_a_query_of_the_adapters_thread_however_slow_it_is() {
+    assert_late_work_is_done(test().zeal_only().bed(Bed::Cpu).may_leak().run_bare(|| {
+        run_at_exit(&AT_EXIT);
+        let t = forever();
+        let (held, objects) = (t.hold(), busy_objects(t));
+        check(on_complete(&objects.0[0], || {}));
+        mem::forget((held, objects));
+        let control = t.control;
+        control.stall(Some("zeEventQueryStatus"));
+        assert!(eventually(|| control.counter("stalled") == 1));
+        thread::spawn(move || {
+            thread::sleep(Duration::from_millis(1500));
+            control.stall(None);
+        });
+        *AT_EXIT.lock().unwrap() = Some(Box::new(move || assert_eq!(control.counter("stalled"), 0)));
+    }));
+}
+
+#[test]
 fn objects_are_released_by_the_destructor_of_another_threads_variable() {
     test().zeal_only().run(|t| {
         thread_local!(static KEPT: RefCell<Option<Box<dyn Send>>> = const { RefCell::new(None) });

@@ -14,6 +14,7 @@ mod assumptions;
 mod bad_input;
 mod exit;
 mod faults;
+mod polling;
 mod script;
 mod sequences;
 mod soak;

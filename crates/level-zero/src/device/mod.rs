@@ -22,6 +22,9 @@ const INTEL: u32 = 0x8086;
 /// The first IP version of the Xe2 generation, 20.1.0.
 const BATTLEMAGE: u32 = 0x0500_4000;
 
+/// The architecture and release of the GPUs that never need a cache flush: Max, Battlemage and Crescent Island.
+const COHERENT_GPUS: [(u32, u32); 5] = [(12, 60), (12, 61), (20, 1), (20, 2), (35, 11)];
+
 pub struct Device {
     raw: Raw<_ze_device_handle_t>,
     pub driver: &'static Driver,
@@ -146,6 +149,12 @@ impl Device {
 
     pub fn is_battlemage_or_later(&self) -> bool {
         self.is_intel_gpu() && self.ip_version >= BATTLEMAGE
+    }
+
+    /// Whether the device's writes to host memory can stay in its cache until that is flushed. The signal of a pool
+    /// event flushes it. For a counter-based event, a wait does, and the flush runs behind all later work.
+    pub fn needs_cache_flush(&self) -> bool {
+        self.is_intel_gpu() && !COHERENT_GPUS.contains(&(self.ip_version >> 22, self.ip_version >> 14 & 0xff))
     }
 
     pub fn raw(&self) -> ze_device_handle_t {

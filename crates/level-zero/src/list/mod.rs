@@ -9,6 +9,7 @@ mod other_device;
 
 use std::ptr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use level_zero_sys::*;
 
@@ -182,8 +183,15 @@ impl List {
     /// device `printf`, reports asserts and frees its temporaries, which no event query does.
     #[inline]
     pub fn is_idle(&mut self) -> Result<bool> {
+        self.is_idle_within(Duration::ZERO)
+    }
+
+    /// As [`is_idle`](Self::is_idle), but the driver waits up to `timeout` for it.
+    #[inline]
+    pub fn is_idle_within(&mut self, timeout: Duration) -> Result<bool> {
+        let timeout = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
         // SAFETY: the list is alive, and `&mut` keeps appends out.
-        let is_idle = ready(unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), 0)) })?;
+        let is_idle = ready(unsafe { call!(self.api, zeCommandListHostSynchronize(self.raw(), timeout)) })?;
         if is_idle && let Some(replaced) = self.replaced.last_mut() {
             replaced.print_output()?;
         }

@@ -11,6 +11,7 @@ use super::launch::group_count;
 use crate::arguments::local_bytes;
 use crate::descriptor::Descriptor;
 use crate::device::LAUNCH_SETTINGS;
+use crate::memory::FREED;
 use crate::{ArgumentSize, Context, Device, Error, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
 
 /// A launch on a mutable list.
@@ -18,6 +19,13 @@ pub struct MutableLaunch {
     list_id: u64,
     id: u64,
     kernel: Raw<_ze_kernel_handle_t>,
+    /// The arguments that have the size of a pointer, and the count of [`FREED`] when the driver got them.
+    pointers: SmallVec<[usize; 4]>,
+    freed_before: usize,
+}
+
+fn pointers_of<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + use<'a> {
+    launch.arguments.iter().filter_map(|(_, value)| value.try_into().ok().map(usize::from_ne_bytes))
 }
 
 impl List {
@@ -69,7 +77,10 @@ impl List {
             )
         };
         let recorded = match named {
-            Ok(()) => Some(MutableLaunch { list_id, id, kernel: handle.raw }),
+            Ok(()) => {
+                let (pointers, freed_before) = (pointers_of(launch).collect(), FREED.read().count);
+                Some(MutableLaunch { list_id, id, kernel: handle.raw, pointers, freed_before })
+            }
             Err(error) if error.is_device_lost() || error.is_out_of_memory() => return Err(error),
             Err(_) => None,
         };
@@ -79,9 +90,22 @@ impl List {
     /// Makes a launch of this idle list into `launch`. The list then has to be closed again.
     ///
     /// Every argument is given, changed or not: a pointer may be a new allocation at the old address.
-    pub fn mutate(&mut self, recorded: &mut MutableLaunch, launch: &Launch<'_>) -> Result<()> {
+    ///
+    /// It fails if memory that the launch pointed to has been freed. If that is not known, it fails only for a list
+    /// that `is_replaceable`.
+    pub fn mutate(
+        &mut self,
+        recorded: &mut MutableLaunch,
+        launch: &Launch<'_>,
+        is_replaceable: bool,
+    ) -> Result<()> {
         assert_eq!(self.mutable_id, Some(recorded.list_id), "the launch is on another list");
         let (handle, mut id) = (launch.kernel.lock_first(), recorded.id);
+        let freed = FREED.read();
+        if freed.has_any(&recorded.pointers, recorded.freed_before).unwrap_or(is_replaceable) {
+            let what = &"changing in place a launch whose memory was freed";
+            return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, what));
+        }
         if handle.raw.0 != recorded.kernel.0 {
             // After a change of kernel, Intel's driver would place local arguments from offset -1.
             if launch.arguments.iter().any(|(size, _)| size == ArgumentSize::LOCAL) {
@@ -136,7 +160,11 @@ impl List {
         let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
         // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of the values
         // that `launch` borrows.
-        unsafe { call!(self.api, zeCommandListUpdateMutableCommandsExp(self.raw(), &desc)) }
+        unsafe { call!(self.api, zeCommandListUpdateMutableCommandsExp(self.raw(), &desc)) }?;
+        recorded.pointers.clear();
+        pointers_of(launch).for_each(|pointer| recorded.pointers.push(pointer));
+        recorded.freed_before = freed.count;
+        Ok(())
     }
 }
 

@@ -47,8 +47,9 @@ impl Device {
 
 impl List {
     /// Whether it offloads copies, and no longer should.
+    #[inline]
     pub fn offloads_unsafely(&self) -> bool {
-        self.offloading.is_some() && self.device.offload_can_deadlock()
+        HAS_SHARED_MEMORY.load(SeqCst) && self.offloading.is_some() && self.device.offload_can_deadlock()
     }
 
     /// Continues in a new native list without offload, which first waits for the commands appended so far.

@@ -52,8 +52,11 @@ impl IpcHandle {
     }
 
     /// Lets the driver close what [`get`](Self::get) opened, which freeing the memory also does.
-    pub fn put(self, context: &Context) -> Result<()> {
-        // SAFETY: takes no pointer.
+    ///
+    /// # Safety
+    /// This process got the handle and has not put it yet. Its descriptor could otherwise be someone else's by now.
+    pub unsafe fn put(self, context: &Context) -> Result<()> {
+        // SAFETY: the caller's promise.
         match unsafe { call!(context.api(), zeMemPutIpcHandle(context.raw(), self.native)) } {
             Err(error) if error.code() == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE => Ok(()),
             result => result,

@@ -2,6 +2,7 @@
 
 mod external;
 mod fd;
+mod freed;
 mod ipc;
 mod virtual_memory;
 
@@ -14,6 +15,7 @@ use level_zero_sys::*;
 use threading::{Mutex, rank};
 
 pub use self::external::ExternalMemory;
+pub(crate) use self::freed::FREED;
 pub use self::ipc::{IpcHandle, duplicate_from};
 pub use self::virtual_memory::{PhysicalMemory, VirtualRange};
 use crate::descriptor::Descriptor;
@@ -205,10 +207,11 @@ impl Allocation {
     }
 
     /// Stores `bytes` at `offset` of host memory from [`Allocation::new`].
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         assert!(self.writable && offset <= self.size && bytes.len() <= self.size - offset);
         let to = self.start.offset(offset).pointer();
-        // SAFETY: the range lies in host memory of ours, to which no Rust reference ever points.
+        // SAFETY: the range lies in host memory of ours, to which no Rust reference ever points, and
+        // `&mut` keeps other writes out.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to.cast(), bytes.len()) };
     }
 
@@ -241,6 +244,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let (context, driver, start) = (&self.context, self.context.driver, self.start.pointer());
+        FREED.write().add(self.start, self.size);
         // SAFETY: the range is ours, and is not used again.
         let _ = unsafe {
             match self.release {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
+use super::FREED;
 use super::fd::duplicate;
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Raw, Result};
@@ -120,12 +121,14 @@ impl VirtualRange<'_> {
     }
 
     pub fn free(self) -> Result<()> {
+        FREED.write().add(self.start, self.size);
         let (api, context, start, size) = self.raw();
         // SAFETY: the driver checks the range against its reservations.
         unsafe { call!(api, zeVirtualMemFree(context, start, size)) }
     }
 
     pub fn unmap(self) -> Result<()> {
+        FREED.write().add(self.start, self.size);
         let (api, context, start, size) = self.raw();
         // SAFETY: the driver checks the range against its reservations.
         unsafe { call!(api, zeVirtualMemUnmap(context, start, size)) }

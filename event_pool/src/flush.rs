@@ -1,0 +1,69 @@
+//! Making what a command wrote to host memory visible, on a device that
+//! [needs a cache flush](level_zero::Device::needs_cache_flush).
+//!
+//! A query of a counter-based event flushes nothing. A wait does, but its flush runs behind all later work, and that
+//! work may be waiting for the caller. So the lane appends a *flush marker*: the signal of a pool event, which flushes
+//! where it stands. The lane also appends one before any wait that only the host can end, so every command has a
+//! flush marker, or can be given one, that completes with no help from the host.
+
+use std::collections::VecDeque;
+
+use level_zero::Result;
+use threading::{Mutex, rank};
+
+use crate::{Event, Timeline};
+
+/// The flush markers that have not been seen complete, oldest first. They are foreign events with a point.
+pub(crate) type FlushMarkers = Mutex<VecDeque<Event>, rank::Leaf>;
+
+impl Timeline {
+    /// Keeps a marker from [`EventPool::flush_marker`](crate::EventPool::flush_marker) that has been sent.
+    pub fn add_flush_marker(&self, marker: Event) -> Result<()> {
+        self.flush_markers.lock().push_back(marker);
+        self.poll_flush_markers()
+    }
+
+    /// The first pending marker whose flush covers `point`.
+    pub(crate) fn flush_marker_for(&self, point: u64) -> Option<Event> {
+        let markers = self.flush_markers.lock();
+        markers.get(markers.partition_point(|marker| marker.point() < point)).cloned()
+    }
+
+    pub(crate) fn poll_flush_markers(&self) -> Result<()> {
+        let mut markers = self.flush_markers.lock();
+        while let Some(oldest) = markers.front()
+            && oldest.native().is_signalled()?
+        {
+            self.note_synchronized(oldest.point());
+            markers.pop_front();
+        }
+        Ok(())
+    }
+}
+
+impl Event {
+    /// The flush marker that the host has to see complete before it reads what this event's command wrote, which is
+    /// sent if there is none. `None` if none is needed, or the lane is busy in the driver and cannot send one.
+    pub(crate) fn pending_flush(&self) -> Result<Option<Event>> {
+        let Some(timeline) = self.timeline().filter(|_| self.lacks_flush()) else { return Ok(None) };
+        if timeline.flush_marker_for(self.point()).is_none() {
+            timeline.with_sender(|sender| sender.send_flush_marker())?;
+        }
+        Ok(timeline.flush_marker_for(self.point()))
+    }
+
+    /// Has the driver make any flush that is still missing for a complete event: one that is foreign, whose lane could
+    /// not send a flush marker, or whose device needs a flush without our knowing.
+    pub(crate) fn synchronize(&self) -> Result<bool> {
+        let is_synchronized = self.timeline().is_some_and(|timeline| timeline.is_synchronized(self.point()));
+        Ok(is_synchronized || self.native().try_wait()?)
+    }
+
+    /// Whether it is a lane's counter-based event whose writes may still be in the device's cache.
+    #[inline]
+    pub(crate) fn lacks_flush(&self) -> bool {
+        self.timeline().is_some_and(|timeline| {
+            timeline.needs_cache_flush && !self.must_be_held() && !timeline.is_synchronized(self.point())
+        })
+    }
+}
