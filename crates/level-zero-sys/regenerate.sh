@@ -25,7 +25,7 @@ run_bindgen "$work/all.hpp" --ignore-functions --allowlist-item '_?(ze|zex|zel|Z
 {
   echo 'use crate::*;'
   run_bindgen "$work/all.hpp" --generate functions --no-recursive-allowlist \
-    --allowlist-function 'zex?[A-Z].*|zel(Loader(GetVersions|TranslateHandle)|GetLoaderVersion|CheckIsLoaderInTearDown|SetDriverTeardown|RegisterTeardownCallback)' \
+    --allowlist-function 'zex?[A-Z].*|zel(Loader(GetVersions|TranslateHandle)|Get(LoaderVersion|TracingLayerState)|CheckIsLoaderInTearDown|SetDriverTeardown|RegisterTeardownCallback)' \
     --allowlist-function 'zes(Init|DriverGet|DriverGetDeviceByUuidExp|DeviceGet|DeviceGetProperties|DeviceEnumMemoryModules|MemoryGet(State|Properties))' \
     --allowlist-function 'zes(DeviceEnum(Fans|FrequencyDomains)|DeviceGetCardPowerDomain|FanGetState|FrequencyGet(State|Properties)|PowerGetProperties)' \
     --blocklist-function 'zeGet.*ProcAddrTable' "${clang[@]}" | functions_to_types

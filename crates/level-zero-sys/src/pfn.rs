@@ -1475,3 +1475,4 @@ pub type zelRegisterTeardownCallback = unsafe extern "C" fn(
     loader_callback: *mut zel_application_teardown_callback_t,
     index: *mut u32,
 ) -> ze_result_t;
+pub type zelGetTracingLayerState = unsafe extern "C" fn(enabled: *mut bool) -> ze_result_t;

@@ -64,6 +64,7 @@ function_table! {
     Api {
         zeInit,
         zelGetLoaderVersion,
+        zelGetTracingLayerState,
         zelLoaderGetVersions,
         zelLoaderTranslateHandle,
         zelRegisterTeardownCallback,

@@ -1,8 +1,8 @@
 //! A driver: its version, extensions and devices.
 
 use std::cell::Cell;
-use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
+use std::{env, ptr};
 
 use level_zero_sys::*;
 
@@ -98,6 +98,25 @@ impl Driver {
 
     pub fn devices(&self) -> &[&'static Device] {
         self.devices.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a profiler may be watching our calls through the loader's tracing layer, which it can turn on at any
+    /// time. A loader that does not tell counts as tracing if Intel's PTI library was in the process at the first call.
+    pub fn is_traced(&self) -> bool {
+        static BY_VARIABLE: LazyLock<bool> =
+            LazyLock::new(|| env::var_os("ZE_ENABLE_TRACING_LAYER").is_some_and(|value| value == "1"));
+        static HAS_PTI: LazyLock<bool> = LazyLock::new(|| {
+            // SAFETY: the name is a C string, and the symbol is only looked up.
+            !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"ptiViewEnable".as_ptr()) }.is_null()
+        });
+        // After it is closed, the loader may have been finalised.
+        if crate::exit::is_closed() {
+            return false;
+        }
+        let mut enabled = false;
+        // SAFETY: the output is a local. This asks only the loader, so it is not counted as a driver call.
+        let code = self.api.zelGetTracingLayerState.map(|get| unsafe { get(&mut enabled) });
+        *BY_VARIABLE || if code == Some(ZE_RESULT_SUCCESS) { enabled } else { *HAS_PTI }
     }
 
     /// Whether the driver lists an extension. `name` ends in a NUL, as the generated constants do.
