@@ -27,19 +27,28 @@ impl Object for Adapter {
     type Opaque = ur_adapter_handle_t_;
 }
 
+static ADAPTER: OnceLock<Option<&'static Handle<Adapter>>> = OnceLock::new();
+
 impl Adapter {
+    /// None until it has [started](Self::get_or_start).
+    pub fn get() -> Option<&'static Handle<Self>> {
+        *ADAPTER.get()?
+    }
+
     /// None if there is no device to serve. SYCL sends interop calls to the first Level Zero adapter,
     /// so an empty one would shadow Intel's legacy adapter.
-    pub fn get() -> Option<&'static Handle<Self>> {
-        static ADAPTER: OnceLock<Option<&'static Handle<Adapter>>> = OnceLock::new();
+    ///
+    /// The first call starts Level Zero, whose switches it sets with `set_variable`.
+    pub fn get_or_start(set_variable: fn(&str, &str)) -> Option<&'static Handle<Self>> {
         *ADAPTER.get_or_init(|| {
             let config = config::get();
             log::start(&config.log);
             if config.leaks {
                 census::start();
             }
-            let drivers =
-                start(config).inspect_err(|cause| log!(INFO, "offering no device: {cause}")).ok()?;
+            let drivers = start(config, set_variable)
+                .inspect_err(|cause| log!(INFO, "offering no device: {cause}"))
+                .ok()?;
             let platforms: Vec<_> = drivers.into_iter().map(Platform::new).collect();
             platforms.iter().flat_map(|platform| platform.roots()).for_each(|device| describe(device.native));
             Some(Ref::new(Self { platforms, clients: AtomicU32::new(0) }).leak())
@@ -72,12 +81,17 @@ impl Adapter {
 }
 
 /// Starts Level Zero and gives the drivers to serve, or the reason for serving none.
-fn start(config: &Config) -> Result<Vec<&'static Driver>, &'static str> {
+fn start(config: &Config, set_variable: fn(&str, &str)) -> Result<Vec<&'static Driver>, &'static str> {
     if config.chosen == Some(false) {
         return Err(
             "SYCL_UR_USE_LEVEL_ZERO_V2 or UR_LOADER_USE_LEVEL_ZERO_V2 chooses Intel's legacy adapter",
         );
     }
+    let sysman = config.sysman_with_core.then_some(("ZES_ENABLE_SYSMAN", "1"));
+    let variables = switches(config).flat_map(Switch::variables).chain(sysman);
+    variables
+        .filter(|(name, _)| std::env::var_os(name).is_none())
+        .for_each(|(name, value)| set_variable(name, value));
     settings(config).apply();
     diagnostics::start();
     loader::refusal().inspect(|cause| warn(cause));
@@ -106,10 +120,8 @@ fn switches(config: &Config) -> impl Iterator<Item = Switch> {
 }
 
 fn settings(config: &Config) -> Settings {
-    let sysman = config.sysman_with_core.then_some(("ZES_ENABLE_SYSMAN", "1"));
     let unless = |disabled, reason| if disabled { Err(reason) } else { Ok(()) };
     Settings {
-        variables: switches(config).flat_map(Switch::variables).chain(sysman).collect(),
         start_npus: config.init_all_drivers,
         counts_leaks: config.leaks,
         launch_with_arguments: unless(

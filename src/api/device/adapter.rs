@@ -17,7 +17,10 @@ const VERSION: u32 = 2;
 
 entry_points!(
     fn urAdapterGet(listing: Listing<Adapter>) -> Result<()> {
-        let adapter = if abi::is_refused() { None } else { Adapter::get() };
+        // SAFETY: the loader takes its switches in no other way. They are set once, at start-up, and only if the user
+        // asks for one. The manual says that no other thread may read the environment then.
+        let set_variable = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
+        let adapter = if abi::is_refused() { None } else { Adapter::get_or_start(set_variable) };
         listing.fill(adapter.as_slice())?.iter().for_each(|adapter| adapter.add_client());
         Ok(())
     }
