@@ -1,5 +1,7 @@
 //! `zeal compare`, from an installed wheel.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::*;
@@ -12,6 +14,14 @@ fn compare(options: &[&str], script: &str) -> Command {
     let script = format!("ZEAL_SIDE=${{UR_ADAPTERS_SEARCH_PATH:+yes}}; {script}");
     command.args(["compare", "--device", "cpu", "--runs", "2"]).args(options).args(["sh", "-c", &script]);
     command.env("APP", program::cases(RELEASE)).env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
+    command
+}
+
+/// `inner`, as started by another program.
+fn wrapped(outer: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(outer[0]);
+    command.args(&outer[1..]).arg(inner.get_program()).args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command
 }
 
@@ -49,6 +59,17 @@ fn on_intels_driver_json_names_the_adapters_and_has_every_run() {
             assert!(runs.len() == 2 && runs[0].as_f64() > Some(0.0), "{report:#}");
         }
     }
+}
+
+#[test]
+fn a_terminal_is_shown_the_progress() {
+    let inner = compare(&[], r#""$APP" smoke"#);
+    let terminal = ["python3", "-c", "import pty, sys; pty.spawn(sys.argv[1:])"];
+    let output = wrapped(&terminal, &inner).stdin(Stdio::null()).succeed();
+    assert_has(
+        &output.stdout,
+        &["Warming up under zeal", "Run 2 of 2 under Intel's adapter\r\x1b[K", "Wall time"],
+    );
 }
 
 #[test]
@@ -109,11 +130,8 @@ fn an_interruption_ends_all_that_the_program_started_and_leaves_no_file() {
     let folder = empty_folder("interrupted");
     // The program's child ignores the signal and keeps descriptor 3, so the pipe closes only once it is dead.
     let inner = compare(&[], "trap '' INT; sleep 1000 & kill -INT $PPID; wait");
-    let mut shell = Command::new("sh");
-    shell.args(["-c", r#"exec env --default-signal=INT "$@" 3>&1 2>&1"#, "sh"]);
-    shell.arg(inner.get_program()).args(inner.get_args()).env("TMPDIR", &folder);
-    shell.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = shell.fail(130, &[]);
+    let shell = ["sh", "-c", r#"exec env --default-signal=INT "$@" 3>&1 2>&1"#, "sh"];
+    let output = wrapped(&shell, &inner).env("TMPDIR", &folder).fail(130, &[]);
     assert_has(&output.stdout, &["zeal: interrupted"]);
     assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
 }

@@ -7,7 +7,7 @@ mod launch;
 mod text;
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -53,9 +53,9 @@ pub fn show(request: &CheckRequest) -> Result<()> {
     let runtime = places.runtime();
     let intel = intels_adapter(runtime.as_ref(), &stack);
     let release = intel.as_ref().map_or(Release::V2026_2, |(_, release)| *release);
-    let measured =
-        [runner.measure(&zeal, release), intel.and_then(|(file, _)| runner.measure(&file, release))];
-    let [of_zeal, of_intel] = measured.map(|times| times.unwrap_or_else(|cause| json!({ "error": cause })));
+    let measure_intel = || intel.clone().and_then(|(file, _)| runner.measure(&file, release));
+    let (of_zeal, of_intel) =
+        (0..launch::TURNS).map(|_| (runner.measure(&zeal, release), measure_intel())).unzip();
 
     let report = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -64,7 +64,7 @@ pub fn show(request: &CheckRequest) -> Result<()> {
         "linux": fs::read_to_string("/proc/sys/kernel/osrelease").ok().as_deref().map(str::trim),
         "settings": settings(),
         "checks": checks,
-        "launch_microseconds": { "zeal": of_zeal, "intel": of_intel },
+        "launch_microseconds": { "zeal": launch::best(of_zeal), "intel": launch::best(of_intel) },
         "passed": passed,
     });
     crate::print(if request.json { format!("{report:#}\n") } else { text::render(&report) }.as_bytes())?;
@@ -125,8 +125,7 @@ impl Runner {
         self.run("Measuring a launch", || {
             // The loader goes first, as it may need a newer C++ library than Intel's adapter would bring.
             loader::check()?;
-            let times = launch::measure(&Gpu::open(&Table::load(adapter, release)?)?)?;
-            Ok(launch::KINDS.into_iter().zip(times).collect())
+            launch::measure(&Gpu::open(&Table::load(adapter, release)?)?)
         })
     }
 }
@@ -146,7 +145,7 @@ fn describe_device(zeal: &Path, chosen: Device) -> Outcome<Value> {
     }))
 }
 
-fn intels_adapter(runtime: Option<&Runtime>, stack: &Stack) -> Outcome<(std::path::PathBuf, Release)> {
+fn intels_adapter(runtime: Option<&Runtime>, stack: &Stack) -> Outcome<(PathBuf, Release)> {
     let runtime = runtime.ok_or("no SYCL runtime was found; activate its environment")?;
     let release = runtime.release.as_ref().and_then(|release| release.parse().ok());
     let release = release.ok_or("the SYCL runtime is not of a release that zeal serves")?;

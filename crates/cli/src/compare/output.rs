@@ -69,8 +69,8 @@ fn lines(text: &[u8]) -> Vec<Line> {
     let adapter = Regex::new(r"Level-Zero V2( \(zeal [^)]*\))?").expect("the expression is valid");
     let line = |line: &[u8]| {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        str::from_utf8(line)
-            .map_or(line.into(), |text| adapter.replace_all(text, "Level-Zero").as_bytes().into())
+        let naming = str::from_utf8(line).ok().filter(|text| text.contains("Level-Zero V2"));
+        naming.map_or_else(|| line.into(), |text| adapter.replace_all(text, "Level-Zero").as_bytes().into())
     };
     text.split_inclusive(|&byte| byte == b'\n').map(line).collect()
 }
