@@ -7,9 +7,7 @@ release = $${CARGO_TARGET_DIR:-target}/release
 build:
 	cargo build --release --workspace
 
-# A loader is fetched only where the machine has none.
 demo: target/examples/conjugate_gradient build
-	@"$(release)/zeal" env --device cpu >/dev/null 2>&1 || scripts/toolchain loader >/dev/null
 	"$(release)/zeal" run --stats -- $<
 
 target/examples/%: examples/%.cpp

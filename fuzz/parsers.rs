@@ -1,4 +1,4 @@
-//! What must hold of each parser for any input. `tests/corpus.rs` runs the same checks.
+//! What must hold of each parser for any input. `tests/corpus` runs the same checks.
 
 use zeal_cpu::{native, spirv};
 

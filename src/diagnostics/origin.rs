@@ -85,7 +85,8 @@ fn users_functions(address: usize) -> Vec<String> {
         let line =
             symbol.filename().zip(symbol.lineno()).map(|(file, line)| format!("{}:{line}", file.display()));
         let place = line.unwrap_or_else(|| offset.clone());
-        let is_runtime = RUNTIME_SYMBOLS.iter().any(|prefix| name.starts_with(prefix))
+        let is_runtime = name == "_start"
+            || RUNTIME_SYMBOLS.iter().any(|prefix| name.starts_with(prefix))
             || RUNTIME_SOURCES.iter().any(|folder| place.contains(folder));
         if !is_runtime {
             functions.push(format!("{} at {place}", demangle(&name).unwrap_or_else(|| name.into())));

@@ -56,7 +56,7 @@ Examples:
 Examples:
   zeal compare -- ./app --size 100
   zeal compare --runs 20 --json -- python solve.py
-  zeal compare --metric '([0-9.]+) tokens per second' -- llama-cli -m model.gguf -p Hello -n 200 -no-cnv")]
+  zeal compare --metric '([0-9.]+) tokens per second' -- ./chat")]
     Compare(CompareRequest),
 
     /// Test on this machine's device what zeal assumes about GPUs, and print a report to paste
