@@ -8,6 +8,7 @@
 //! - `opencl` compiles and runs kernels, and `schedule` runs commands when their dependencies allow.
 //! - `ffi` has the safe types of arguments and handles.
 //! - `referee` reports misuse that Intel's driver punishes silently.
+//! - `onemkl` and `unsupported` deal with code that only a GPU can run.
 
 mod api;
 mod clock;
@@ -20,12 +21,14 @@ mod function;
 mod mapping;
 pub mod native;
 mod object;
+mod onemkl;
 mod opencl;
 mod profile;
 mod referee;
 mod schedule;
 mod share;
 pub mod spirv;
+mod unsupported;
 
 /// The error is the code that the entry point returns.
 type Result<T = (), E = level_zero_sys::ze_result_t> = std::result::Result<T, E>;

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ::spirv::{
-    AddressingModel, Decoration, ExecutionMode, ExecutionModel, LinkageType, MAGIC_NUMBER, MemoryAccess, Op,
-    StorageClass,
+    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, LinkageType, MAGIC_NUMBER,
+    MemoryAccess, Op, StorageClass,
 };
 
-const HEADER_WORDS: usize = 5;
+pub(crate) const HEADER_WORDS: usize = 5;
 /// The specification's universal limit on ids.
 const MAX_BOUND: u32 = 4_194_303;
 const POINTER_SIZE: usize = 8;
@@ -69,6 +69,7 @@ pub struct Effects {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Interface {
+    pub capabilities: Vec<Capability>,
     pub kernels: Vec<Kernel>,
     /// The size in bytes of each specialization constant, by its id.
     pub constants: BTreeMap<u32, usize>,
@@ -109,32 +110,65 @@ struct Reader {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Interface, Error> {
-    let (words, odd_bytes) = bytes.as_chunks();
-    let words: Vec<u32> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
-    match words[..] {
-        [MAGIC_NUMBER, _, _, 1..=MAX_BOUND, 0, ..] if odd_bytes.is_empty() => {}
-        [MAGIC_NUMBER, ..] if words.len() < HEADER_WORDS || !odd_bytes.is_empty() => {
-            return Err(Error::Truncated);
-        }
-        _ => return Err(Error::NotSpirv),
-    }
     let mut reader = Reader::default();
-    let mut at = HEADER_WORDS;
-    while let Some(first) = words.get(at) {
-        let length = (first >> 16) as usize;
-        let instruction = words.get(at..at + length).ok_or(Error::Truncated)?;
-        let operands = instruction.get(1..).ok_or(Error::Malformed(at))?;
-        if let Some(opcode) = Op::from_u32(first & 0xffff) {
-            reader.note_effects(opcode, operands);
-            reader.read(opcode, operands).ok_or(Error::Malformed(at))?;
+    for instruction in instructions(&words(bytes)?) {
+        let instruction = instruction?;
+        if let Some(opcode) = instruction.opcode() {
+            reader.note_effects(opcode, instruction.operands());
+            reader.read(opcode, instruction.operands()).ok_or(Error::Malformed(instruction.at))?;
         }
-        at += length;
     }
     reader.finish()
 }
 
+/// The words of a module whose header is sound.
+pub(crate) fn words(bytes: &[u8]) -> Result<Vec<u32>, Error> {
+    let (words, odd_bytes) = bytes.as_chunks();
+    let words: Vec<u32> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
+    match words[..] {
+        [MAGIC_NUMBER, _, _, 1..=MAX_BOUND, 0, ..] if odd_bytes.is_empty() => Ok(words),
+        [MAGIC_NUMBER, ..] if words.len() < HEADER_WORDS || !odd_bytes.is_empty() => Err(Error::Truncated),
+        _ => Err(Error::NotSpirv),
+    }
+}
+
+pub(crate) struct Instruction<'a> {
+    /// The index of its first word.
+    at: usize,
+    /// Never empty.
+    pub words: &'a [u32],
+}
+
+impl Instruction<'_> {
+    /// `None` if it is newer than this reader.
+    pub fn opcode(&self) -> Option<Op> {
+        Op::from_u32(self.words[0] & 0xffff)
+    }
+
+    pub fn operands(&self) -> &[u32] {
+        &self.words[1..]
+    }
+}
+
+/// The instructions after the header, up to the first error.
+pub(crate) fn instructions(module: &[u32]) -> impl Iterator<Item = Result<Instruction<'_>, Error>> {
+    let mut next = Some(HEADER_WORDS);
+    std::iter::from_fn(move || {
+        let at = next.take()?;
+        let end = at + (module.get(at)? >> 16) as usize;
+        Some(match module.get(at..end) {
+            None => Err(Error::Truncated),
+            Some([]) => Err(Error::Malformed(at)),
+            Some(words) => {
+                next = Some(end);
+                Ok(Instruction { at, words })
+            }
+        })
+    })
+}
+
 /// Splits a literal string from the operands after it.
-fn string(words: &[u32]) -> Option<(String, &[u32])> {
+pub(crate) fn string(words: &[u32]) -> Option<(String, &[u32])> {
     let bytes: Vec<u8> =
         words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).collect();
     let rest = words.get(bytes.len() / 4 + 1..)?;
@@ -145,6 +179,7 @@ impl Reader {
     /// Takes in one instruction. `None` means that it is malformed.
     fn read(&mut self, opcode: Op, operands: &[u32]) -> Option<()> {
         match (opcode, operands) {
+            (Op::Capability, &[number]) => self.interface.capabilities.extend(Capability::from_u32(number)),
             (Op::MemoryModel, &[addressing, _]) => {
                 self.has_memory_model = addressing == ADDRESSING_PHYSICAL_64
             }

@@ -8,6 +8,7 @@ use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::object::memory;
 use crate::object::staging::{self, Staged};
+use crate::onemkl;
 use crate::schedule::Order;
 
 pub fn zeCommandListAppendBarrier(list: Handle<List>, signal: Signal, count: u32, waits: Waits) -> Result {
@@ -123,6 +124,7 @@ pub fn zeCommandListAppendMemoryCopy(
             }
         }
     };
+    onemkl::redirect_new_libraries();
     list.append_work(Work::Copy, Events::new(signal, count, waits), describe)
 }
 

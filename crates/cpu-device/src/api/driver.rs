@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::object::device::{DRIVER, ROOTS};
-use crate::{opencl, schedule};
+use crate::{onemkl, opencl, schedule};
 
 const V1_0: u32 = make_version(1, 0);
 
@@ -111,6 +111,7 @@ pub fn zeDriverGetLastErrorDescription(_: Handle<Driver>, text: &mut *const c_ch
 }
 
 pub fn zeContextCreate(_: Handle<Driver>, _: &ze_context_desc_t, out: &mut ze_context_handle_t) -> Result {
+    onemkl::redirect_new_libraries();
     create(out, Context)
 }
 

@@ -9,7 +9,7 @@ use super::prelude::*;
 use crate::mapping::{Mapping, PAGE, Source};
 use crate::object::command::Command;
 use crate::object::memory::{self, Allocation};
-use crate::schedule;
+use crate::{onemkl, schedule};
 
 /// The page size of a GPU's own memory. Intel's driver aligns to it all that it does not pool.
 pub(super) const DEVICE_PAGE: usize = 64 << 10;
@@ -26,6 +26,7 @@ fn allocate(
     alignment: usize,
     out: &mut *mut c_void,
 ) -> Result {
+    onemkl::redirect_new_libraries();
     let relaxed = chain.find::<ze_relaxed_allocation_limits_exp_desc_t>().is_some()
         || chain.find::<ze_relaxed_allocation_limits_ext_desc_t>().is_some();
     let fits = relaxed || size as u64 <= CONFIG.profile.allocation_limit;

@@ -19,7 +19,7 @@ use crate::ffi::{Array, Handle};
 use crate::opencl::{self, Range, Value};
 use crate::referee::Rule;
 use crate::spirv::{self, Parameter};
-use crate::{INVALID, Result};
+use crate::{INVALID, Result, unsupported};
 
 /// What Intel's GPUs mostly compile for; reported where nothing is compiled.
 const NOOP_SUB_GROUP_SIZE: u32 = 16;
@@ -63,6 +63,9 @@ impl Kernel {
     pub fn new(module: Arc<Module>, name: &CStr) -> Result<Self> {
         let program = module.program()?.cloned();
         let signature = module.kernel(name).ok_or(ZE_RESULT_ERROR_INVALID_KERNEL_NAME)?.clone();
+        if program.is_some() {
+            unsupported::check_kernel(name)?;
+        }
         let largest =
             signature.required_group_size.unwrap_or([MAX_GROUP_SIZE, 1, 1]).map(|size| size as usize);
         let code = program.map(|program| opencl::Kernel::new(program, name, largest)).transpose();

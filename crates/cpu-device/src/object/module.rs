@@ -18,7 +18,7 @@ use crate::native::Unit;
 use crate::opencl::Program;
 use crate::referee::Rule;
 use crate::spirv::{self, Interface};
-use crate::{INVALID, Result, schedule};
+use crate::{INVALID, Result, schedule, unsupported};
 
 /// A variable of this size stands for any global in no-op mode, where nothing reads or writes it.
 const NOOP_GLOBAL_SIZE: usize = 1 << 20;
@@ -51,6 +51,11 @@ impl Module {
         let interfaces =
             units.iter().map(|unit| spirv::parse(&unit.spirv).map_err(|error| error.to_string()));
         let interfaces = interfaces.collect::<Result<Vec<_>, _>>()?;
+        if !CONFIG.noop {
+            interfaces
+                .iter()
+                .try_for_each(|interface| unsupported::check_capabilities(&interface.capabilities))?;
+        }
         let kernels = interfaces.iter().flat_map(|interface| &interface.kernels);
         let module = Self {
             device: device.handle(),

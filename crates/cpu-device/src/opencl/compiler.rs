@@ -19,12 +19,12 @@ use std::process::{Child, Command};
 use parking_lot::Mutex;
 
 use super::program::Program;
-use super::{RUNTIME, Runtime, runtime};
+use super::{RUNTIME, Runtime, progress, runtime};
 use crate::mapping::Source;
 use crate::native::{self, Unit};
 
 /// The most of a dying compiler's output that goes into a build log.
-const LAST_WORDS: usize = 4096;
+const LOG_TAIL: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Task {
@@ -49,6 +49,10 @@ impl Task {
     pub fn run(self, units: &[Unit]) -> Result<Vec<u8>, String> {
         static COMPILER: Mutex<Option<Compiler>> = Mutex::new(None);
         let mut slot = COMPILER.lock();
+        progress::during(units, || self.run_with(&mut slot, units))
+    }
+
+    fn run_with(self, slot: &mut Option<Compiler>, units: &[Unit]) -> Result<Vec<u8>, String> {
         let known = slot.take().take_if(Compiler::is_usable);
         let Some(mut compiler) = known.or_else(|| Compiler::start(&runtime().ok()?.path).ok()) else {
             return self.perform(units);
@@ -58,7 +62,7 @@ impl Task {
                 *slot = Some(compiler);
                 if succeeded != 0 { Ok(reply) } else { Err(String::from_utf8_lossy(&reply).into_owned()) }
             }
-            Err(_) => Err(compiler.obituary()),
+            Err(_) => Err(compiler.crash_log()),
         }
     }
 }
@@ -88,11 +92,12 @@ impl Compiler {
         let mut compiler = Self { process, channel, output, owner: std::process::id() };
         match compiler.ask(0, runtime.as_os_str().as_bytes()) {
             Ok(_) => Ok(compiler),
-            Err(_) => Err(io::Error::other(compiler.obituary())),
+            Err(_) => Err(io::Error::other(compiler.crash_log())),
         }
     }
 
-    /// After a fork it is the parent's. If it was killed while idle, the next module is not to blame.
+    /// A forked process must not use its parent's compiler. One that was killed while idle is replaced, or the
+    /// next module would be reported as having crashed it.
     fn is_usable(&mut self) -> bool {
         self.owner == std::process::id() && matches!(self.process.try_wait(), Ok(None))
     }
@@ -102,16 +107,15 @@ impl Compiler {
         receive(&mut self.channel)
     }
 
-    fn obituary(mut self) -> String {
+    fn crash_log(mut self) -> String {
         drop(self.channel);
         let end = self.process.wait().map_or(String::new(), |status| format!(" ({status})"));
         let length = self.output.file.metadata().map_or(0, |about| about.len());
-        let mut words = [0; LAST_WORDS];
-        let count =
-            self.output.file.read_at(&mut words, length.saturating_sub(LAST_WORDS as u64)).unwrap_or(0);
+        let mut tail = [0; LOG_TAIL];
+        let count = self.output.file.read_at(&mut tail, length.saturating_sub(LOG_TAIL as u64)).unwrap_or(0);
         format!(
             "the compiler stopped{end}, so the SPIR-V is probably invalid\n{}",
-            String::from_utf8_lossy(&words[..count])
+            String::from_utf8_lossy(&tail[..count])
         )
     }
 }

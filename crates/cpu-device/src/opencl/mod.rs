@@ -7,7 +7,9 @@ mod find;
 mod flags;
 pub mod image;
 mod kernel;
+mod paired_math;
 mod program;
+mod progress;
 
 use std::cell::Cell;
 use std::ffi::c_void;

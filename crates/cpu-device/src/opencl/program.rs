@@ -5,8 +5,9 @@ use std::ptr::{null, null_mut};
 
 use super::api::*;
 use super::compiler::Task;
-use super::{Runtime, cache, check, create, flags, query_text, runtime};
+use super::{Runtime, cache, check, create, flags, paired_math, query_text, runtime};
 use crate::native::Unit;
+use crate::unsupported;
 
 pub struct Program(pub(super) Id);
 
@@ -90,9 +91,11 @@ impl Program {
 
     fn load(unit: &Unit) -> Result<(Self, CString), String> {
         let Runtime { cl, context, .. } = runtime()?;
+        let rewritten = paired_math::rewrite(&unit.spirv);
+        let code = rewritten.as_ref().unwrap_or(&unit.spirv);
         // SAFETY: the pointer and the length are those of a slice.
         let program = Self(create("reading the SPIR-V", |status| unsafe {
-            (cl.clCreateProgramWithIL)(*context, unit.spirv.as_ptr(), unit.spirv.len(), status)
+            (cl.clCreateProgramWithIL)(*context, code.as_ptr(), code.len(), status)
         })?);
         for (id, value) in &unit.constants {
             // SAFETY: the pointer and the length are those of a slice.
@@ -113,7 +116,7 @@ impl Program {
         });
         // Remarks are the optimizer's chatter, and would bury the error.
         let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("remark: ")).collect();
-        Err(format!("{failure}\n{}", lines.join("\n")))
+        Err(unsupported::explain(format!("{failure}\n{}", lines.join("\n"))))
     }
 
     pub(super) fn binary(&self) -> Result<Vec<u8>, String> {

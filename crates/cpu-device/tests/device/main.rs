@@ -4,6 +4,7 @@
 mod rig;
 
 mod commands;
+mod compiling;
 mod controls;
 mod defects;
 mod flushes;

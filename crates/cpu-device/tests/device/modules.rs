@@ -5,10 +5,10 @@ use zeal_cpu::spirv::parse;
 
 use crate::rig::*;
 
-const CALLER: &str = "uint twice(uint); kernel void call(global uint *data) { *data = twice(*data); }";
-const CALLEE: &str = "uint twice(uint x) { return 2 * x; }";
+pub const CALLER: &str = "uint twice(uint); kernel void call(global uint *data) { *data = twice(*data); }";
+pub const CALLEE: &str = "uint twice(uint x) { return 2 * x; }";
 
-fn doubles(rig: &Rig, module: ze_module_handle_t) {
+pub fn doubles(rig: &Rig, module: ze_module_handle_t) {
     let data = rig.words([21]);
     rig.list().launch(Kernel::of(module, "call").with(0, data), NO_EVENT, &[]).finish();
     assert_eq!(data.get(), [42]);
@@ -149,72 +149,6 @@ fn bad_spirv_fails_with_a_log_and_the_device_goes_on() {
     });
 }
 
-fn only_child() -> libc::pid_t {
-    let mine = format!("\nPPid:\t{}\n", std::process::id());
-    let is_mine = |id: &libc::pid_t| {
-        std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&mine))
-    };
-    let ids = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let children: Vec<_> = ids.filter(is_mine).collect();
-    assert_eq!(children.len(), 1);
-    children[0]
-}
-
-#[test]
-fn a_compiler_that_was_killed_between_builds_is_replaced() {
-    device().without_env("ZEAL_CPU_CACHE").check(|rig| {
-        let source = format!("{CALLEE} {CALLER}");
-        rig.module(&source);
-        let compiler = only_child();
-        // SAFETY: the process is this one's child, and its status is not asked for.
-        unsafe {
-            libc::kill(compiler, libc::SIGKILL);
-            libc::waitpid(compiler, null_mut(), 0);
-        }
-        doubles(rig, rig.module(&source));
-    });
-}
-
-#[test]
-fn a_cached_program_is_used_and_a_damaged_one_is_built_again() {
-    let folder = test_support::artifacts::scratch("cpu-cache-test");
-    let source = format!("{CALLEE} {CALLER}");
-    let run = |compiles: bool| {
-        device().env("ZEAL_CPU_CACHE", &folder).run_bare(|| {
-            let rig = Rig::new();
-            doubles(&rig, rig.module(&source));
-            // SAFETY: it only asks whether this process has a child.
-            assert_eq!(unsafe { libc::waitpid(-1, null_mut(), libc::WNOHANG) } == 0, compiles);
-        })
-    };
-    let damage = |ran: Option<_>| {
-        let entries = ran.into_iter().flat_map(|_| std::fs::read_dir(&folder).unwrap());
-        entries.for_each(|entry| std::fs::write(entry.unwrap().path(), "not a program").unwrap());
-    };
-    damage(device().noop().run_bare(|| ()));
-    run(true);
-    damage(run(false));
-    run(true);
-}
-
-/// A runtime that has loaded a binary for an older instruction set refuses those for its own.
-#[test]
-fn a_program_cached_for_another_instruction_set_is_not_used() {
-    let folder = test_support::artifacts::scratch("cpu-cache-targets");
-    let cached = || device().env("ZEAL_CPU_CACHE", &folder);
-    let source = format!("{CALLEE} {CALLER}");
-    // Only the parent gets an output, and only it may empty the folder.
-    device().noop().run_bare(|| ()).inspect(|_| std::fs::remove_dir_all(&folder).unwrap());
-    cached().env("CL_CONFIG_CPU_TARGET_ARCH", "corei7").check(|rig| doubles(rig, rig.module(&source)));
-    cached().check(|rig| {
-        doubles(rig, rig.module(&source));
-        doubles(rig, rig.module(&source.replace("2 * x", "x * 4 - 42")));
-    });
-    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 3);
-}
-
 /// SPIR-V for `kernel void put(global uint *to) { *to = CONSTANT_7; }`, since OpenCL C has no such constants.
 fn specializable() -> Vec<u8> {
     let name = u32::from_le_bytes(*b"put\0");
@@ -260,5 +194,40 @@ fn a_specialization_constant_reaches_the_kernel_and_stays_in_the_binary() {
         let special = rig.try_module(ze_module_desc_t { pConstants: &constants, ..plain }).unwrap();
         let reloaded = rig.try_module(module_desc(ZE_MODULE_FORMAT_NATIVE, &binary_of(special))).unwrap();
         assert_eq!([rig.try_module(plain).unwrap(), special, reloaded].map(put), [[1], [42], [42]]);
+    });
+}
+
+/// Only the runtime's library for AVX-512 has these functions for 32 lanes in a branch.
+#[test]
+fn math_in_a_branch_builds_for_sub_groups_of_32_without_avx_512() {
+    let source = "
+        __attribute__((intel_reqd_sub_group_size(32))) kernel void math(global uint *data) {
+          int n = data[get_sub_group_local_id()];
+          float2 pair = (float2)(n, 1);
+          if (n) data[get_global_id(0)] = rint(pown(-3.f * n, n) + pown(2.0 * n, n) + rootn(9.f * n * n, n)
+            + ldexp(1.f * n, n + 8) + 10000 * ilogb(8.0 * n) + pown(pair, (int2)(n)).x);
+        }";
+    device().env("ZEAL_CPU_CACHE", "off").env("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2").check(|rig| {
+        let data = rig.words([0; 32]).set([0, 2]);
+        rig.list()
+            .launch(Kernel::of(rig.module(source), "math").with(0, data).group(32), NO_EVENT, &[])
+            .finish();
+        assert_eq!(data.get(), [0, 36 + 16 + 6 + 2048 + 40000 + 4, 0]);
+    });
+}
+
+#[test]
+fn what_only_a_gpu_can_run_is_refused_by_name() {
+    device().check(|rig| {
+        for (capability, name) in [(5617u32, "ESIMD;"), (6236, "(DPAS);"), (5584, "IntegerFunctions2INTEL;")]
+        {
+            let mut code = spirv(KERNELS);
+            code.splice(20..20, [2 << 16 | 17, capability].into_iter().flat_map(u32::to_le_bytes));
+            let (_, log) = rig.try_module(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, &code)).unwrap_err();
+            assert!(
+                log.starts_with("the CPU device cannot run") && log.lines().next().unwrap().contains(name),
+                "{log}"
+            );
+        }
     });
 }
