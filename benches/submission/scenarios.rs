@@ -21,10 +21,15 @@ pub const GROUP: usize = 64;
 pub struct Scenario {
     pub name: &'static str,
     pub run: fn(&Meter),
+    pub is_for_zeal_only: bool,
 }
 
 pub const fn scenario(name: &'static str, run: fn(&Meter)) -> Scenario {
-    Scenario { name, run }
+    Scenario { name, run, is_for_zeal_only: false }
+}
+
+const fn zeal_only(name: &'static str, run: fn(&Meter)) -> Scenario {
+    Scenario { name, run, is_for_zeal_only: true }
 }
 
 pub const ALL: &[Scenario] = &[
@@ -53,6 +58,11 @@ pub const ALL: &[Scenario] = &[
     scenario("allocate_100", |m| allocate(m, 100)),
     scenario("allocate_100000", |m| allocate(m, 100_000)),
     scenario("allocate_busy", allocate_with_busy_queues),
+    scenario("free_beside_100", |m| free_beside_queues(m, 100)),
+    scenario("free_beside_1000", |m| free_beside_queues(m, 1000)),
+    // Intel's adapters wait for a queue's work as it is released, and the device is held.
+    zeal_only("drop_queue_100", |m| drop_queue_beside_others(m, 100)),
+    zeal_only("drop_queue_1000", |m| drop_queue_beside_others(m, 1000)),
     scenario("kernels_100", |m| many_kernels(m, 100)),
     scenario("events_1000", |m| many_events(m, 1000)),
     scenario("queues_40", |m| many_queues(m, 40)),
@@ -291,6 +301,36 @@ fn allocate_with_busy_queues(meter: &Meter) {
     });
     meter.note_natively("kibibytes", (Control.counter("live_bytes") - before) as f64 / 1024.0);
     queues.iter().for_each(Queue::finish);
+}
+
+/// An allocation and its free, beside `count` queues that each have a launch pending.
+fn free_beside_queues(meter: &Meter, count: usize) {
+    const SIZE: usize = 256;
+    let bench = Bench::new();
+    let (queues, [launch, _]): (Vec<_>, _) =
+        ((0..count).map(|_| bench.t.queue(IN_ORDER)).collect(), bench.launches());
+    let make_busy = || {
+        queues.iter().for_each(Queue::finish);
+        let held = bench.t.hold();
+        queues.iter().for_each(|queue| submit(queue, &launch, &[]));
+        held
+    };
+    meter.batches(BATCH, make_busy, |_| (0..BATCH).for_each(|_| allocate_and_free(&bench.t, SIZE)));
+    queues.iter().for_each(Queue::finish);
+}
+
+/// Creation, one launch and release, while `count` to twice as many released queues still have theirs pending.
+fn drop_queue_beside_others(meter: &Meter, count: usize) {
+    let bench = Bench::new();
+    let [launch, _] = bench.launches();
+    let drop_queues = || (0..count).for_each(|_| submit(&bench.t.queue(IN_ORDER), &launch, &[]));
+    let make_busy = || {
+        bench.t.settle();
+        let held = bench.t.hold();
+        drop_queues();
+        held
+    };
+    meter.batches(count, make_busy, |_| drop_queues());
 }
 
 fn many_kernels(meter: &Meter, count: usize) {

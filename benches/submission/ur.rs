@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// The contender's scenario of this name, if it has one.
 pub fn scenario_of(contender: Contender, name: &str) -> Option<&'static Scenario> {
     let all = if contender == Contender::Raw { raw::ALL } else { scenarios::ALL };
-    all.iter().find(|scenario| scenario.name == name)
+    all.iter().find(|scenario| scenario.name == name && (contender.is_ours() || !scenario.is_for_zeal_only))
 }
 
 pub fn times(selection: &Selection) -> Vec<Figure> {
