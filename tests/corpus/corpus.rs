@@ -2,7 +2,7 @@
 
 use std::fs;
 
-#[path = "../fuzz/parsers.rs"]
+#[path = "../../fuzz/parsers.rs"]
 mod parsers;
 
 #[test]
