@@ -16,9 +16,7 @@ pub trait Sender: Send + Sync {
     fn send(&self) -> Result<()>;
 
     /// Sends a [flush marker](crate::EventPool::flush_marker) behind all commands so far, unless that could block.
-    fn send_flush_marker(&self) -> Result<()> {
-        Ok(())
-    }
+    fn send_flush_marker(&self) -> Result<()>;
 }
 
 /// Commands are numbered from 1, and a number is a *point*. The numbering never starts again, so what

@@ -5,7 +5,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use level_zero::Result;
-use level_zero::exit;
 
 use crate::Event;
 
@@ -75,14 +74,6 @@ fn watched(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
     let mut result = Ok(());
     watcher(&mut || result = wait());
     result
-}
-
-impl Event {
-    /// Sleeps between queries of a barrier's event, for the engine's own threads. It never waits in the driver,
-    /// which may flush the device's cache behind all later work, even work that waits for this thread.
-    pub fn wait_in_background(&self) -> Result<()> {
-        sleep_until(|| exit::bounded(|| self.watch_for_hang(self.native().query()?)))
-    }
 }
 
 #[inline(never)]

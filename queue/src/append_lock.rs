@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use threading::rank;
 
-use crate::primitives::sync::atomic::AtomicBool;
-use crate::primitives::sync::atomic::Ordering::{Acquire, Release};
+use crate::primitives::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::primitives::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::primitives::{RankedGuard, RankedMutex, thread};
 
 #[derive(Default)]
@@ -32,13 +32,15 @@ impl AppendFlag {
 pub(crate) struct AppendLock<T> {
     mutex: RankedMutex<T, rank::Lane>,
     flag: Arc<AppendFlag>,
+    /// Threads that are inside [`lock_unless_appending`](Self::lock_unless_appending).
+    waiting: AtomicUsize,
 }
 
 impl<T> AppendLock<T> {
     /// `value` is given the flag that it is to raise.
     pub fn new(value: impl FnOnce(Arc<AppendFlag>) -> T) -> Self {
         let flag = Arc::<AppendFlag>::default();
-        Self { mutex: RankedMutex::new(value(flag.clone())), flag }
+        Self { mutex: RankedMutex::new(value(flag.clone())), flag, waiting: AtomicUsize::new(0) }
     }
 
     #[inline(always)]
@@ -51,13 +53,21 @@ impl<T> AppendLock<T> {
     }
 
     /// `None` means that the holder is appending, and has sent all that came before.
-    #[inline]
     pub fn lock_unless_appending(&self) -> Option<RankedGuard<'_, T>> {
-        loop {
-            let guard = self.mutex.try_lock();
-            if guard.is_some() || self.flag.0.load(Acquire) {
-                return guard;
+        self.waiting.fetch_add(1, Relaxed);
+        let guard = loop {
+            match self.mutex.try_lock() {
+                None if !self.flag.0.load(Acquire) => thread::yield_now(),
+                guard => break guard,
             }
+        };
+        self.waiting.fetch_sub(1, Relaxed);
+        guard
+    }
+
+    /// For a thread that takes the lock again and again, so that it cannot keep those others out.
+    pub fn give_way(&self) {
+        while self.waiting.load(Relaxed) > 0 {
             thread::yield_now();
         }
     }
@@ -65,7 +75,7 @@ impl<T> AppendLock<T> {
 
 #[cfg(all(test, loom))]
 mod models {
-    use loom::sync::atomic::Ordering::Relaxed;
+
     use loom::sync::mpsc;
 
     use super::*;

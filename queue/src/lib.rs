@@ -31,6 +31,7 @@ mod queue;
 mod schedule;
 mod submission;
 mod submit;
+mod workers;
 
 pub use context::{Engine, EngineOptions, Fence};
 pub use elision::Elision;

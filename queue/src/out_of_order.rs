@@ -10,8 +10,8 @@ use level_zero::Result;
 use threading::{Mutex, MutexGuard, rank};
 
 use crate::context::{LaneKind, Shared};
-use crate::elision::QueueBarrier;
 use crate::elision::out_of_order_barriers::{self, EventSet, Plan};
+use crate::elision::{QueueBarrier, copies};
 use crate::lane::Lane;
 use crate::schedule::{MAX_LANES, Schedule};
 use crate::submission::{Signal, Submission};
@@ -65,7 +65,11 @@ impl<'a> Locked<'a> {
         let mut waits = submission.waits;
         // Every command follows the queue's barriers anyway, and waiting for a join would make the driver signal it.
         if waits.iter().any(is_own_join) {
-            others = waits.iter().filter(|event| !is_own_join(event)).cloned().collect();
+            // A copy must keep some wait, and the join's parts need no signal of their own.
+            let parts =
+                waits.iter().filter(|event| is_own_join(event) && copies::is_copy(submission.command));
+            let parts = parts.flat_map(Event::parts);
+            others = waits.iter().filter(|event| !is_own_join(event)).cloned().chain(parts).collect();
             waits = &others;
         }
         let index = self.state.schedule.choose(waits)?;

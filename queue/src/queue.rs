@@ -147,27 +147,29 @@ impl Queue {
         task: Box<dyn FnOnce() + Send>,
     ) -> Result<Option<Event>> {
         self.engine.in_flight.flush_before_host_wait(None)?;
-        let done = self.engine.provider.foreign(self.engine.provider.native(false)?);
-        // Where the host does not see the device's cache, signalling a pool event flushes it.
-        let flush = self.engine.provider.native(false)?;
-        let flush = [Operation::Late(Arc::new(move |list| list.append_signal(&flush)))];
+        let (provider, device) = (&self.engine.provider, self.kind.device);
+        // These are pool events. Where the host does not see the device's cache, signalling one flushes it.
+        let (ready, done) = (provider.pending(device, false)?, provider.foreign(provider.native(false)?));
+        let signal_ready = ready.clone();
+        let steps = [Operation::Late(Arc::new(move |list| list.append_signal(signal_ready.native())))];
         // With another thread's task or command between the two barriers, the two would overlap or deadlock.
         let event = self.while_locked(waits, |submit, waits| {
-            let start = Submission { steps: &flush, ..Submission::barrier(waits, signal.own_event()) };
-            let ready = submit(&start)?.expect("an event was asked for");
+            let start = Submission { steps: &steps, ..Submission::barrier(waits, signal.own_event()) };
+            let start = submit(&start)?.expect("an event was asked for");
             // A wait for a foreign event sends all that was held back.
-            let event = submit(&Submission::barrier(&[ready.clone(), done.clone()], signal))?;
+            let event = submit(&Submission::barrier(&[start.clone(), done.clone()], signal))?;
             let lane =
-                self.lanes().find(|lane| ready.is_on(&lane.timeline)).expect("one of the lanes took it");
-            event.as_ref().inspect(|event| event.begin_with(ready.clone()));
-            let posted = lane.host_worker.post(HostTask { ready, run: task, done: done.clone() });
+                self.lanes().find(|lane| start.is_on(&lane.timeline)).expect("one of the lanes took it");
+            event.as_ref().inspect(|event| event.begin_with(start));
+            let (timeline, lane_tasks) = (lane.timeline.clone(), lane.host_tasks.clone());
+            let posted = HostTask { ready, run: task, done: done.clone(), timeline, lane_tasks }.post();
             if posted.is_err() {
                 // No thread will run the task, and the queue must not wait for it for ever.
                 done.native().signal()?;
             }
             posted.map(|()| event)
         });
-        self.keep(Box::new(flush));
+        self.keep(Box::new(steps));
         event
     }
 

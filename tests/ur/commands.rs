@@ -89,18 +89,18 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// Starts `call` on another thread, and returns once that waits for an event in the driver.
+/// Starts `call` on another thread, and returns once that waits in the driver.
 pub fn start_waiting<'scope>(
     t: &Fixture,
     scope: &'scope Scope<'scope, '_>,
     call: impl FnOnce() + Send + 'scope,
 ) {
-    let waits = || t.control.calls(Some("zeEventHostSynchronize"));
-    let (before, thread) = (waits(), scope.spawn(call));
-    assert!(
-        eventually(|| waits() > before || thread.is_finished()) && !thread.is_finished(),
-        "it did not wait"
-    );
+    let calls = |function| t.control.calls(Some(function));
+    // A wait on a list is several calls, of which the first only asks.
+    let waits = || (calls("zeEventHostSynchronize"), calls("zeCommandListHostSynchronize"));
+    let ((events, lists), thread) = (waits(), scope.spawn(call));
+    let is_waiting = || waits().0 > events || waits().1 > lists + 2;
+    assert!(eventually(|| is_waiting() || thread.is_finished()) && !thread.is_finished(), "it did not wait");
 }
 
 /// The size of the process's resident set.

@@ -19,7 +19,7 @@ impl Worker {
     /// Waits until it is asleep.
     fn asleep() -> Self {
         let is_worker =
-            |task: &PathBuf| fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "zeal-submit\n");
+            |task: &PathBuf| fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "zeal-worker\n");
         let find =
             || fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path()).find(is_worker);
         assert!(eventually(|| find().is_some()));

@@ -27,7 +27,12 @@ type Set = u64;
 enum Kind {
     Launch,
     Copy,
+    /// From pageable memory that host tasks write.
+    Upload,
+    /// To pageable memory.
+    Download,
     HostTask,
+    Replay,
     Barrier,
     EventsWait,
 }
@@ -44,7 +49,8 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let kind = prop_oneof![
-        6 => Just(Kind::Launch), 2 => Just(Kind::Copy), 1 => Just(Kind::HostTask),
+        6 => Just(Kind::Launch), 2 => Just(Kind::Copy), 2 => Just(Kind::HostTask),
+        1 => Just(Kind::Upload), 1 => Just(Kind::Download), 1 => Just(Kind::Replay),
         5 => Just(Kind::Barrier), 1 => Just(Kind::EventsWait),
     ];
     let (index, chance) = (any::<Index>, prop::bool::weighted);
@@ -97,12 +103,21 @@ struct Run<'a> {
     times: &'a Usm<u32>,
     clock: &'a Usm<u32>,
     tasks: &'a [HostTask<'a>],
+    graphs: &'a [CommandBuffer],
+    pageable: &'a Pageable,
     events: Vec<ModelEvent>,
     queues: Vec<ModelQueue>,
-    /// Each piece of work, whether it advances the clock, and what it must follow.
-    work: Vec<(usize, bool, Set)>,
+    /// Each piece of work, and what it must follow.
+    work: Vec<(usize, Kind, Set)>,
     /// The gate of each gated step, and whether it is open.
     gates: Vec<(usize, Gate, bool)>,
+}
+
+/// A word for each step, so that the driver sees each address once and may stage it.
+struct Pageable {
+    /// The clock, as the latest host task left it.
+    uploads: [AtomicU32; MAX_STEPS],
+    downloads: [AtomicU32; MAX_STEPS],
 }
 
 fn members(set: Set) -> impl Iterator<Item = usize> {
@@ -110,6 +125,10 @@ fn members(set: Set) -> impl Iterator<Item = usize> {
 }
 
 impl Run<'_> {
+    fn time(&self, step: usize) -> u32 {
+        self.times.get(step).min(self.pageable.downloads[step].load(SeqCst))
+    }
+
     fn submit(
         &mut self,
         step: usize,
@@ -135,9 +154,14 @@ impl Run<'_> {
 
         let launch = self.stamp.launch(1, [self.times.into(), self.clock.into(), (step as u32).into()]);
         let copy = Memcpy { to: self.times.ptr().wrapping_add(step).cast(), from: self.clock.raw(), size: 4 };
+        let upload = Memcpy { from: self.pageable.uploads[step].as_ptr().cast(), ..copy };
+        let download = Memcpy { to: self.pageable.downloads[step].as_ptr().cast(), ..copy };
         let command: &dyn Command = match kind {
             Kind::Launch => &launch,
             Kind::Copy => &copy,
+            Kind::Upload => &upload,
+            Kind::Download => &download,
+            Kind::Replay => &self.graphs[step],
             Kind::HostTask => &self.tasks[step],
             Kind::Barrier => &Barrier,
             Kind::EventsWait => &EventsWait,
@@ -150,7 +174,7 @@ impl Run<'_> {
             }
         };
         if !joins {
-            self.work.push((step, kind != Kind::Copy, follows));
+            self.work.push((step, kind, follows));
             follows |= 1 << step;
         }
         queue.all |= follows;
@@ -161,17 +185,17 @@ impl Run<'_> {
 
     /// Opens the gates of the steps up to `last`.
     fn open_gates(&mut self, last: usize) -> Result<(), TestCaseError> {
-        for (step, gate, open) in self.gates.iter_mut().filter(|(step, _, open)| *step <= last && !*open) {
-            prop_assert_eq!(self.times.get(*step), NEVER, "step {} ran before its gate was opened", step);
+        for (step, gate, _) in self.gates.iter().filter(|(step, _, open)| *step <= last && !*open) {
+            prop_assert_eq!(self.time(*step), NEVER, "step {} ran before its gate was opened", step);
             gate.open();
-            *open = true;
         }
+        self.gates.iter_mut().for_each(|(step, _, open)| *open |= *step <= last);
         Ok(())
     }
 
     fn assert_ran(&self, work: Set) -> Result<(), TestCaseError> {
         for step in members(work) {
-            prop_assert_ne!(self.times.get(step), NEVER, "step {} has not run", step);
+            prop_assert_ne!(self.time(step), NEVER, "step {} has not run", step);
         }
         Ok(())
     }
@@ -214,10 +238,14 @@ impl Run<'_> {
     }
 
     fn check_order(&self) -> Result<(), TestCaseError> {
-        for &(step, _, follows) in &self.work {
+        for &(step, kind, follows) in &self.work {
             self.assert_ran(1 << step)?;
-            for &(earlier, ticks, _) in self.work.iter().filter(|(earlier, ..)| follows >> earlier & 1 != 0) {
-                let in_order = self.times.get(earlier) + u32::from(ticks) <= self.times.get(step);
+            for &(earlier, earlier_kind, _) in
+                self.work.iter().filter(|(earlier, ..)| follows >> earlier & 1 != 0)
+            {
+                let ticks = matches!(earlier_kind, Kind::Launch | Kind::HostTask | Kind::Replay);
+                let can_tell = kind != Kind::Upload || earlier_kind == Kind::HostTask;
+                let in_order = !can_tell || self.time(earlier) + u32::from(ticks) <= self.time(step);
                 prop_assert!(in_order, "step {} ran before step {}", step, earlier);
             }
         }
@@ -242,17 +270,44 @@ fn check_programs(t: &Fixture, count: usize) {
         (t.program(STAMP).kernel("stamp"), t.host(&[NEVER; MAX_STEPS]), t.host(&[0u32]));
     // SAFETY: the clock is aligned, outlives the tasks, and is only ever changed atomically.
     let (ticks, times, clock) = (unsafe { AtomicU32::from_ptr(clock.ptr()) }, &times, &clock);
-    let task = |step| HostTask(Box::new(move || times.set(step, ticks.fetch_add(1, SeqCst))));
+    let words = || [const { AtomicU32::new(0) }; MAX_STEPS];
+    let pageable = &Pageable { uploads: words(), downloads: words() };
+    let task = |step| {
+        HostTask(Box::new(move || {
+            times.set(step, ticks.fetch_add(1, SeqCst));
+            pageable.uploads.iter().for_each(|word| _ = word.fetch_max(times.get(step) + 1, SeqCst));
+        }))
+    };
+    let graph = |step: usize| {
+        let graph = t.command_buffer(true, false);
+        graph.record(&stamp.launch(1, [times.into(), clock.into(), (step as u32).into()]), &[]);
+        graph.finalize();
+        graph
+    };
+    let graphs: Vec<_> = (0..MAX_STEPS).map(graph).collect();
     let tasks: Vec<_> = (0..MAX_STEPS).map(task).collect();
 
     let outcome = seeded_runner(t, count).run(&program(), |(kinds, steps)| {
         (0..MAX_STEPS).for_each(|step| times.set(step, NEVER));
+        pageable.downloads.iter().for_each(|word| word.store(NEVER, SeqCst));
         let queues = kinds
             .iter()
             .map(|&flags| ModelQueue { queue: t.queue(flags), flags, barrier: 0, all: 0 })
             .collect();
         let (events, work, gates) = Default::default();
-        let mut run = Run { t, stamp: &stamp, times, clock, tasks: &tasks, events, queues, work, gates };
+        let mut run = Run {
+            t,
+            stamp: &stamp,
+            times,
+            clock,
+            tasks: &tasks,
+            graphs: &graphs,
+            pageable,
+            events,
+            queues,
+            work,
+            gates,
+        };
         let result = steps.iter().enumerate().try_for_each(|(number, step)| run.step(number, step));
         run.gates.iter().filter(|(.., open)| !open).for_each(|(_, gate, _)| gate.open());
         // SAFETY: the device is alive.

@@ -46,7 +46,7 @@ fn a_known_program_has_exactly_its_figures() {
         ("commands", "15  (13 launches, 1 copies, 1 fills)"),
         ("barriers elided", "2  (0 sent)"),
         ("waits elided", "3  (1 on the same lane, 1 known complete, 1 implied)"),
-        ("waits folded", "1  (1 sent in all)"),
+        ("waits folded", "1  (2 sent in all)"),
         ("events recycled", "10  (3 made)"),
         ("pool hits", "1  (1 misses)"),
         ("bytes copied", "64 B  (64 B filled)"),

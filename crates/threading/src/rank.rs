@@ -67,13 +67,14 @@ ranks! {
     LaneCache,
     /// The list of all contexts.
     Contexts,
-    /// The list of a context's lanes.
-    Lanes,
+
     /// What a context destroys once its work has completed.
     Retired,
     /// One lane, locked for each append.
     Lane,
-    /// A lane's host tasks that have not started.
+    /// The list of a context's lanes, which a lane joins when it takes a command.
+    Lanes,
+    /// The host tasks that the polling thread has not picked up.
     HostTasks,
     /// The events that lanes wait for until their host tasks have run.
     UnfinishedHostTasks,

@@ -6,11 +6,16 @@ use event_pool::{Sender, WaitMode};
 use level_zero::Result;
 use smallvec::SmallVec;
 
+use super::parked::ParkedPoints;
 use crate::lane::Lane;
 
 /// The last point of every lane that was busy.
 #[derive(Clone, Default)]
-pub struct Fence(SmallVec<[(Arc<Lane>, u64); 4]>);
+pub struct Fence {
+    active: SmallVec<[(Arc<Lane>, u64); 4]>,
+    /// The context's parked points, and how many of them count.
+    parked: Option<(Arc<ParkedPoints>, u64)>,
+}
 
 impl Fence {
     #[inline]
@@ -18,40 +23,58 @@ impl Fence {
         let mut fence = Self::default();
         for lane in lanes {
             if let Some(point) = lane.busy_point() {
-                fence.0.push((lane.clone(), point));
+                fence.active.push((lane.clone(), point));
             }
         }
         fence
     }
 
-    pub(crate) fn at(points: impl IntoIterator<Item = (Arc<Lane>, u64)>) -> Self {
-        Self(points.into_iter().collect())
+    pub(super) fn at(points: impl IntoIterator<Item = (Arc<Lane>, u64)>) -> Self {
+        Self { active: points.into_iter().collect(), parked: None }
+    }
+
+    /// Also covers the points that are parked now, and says whether there are any.
+    pub(super) fn add_parked(&mut self, parked: &Arc<ParkedPoints>) -> bool {
+        self.parked = parked.end().map(|end| (parked.clone(), end));
+        self.parked.is_some()
     }
 
     /// Whether nothing was in flight.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.active.is_empty() && self.parked.is_none()
     }
 
     fn pending(&self) -> impl Iterator<Item = &(Arc<Lane>, u64)> {
-        self.0.iter().filter(|(lane, point)| !lane.timeline.is_known_complete(*point))
+        self.active.iter().filter(|(lane, point)| !lane.timeline.is_known_complete(*point))
+    }
+
+    fn first_parked(&self) -> Option<(Arc<Lane>, u64)> {
+        self.parked.as_ref().and_then(|(parked, end)| parked.first_pending(*end))
     }
 
     /// Makes no driver call.
     #[inline]
     pub fn is_known_passed(&self) -> bool {
-        self.pending().next().is_none()
+        self.pending().next().is_none() && self.first_parked().is_none()
     }
 
-    /// Never blocks, and sends no batch early. Repeated polls notice soon that the fence has passed,
-    /// however busy its lanes stay.
+    /// Never blocks, and sends no batch early. Repeated polls notice soon that the fence has passed, however busy its
+    /// lanes stay.
     pub fn poll(&self) -> Result<bool> {
-        self.pending().try_fold(true, |passed, (lane, point)| Ok(lane.poll(*point)? && passed))
+        let passed = self
+            .pending()
+            .try_fold(true, |passed, (lane, point)| lane.poll(*point).map(|it| it && passed))?;
+        while let Some((lane, point)) = self.first_parked() {
+            if !lane.poll(point)? {
+                return Ok(false);
+            }
+        }
+        Ok(passed)
     }
 
-    /// Has the lanes send what they hold back, without which the fence cannot pass.
-    pub(crate) fn send(&self) -> Result<()> {
+    /// Has the lanes send what they hold back, without which the fence cannot pass. A parked lane has done so.
+    pub(super) fn send(&self) -> Result<()> {
         self.pending()
             .filter(|(lane, point)| !lane.timeline.is_sent(*point))
             .try_for_each(|(lane, _)| lane.send())
@@ -59,9 +82,9 @@ impl Fence {
 
     /// May also wait for work that was submitted to the same lanes since.
     pub fn wait(&self) -> Result<()> {
-        for (lane, point) in self.pending() {
-            if !lane.poll(*point)?
-                && let Some(marker) = lane.mark_unless_complete(*point)?
+        for (lane, point) in self.pending().cloned().chain(std::iter::from_fn(|| self.first_parked())) {
+            if !lane.poll(point)?
+                && let Some(marker) = lane.mark_unless_complete(point)?
             {
                 // Asking the native event leaves any failure that is kept for the queue's next wait in place.
                 lane.timeline.watch(WaitMode::Spin.wait(&marker))?;

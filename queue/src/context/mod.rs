@@ -5,6 +5,7 @@ mod command_list_cache;
 mod cross_device;
 mod fence;
 mod in_flight;
+mod parked;
 mod retirement;
 
 use std::collections::BTreeSet;
@@ -152,19 +153,22 @@ impl Shared {
         adopted: bool,
     ) -> Result<Arc<Lane>> {
         let EngineOptions { elide, observer, .. } = self.options;
-        let options = LaneOptions { mode, adopted, elide, observer };
+        let context = Arc::downgrade(&self.in_flight);
+        let options = LaneOptions { context, mode, adopted, elide, observer };
         Lane::new(&self.provider, device, list, options).inspect(|lane| self.in_flight.add(lane))
     }
 
     /// Takes back the lane of a queue that is being dropped.
     pub fn put_lane(&self, kind: LaneKind, lane: &Arc<Lane>) {
         // The query also sends what the lane holds back, and prints the device's output if the lane is idle.
-        if !lane.is_shared() && lane.is_idle().is_ok() {
-            self.cache.put(kind, lane.clone()).iter().for_each(|surplus| self.in_flight.close(surplus));
+        if !lane.is_shared()
+            && let Ok(is_idle) = lane.is_idle()
+        {
+            self.in_flight.close(&self.cache.put(kind, lane.clone(), is_idle));
         } else {
             // Whoever else has the list may destroy it as soon as the queue is gone.
             drain(lane);
-            self.in_flight.close(lane);
+            self.in_flight.close(std::slice::from_ref(lane));
         }
     }
 
@@ -229,8 +233,7 @@ impl Drop for Shared {
         // The lanes stay listed while they drain, so that another context keeps what they still wait for.
         let lanes = self.in_flight.lanes();
         lanes.iter().for_each(|lane| drain(lane));
-        lanes.iter().for_each(|lane| self.in_flight.remove(lane));
-        lanes.iter().for_each(|lane| self.in_flight.close(lane));
+        self.in_flight.close(&lanes);
         self.in_flight.retired.reap(usize::MAX);
     }
 }

@@ -8,8 +8,10 @@
 //! | released barrier event | [`PendingBarrier::take_observable_event`] |
 //! | out-of-order barrier | [`out_of_order_barriers::plan`], [`QueueBarrier`] |
 //! | join event | [`PendingJoins`] |
+//! | copy keeps a wait | [`copies::wait_to_keep`] |
 //! | idle finish | [`LastIdle`] |
 
+pub mod copies;
 mod finish;
 pub mod in_order_barriers;
 mod joins;

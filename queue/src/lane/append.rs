@@ -7,17 +7,17 @@ use event_pool::Event;
 use level_zero::{Command, Operation, Result};
 
 use super::state::LaneState;
+use crate::elision::copies::{self, CopyWait};
 use crate::elision::{Elision, keep_latest};
 use crate::submission::{Signal, Submission};
-use crate::submit::{Entry, WaitList};
+use crate::submit::{Entry, WaitList, Waits};
 
 impl LaneState {
     /// The lane must [be able to wait](super::Lane::can_wait_for) for each of the submission's events.
     #[inline(always)]
     pub fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
         let Submission { waits, steps, command, signal } = *submission;
-        self.signal_barrier_event()?;
-        self.check_progress_if_due()?;
+        self.prepare()?;
         let event = match signal {
             Signal::Nothing => None,
             Signal::Event => Some(self.event_for(command)?),
@@ -32,6 +32,13 @@ impl LaneState {
             event.note_reused();
         }
         Ok(event)
+    }
+
+    /// Does what has to come before the program's next command or barrier.
+    #[inline(always)]
+    pub(super) fn prepare(&mut self) -> Result<()> {
+        self.check_progress_if_due()?;
+        self.signal_barrier_event()
     }
 
     #[inline(always)]
@@ -84,11 +91,20 @@ impl LaneState {
 
     #[inline(always)]
     fn append_after(&mut self, waits: &[Event], command: Command<'_>, signal: Option<&Event>) -> Result<()> {
-        if waits.is_empty() && self.barrier.is_empty() {
-            self.append(&[], command, signal)
+        if waits.is_empty()
+            && self.barrier.is_empty()
+            && !(copies::is_copy(command) && self.is_writer_pending())
+        {
+            self.append(Waits::NONE, command, signal)
         } else {
             self.append_with_waits(waits, command, signal)
         }
+    }
+
+    /// Whether an earlier command may still write pageable memory. On a shared list, there is no knowing.
+    #[inline(always)]
+    fn is_writer_pending(&self) -> bool {
+        self.shared || !self.timeline.is_known_complete(self.last_pageable_writer)
     }
 
     /// Appends a command with the waits that elision leaves, and those of the pending barrier. If it fails, the
@@ -114,7 +130,16 @@ impl LaneState {
                 self.report(Elision::WaitImplied, Some(event));
             }
         }
-        if let Err(error) = self.append(&needed, command, signal) {
+        let mut needs_any_wait = false;
+        if needed.is_empty() && copies::is_copy(command) {
+            match copies::wait_to_keep(waits, self.is_writer_pending()) {
+                CopyWait::Keep(event) => needed.push(event),
+                CopyWait::Any => needs_any_wait = true,
+                CopyWait::None => {}
+            }
+        }
+        if let Err(error) = self.append(Waits { events: &needed, needs_any: needs_any_wait }, command, signal)
+        {
             drop(needed);
             self.barrier.waits = folded;
             return Err(error);
@@ -127,7 +152,7 @@ impl LaneState {
     #[inline(always)]
     pub(super) fn append(
         &mut self,
-        waits: &[&Event],
+        waits: Waits<'_>,
         command: Command<'_>,
         signal: Option<&Event>,
     ) -> Result<()> {
@@ -140,7 +165,7 @@ impl LaneState {
     #[cold]
     fn append_observed(
         &mut self,
-        waits: &[&Event],
+        waits: Waits<'_>,
         command: Command<'_>,
         signal: Option<&Event>,
     ) -> Result<()> {
@@ -148,19 +173,19 @@ impl LaneState {
         let own = needs_event.then(|| self.event_for_observer()).transpose()?;
         let signal = signal.or(own.as_ref());
         self.append_entry(waits, command, signal)?;
-        self.observer.inspect(|observer| observer.appended(&self.timeline, command, waits, signal));
+        self.observer.inspect(|observer| observer.appended(&self.timeline, command, waits.events, signal));
         Ok(())
     }
 
     #[inline(always)]
-    fn append_entry(&mut self, waits: &[&Event], command: Command<'_>, signal: Option<&Event>) -> Result<()> {
+    fn append_entry(&mut self, waits: Waits<'_>, command: Command<'_>, signal: Option<&Event>) -> Result<()> {
         let point = self.timeline.submitted() + 1;
         // A barrier does not block, and the lane may be holding more back behind it.
         let flag = (!command.is_barrier()).then_some(&*self.flag);
         let appended = self.submitter.append(Entry { point, command, waits, signal, flag });
         // Even a command that failed may have appended its waits. Without elision, a wait that is known complete
         // may be on a list that is gone, whose counter only the event keeps alive.
-        for event in waits.iter().filter(|event| event.must_be_held_by_waiters() || !self.elide) {
+        for event in waits.events.iter().filter(|event| event.must_be_held_by_waiters() || !self.elide) {
             self.retained.add(point, event);
         }
         if let Some(event) = signal.filter(|event| event.must_be_held()) {
@@ -168,6 +193,9 @@ impl LaneState {
             // the next point has run, that wait would never end.
             let outlasts = !command.is_barrier() && event.timeline().is_some();
             self.retained.add(point + u64::from(outlasts), event);
+        }
+        if copies::may_write_pageable(command, waits.needs_any || !waits.events.is_empty()) {
+            self.last_pageable_writer = point;
         }
         if let Err(error) = self.timeline.watch(appended) {
             if matches!(command, Command::Operation(Operation::Late(_))) {

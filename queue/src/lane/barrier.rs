@@ -7,6 +7,7 @@ use super::state::LaneState;
 use crate::elision::Elision;
 use crate::elision::in_order_barriers::{self, Plan};
 use crate::submission::{Signal, Submission};
+use crate::submit::Waits;
 
 impl LaneState {
     /// Makes later commands wait for `waits`, which the lane [can wait for](super::Lane::can_wait_for).
@@ -21,7 +22,7 @@ impl LaneState {
             return self.append_barrier(waits, signal);
         }
         if signal.is_wanted() || plan == Plan::Fold {
-            self.signal_barrier_event()?;
+            self.prepare()?;
         }
         // The event is taken first, so that a failure to make one leaves nothing folded.
         let event = if signal.is_wanted() { Some(self.take_event(false)?) } else { None };
@@ -30,8 +31,7 @@ impl LaneState {
         }
         if let Some(event) = &event {
             if self.barrier.is_empty() {
-                self.check_progress_if_due()?;
-                self.append(&[], Command::BARRIER, Some(event))?;
+                self.append(Waits::NONE, Command::BARRIER, Some(event))?;
             } else {
                 event.assign(Timeline::UNASSIGNED);
                 self.barrier.event = Some(event.clone());
@@ -46,7 +46,7 @@ impl LaneState {
     pub fn follow(&mut self, waits: &[Event]) -> Result<()> {
         match self.plan(waits) {
             Plan::Append => return self.append_barrier(waits, Signal::Nothing).map(drop),
-            Plan::Fold => self.signal_barrier_event()?,
+            Plan::Fold => self.prepare()?,
             Plan::Drop => {}
         }
         self.fold(waits);
@@ -89,6 +89,7 @@ impl LaneState {
 
     /// A [join](crate::elision::PendingJoins) of `parts`. The lane must take no other commands.
     pub fn join(&mut self, parts: &[Event]) -> Result<Event> {
+        self.check_progress_if_due()?;
         self.drop_released_joins();
         if self.joins.is_full() {
             self.signal_oldest_join()?;
@@ -108,7 +109,6 @@ impl LaneState {
 
     fn signal_oldest_join(&mut self) -> Result<()> {
         let Some(join) = self.joins.0.front().cloned() else { return Ok(()) };
-        self.check_progress_if_due()?;
         self.append_with_waits(&join.parts(), Command::BARRIER, Some(&join))?;
         self.joins.0.pop_front();
         Ok(())

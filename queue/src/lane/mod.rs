@@ -5,22 +5,22 @@
 
 mod append;
 mod barrier;
+mod finish;
 mod progress;
 mod retained;
 mod state;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::thread;
 
-use event_pool::{Event, Provider, Sender, Timeline, WaitMode};
+use event_pool::{Event, Provider, Sender, Timeline};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Device, List, Result};
 
 use self::retained::RetainedEvents;
-pub(crate) use self::state::{LaneOptions, LaneState};
+pub(crate) use self::state::{ActiveLanes, LaneOptions, LaneState};
 use crate::append_lock::AppendLock;
-use crate::host_task::HostWorker;
+use crate::host_task::LaneTasks;
 use crate::primitives::RankedGuard;
 use crate::submit::{Direct, Submitter};
 
@@ -31,7 +31,7 @@ pub(crate) struct Lane {
     elide: bool,
     state: AppendLock<LaneState>,
     pub retained: Arc<RetainedEvents>,
-    pub host_worker: Arc<HostWorker>,
+    pub host_tasks: Arc<LaneTasks>,
 }
 
 impl Lane {
@@ -43,11 +43,11 @@ impl Lane {
     ) -> Result<Arc<Self>> {
         let (timeline, retained) = (Arc::new(Timeline::new(device)), Arc::default());
         let submitter =
-            Submitter::new(Direct::new(list, options.adopted), options.mode, &timeline, provider)?;
+            Submitter::new(Direct::new(list, options.adopted, provider), options.mode, &timeline, provider)?;
+        let (shared, elide) = (options.adopted.into(), options.elide);
         let state =
             AppendLock::new(|flag| LaneState::new(submitter, &timeline, provider, &retained, flag, options));
-        let (shared, elide) = (options.adopted.into(), options.elide);
-        let lane = Arc::new(Self { timeline, shared, elide, state, retained, host_worker: Arc::default() });
+        let lane = Arc::new(Self { timeline, shared, elide, state, retained, host_tasks: Arc::default() });
         lane.timeline.set_sender(Arc::downgrade(&lane) as Weak<dyn Sender>);
         Ok(lane)
     }
@@ -70,6 +70,17 @@ impl Lane {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send_with_marker())
     }
 
+    /// Sends as [`send_with_marker`](Self::send_with_marker) does, and has `park` take the lane's last point, unless
+    /// the lane is in use or its list is shared. The lane's next command makes it active again.
+    pub fn try_park(&self, park: impl FnOnce(u64)) -> Result<()> {
+        if let Some(mut state) = self.state.try_lock().filter(|state| state.is_active() && !state.shared) {
+            state.send_with_marker()?;
+            state.deactivate();
+            park(self.timeline.submitted());
+        }
+        Ok(())
+    }
+
     /// A marker, unless `point` is known to have run: the lane may then be [closed](Self::close).
     pub fn mark_unless_complete(&self, point: u64) -> Result<Option<Event>> {
         let mut state = self.lock();
@@ -80,30 +91,6 @@ impl Lane {
     pub fn close(&self) {
         let _state = self.lock();
         self.timeline.note_synchronized(Timeline::END);
-    }
-
-    #[inline]
-    pub fn finish(&self, mode: WaitMode) -> Result<()> {
-        let marker = {
-            let mut state = self.lock();
-            if state.is_idle()? {
-                return self.timeline.check();
-            }
-            state.mark()?
-        };
-        self.finish_at(&marker, mode)
-    }
-
-    /// Waiting on the list itself would need its lock, and so keep out the thread whose work ends the wait.
-    #[inline(never)]
-    fn finish_at(&self, marker: &Event, mode: WaitMode) -> Result<()> {
-        marker.wait_in(mode)?;
-        // A list may count as idle a moment after its last event does. Once others have appended, it may
-        // never be, and the device's output is left to a later call.
-        while !self.lock().query_idle()? && self.timeline.submitted() == marker.point() && !self.is_shared() {
-            thread::yield_now();
-        }
-        Ok(())
     }
 
     #[inline(always)]
@@ -161,6 +148,7 @@ impl Lane {
     /// Gives out the native list. From now on nothing is folded or held back.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
         let mut state = self.lock();
+        state.check_progress_if_due()?;
         state.send()?;
         let list = state.submitter.export()?;
         state.shared = true;
@@ -171,12 +159,16 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        self.host_worker.close();
+        self.host_tasks.wait();
     }
 }
 
 impl Sender for Lane {
     fn send(&self) -> Result<()> {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send())
+    }
+
+    fn send_flush_marker(&self) -> Result<()> {
+        self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send_flush_marker())
     }
 }

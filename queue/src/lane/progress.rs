@@ -3,11 +3,15 @@
 //! A command without an event leaves no trace on the host. When progress matters, the lane appends a *marker*: the
 //! signal of an ordinary event, which on an in-order list often submits nothing.
 
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
 use event_pool::{Event, Timeline};
 use level_zero::{Command, Result};
 
 use super::state::LaneState;
 use crate::elision::LastIdle;
+use crate::submit::Waits;
 
 /// Commands between two checks of the device's progress, each of which may cost a query and a marker.
 const CHECK_INTERVAL: u64 = 64;
@@ -15,7 +19,12 @@ const CHECK_INTERVAL: u64 = 64;
 const IDLE_QUERY_INTERVAL: u64 = 16 * CHECK_INTERVAL;
 
 pub(super) struct Progress {
+    /// The point from which the lane's next command runs a check first. It is 0 if one is wanted at once.
     next_check: u64,
+    is_active: bool,
+    /// Where threads that are [finishing](super::finish) the lane look for a marker.
+    finish_marker: Option<Arc<OnceLock<Event>>>,
+    last_check: u64,
     next_idle_query: u64,
     last_idle: LastIdle,
     retained_at_last_check: usize,
@@ -28,7 +37,10 @@ pub(super) struct Progress {
 impl Progress {
     pub fn new() -> Self {
         Self {
-            next_check: CHECK_INTERVAL,
+            next_check: 0,
+            is_active: false,
+            finish_marker: None,
+            last_check: 0,
             next_idle_query: IDLE_QUERY_INTERVAL,
             last_idle: LastIdle::default(),
             retained_at_last_check: 0,
@@ -48,21 +60,71 @@ impl LaneState {
     /// Sends all that is held back, and the marker that a later wait for it would need.
     pub(super) fn send_with_marker(&mut self) -> Result<()> {
         self.append_pending_barriers()?;
-        if !self.shared && !self.timeline.is_known_complete(self.timeline.submitted()) {
-            self.progress.early_marker = Some(self.mark()?);
+        if self.current_early_marker().is_none() {
+            self.send_flush_marker()?;
+            if !self.shared && !self.timeline.is_known_complete(self.timeline.submitted()) {
+                self.progress.early_marker = Some(self.mark()?);
+            }
         }
         self.send_commands()
     }
 
-    fn append_marker(&mut self) -> Result<Event> {
-        if let Some(early) = &self.progress.early_marker
-            && early.point() == self.timeline.submitted()
-            && !self.shared
+    fn current_early_marker(&self) -> Option<&Event> {
+        let is_last = |marker: &&Event| marker.point() == self.timeline.submitted() && !self.shared;
+        self.progress.early_marker.as_ref().filter(is_last)
+    }
+
+    /// Flushes the device's cache behind the commands so far, if a callback or a poll would otherwise have no way to.
+    pub(super) fn send_flush_marker(&mut self) -> Result<()> {
+        let Some(marker) = self.events.flush_marker()? else { return Ok(()) };
+        self.append(Waits::NONE, Command::BARRIER, Some(&marker))?;
+        self.timeline.add_flush_marker(marker)
+    }
+
+    /// A marker that also flushes the device's cache. Before version 25.31, Intel's driver does not flush for a marker
+    /// that is counter-based, so this is a pool event.
+    fn finish_marker(&mut self) -> Result<Event> {
+        let marker = self.provider.pending(self.timeline.device, false)?;
+        self.append(Waits::NONE, Command::BARRIER, Some(&marker)).map(|()| marker)
+    }
+
+    /// Has the lane's next command put a marker ahead of itself, and leave it in the result.
+    pub(super) fn ask_for_finish_marker(&mut self) -> Arc<OnceLock<Event>> {
+        self.progress.next_check = 0;
+        self.progress.finish_marker.get_or_insert_default().clone()
+    }
+
+    fn leave_finish_marker(&mut self) -> Result<()> {
+        if let Some(place) =
+            self.progress.finish_marker.as_ref().filter(|place| Arc::strong_count(place) > 1).cloned()
         {
+            _ = place.set(self.finish_marker()?);
+            self.progress.finish_marker = None;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.progress.is_active
+    }
+
+    /// Makes the context's fences look at the lane.
+    pub fn activate(&mut self) {
+        if !std::mem::replace(&mut self.progress.is_active, true) {
+            self.context.upgrade().inspect(|context| context.activate(self.timeline.id));
+        }
+    }
+
+    pub(super) fn deactivate(&mut self) {
+        (self.progress.is_active, self.progress.next_check) = (false, 0);
+    }
+
+    fn append_marker(&mut self) -> Result<Event> {
+        if let Some(early) = self.current_early_marker() {
             return Ok(early.clone());
         }
         let marker = self.take_event(false)?;
-        self.append(&[], Command::BARRIER, Some(&marker)).map(|()| marker)
+        self.append(Waits::NONE, Command::BARRIER, Some(&marker)).map(|()| marker)
     }
 
     /// Whether all that was submitted has run. It sends what is held back.
@@ -70,18 +132,18 @@ impl LaneState {
     pub(super) fn is_idle(&mut self) -> Result<bool> {
         self.send()?;
         let known = self.elide && self.progress.last_idle.still_holds(self.timeline.submitted(), self.shared);
-        Ok(known || self.query_idle()?)
+        Ok(known || self.wait_idle(Duration::ZERO)?)
     }
 
-    /// Asks the driver whether the list is idle, and if so releases all that its commands needed.
-    pub(super) fn query_idle(&mut self) -> Result<bool> {
+    /// Waits at most `timeout` for the list to be idle, and if it is releases all that its commands needed.
+    pub(super) fn wait_idle(&mut self, timeout: Duration) -> Result<bool> {
         // The list of a closed lane may be one that its owner has destroyed.
         if self.timeline.is_known_complete(Timeline::END) {
             return Ok(true);
         }
         let point = self.timeline.submitted();
         self.progress.next_idle_query = point + IDLE_QUERY_INTERVAL;
-        if !self.timeline.watch(self.submitter.with_direct(|direct| direct.list.is_idle()))? {
+        if !self.timeline.watch(self.submitter.with_direct(|direct| direct.list.is_idle_within(timeout)))? {
             return Ok(false);
         }
         self.timeline.note_synchronized(point);
@@ -104,7 +166,9 @@ impl LaneState {
         if !self.timeline.is_sent(point) || self.is_marker_pending()? {
             return Ok(self.timeline.is_known_complete(point));
         }
-        if !(self.timeline.is_known_complete(point) || (self.is_all_sent() && self.query_idle()?)) {
+        if !(self.timeline.is_known_complete(point)
+            || (self.is_all_sent() && self.wait_idle(Duration::ZERO)?))
+        {
             self.progress.polled_marker = Some(self.append_marker()?);
             // Polling must not cut a batch short, so the marker is sent only if it is alone.
             if self.timeline.is_sent(self.timeline.submitted() - 1) {
@@ -127,18 +191,28 @@ impl LaneState {
         Ok(false)
     }
 
+    /// To be called before anything is appended or folded for the program.
     #[inline(always)]
     pub(super) fn check_progress_if_due(&mut self) -> Result<()> {
         if self.timeline.submitted() >= self.progress.next_check { self.check_progress() } else { Ok(()) }
     }
 
-    /// Makes at most one query and one marker. It releases somewhat more events than were retained since the last
+    /// Does what other threads have asked for, then makes at most one query and one marker. It releases somewhat more events than were retained since the last
     /// check, so that a backlog shrinks and no one call pays for all of it.
     #[inline(never)]
     fn check_progress(&mut self) -> Result<()> {
-        self.progress.next_check = self.timeline.submitted() + CHECK_INTERVAL;
+        self.activate();
+        self.leave_finish_marker()?;
+        let is_due = self.timeline.submitted() >= self.progress.last_check + CHECK_INTERVAL;
+        if is_due {
+            self.progress.last_check = self.timeline.submitted();
+        }
+        self.progress.next_check = self.progress.last_check + CHECK_INTERVAL;
+        if !is_due {
+            return Ok(());
+        }
         if self.timeline.submitted() >= self.progress.next_idle_query && self.is_all_sent() {
-            self.query_idle()?;
+            self.wait_idle(Duration::ZERO)?;
         } else if self.retained.len() > 0 && !self.is_marker_pending()? {
             self.progress.polled_marker = Some(self.append_marker()?);
         }

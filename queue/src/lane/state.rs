@@ -1,7 +1,7 @@
 //! What a lane's lock protects.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use event_pool::{Event, EventPool, Provider, Timeline};
 
@@ -12,8 +12,13 @@ use crate::elision::{Elision, PendingBarrier, PendingJoins, WaitFilter};
 use crate::observer::Observer;
 use crate::submit::{Mode, Submitter};
 
-#[derive(Clone, Copy)]
+/// The lanes that a context's fences look at.
+pub(crate) trait ActiveLanes: Send + Sync {
+    fn activate(&self, id: u64);
+}
+
 pub(crate) struct LaneOptions {
+    pub context: Weak<dyn ActiveLanes>,
     pub mode: Mode,
     /// Whether the list was made elsewhere, and so may not be in order.
     pub adopted: bool,
@@ -26,6 +31,8 @@ pub(crate) struct LaneState {
     // Before the events, so that the lists are destroyed first.
     pub(super) submitter: Submitter,
     pub(super) flag: Arc<AppendFlag>,
+    pub(super) context: Weak<dyn ActiveLanes>,
+    pub(super) provider: Arc<Provider>,
     pub(super) shared: bool,
     pub(super) elide: bool,
     pub(super) observer: Option<&'static dyn Observer>,
@@ -33,6 +40,8 @@ pub(crate) struct LaneState {
     pub(super) filter: WaitFilter,
     pub(super) barrier: PendingBarrier<Event>,
     pub(super) joins: PendingJoins<Event>,
+    /// The last point that [may write pageable memory](crate::elision::copies::may_write_pageable).
+    pub(super) last_pageable_writer: u64,
 
     pub(super) events: EventPool,
     pub(super) timed_events: EventPool,
@@ -48,7 +57,7 @@ impl LaneState {
         provider: &Arc<Provider>,
         retained: &Arc<RetainedEvents>,
         flag: Arc<AppendFlag>,
-        LaneOptions { mode, adopted, elide, observer }: LaneOptions,
+        LaneOptions { context, mode, adopted, elide, observer }: LaneOptions,
     ) -> Self {
         // Only an in-order list can signal a counter-based event.
         let counter_based = timeline.device.capabilities.counter_events.is_ok()
@@ -58,7 +67,10 @@ impl LaneState {
             timeline: timeline.clone(),
             submitter,
             flag,
+            context,
+            provider: provider.clone(),
             shared: adopted,
+            last_pageable_writer: 0,
             elide,
             observer,
             filter: WaitFilter::new(timeline.id),

@@ -39,12 +39,24 @@ impl Mode {
 
 pub(crate) type WaitList<'a> = SmallVec<[&'a Event; 8]>;
 
-/// A command with its point and its events, after elision.
+/// A command's waits, after elision.
+#[derive(Clone, Copy)]
+pub(crate) struct Waits<'a> {
+    pub events: &'a [&'a Event],
+    /// Whether it is a copy that has no events, but [must not go without](crate::elision::copies) one.
+    pub needs_any: bool,
+}
+
+impl Waits<'_> {
+    pub const NONE: Self = Self { events: &[], needs_any: false };
+}
+
+/// A command with its point and its events.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry<'a> {
     pub point: u64,
     pub command: Command<'a>,
-    pub waits: &'a [&'a Event],
+    pub waits: Waits<'a>,
     pub signal: Option<&'a Event>,
     /// To be raised while the command is appended to the immediate list, if the lane's user is the one who does.
     pub flag: Option<&'a AppendFlag>,
@@ -54,7 +66,7 @@ impl Entry<'_> {
     #[inline(always)]
     pub fn append_to(self, list: &mut List) -> Result<()> {
         let mut waits = SmallVec::<[EventRef<'_>; 8]>::new();
-        for event in self.waits {
+        for event in self.waits.events {
             waits.push(event.native().borrow());
         }
         list.append(
@@ -66,9 +78,10 @@ impl Entry<'_> {
     /// Whether the command can be appended later, and to a regular list.
     fn can_be_held(self) -> bool {
         // By then, a foreign event may have been reset.
-        let foreign = self.waits.iter().copied().chain(self.signal).any(|event| event.timeline().is_none());
+        let foreign =
+            self.waits.events.iter().copied().chain(self.signal).any(|event| event.timeline().is_none());
         // Intel's driver may have moved such an event's timestamps out of its pool, where a regular list looks.
-        let timed_in_pool = self.waits.iter().any(|event| event.is_timed() && event.must_be_held());
+        let timed_in_pool = self.waits.events.iter().any(|event| event.is_timed() && event.must_be_held());
         self.command.is_recordable() && !foreign && !timed_in_pool
     }
 }

@@ -3,8 +3,10 @@
 //! A command that the driver rejects has no caller left to tell. Its error is kept on the timeline for the
 //! next wait, and a barrier takes its place, so that its waits hold and its event is still signalled.
 
+use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use event_pool::{Event, Timeline};
@@ -13,11 +15,17 @@ use smallvec::SmallVec;
 
 use super::batched::Batched;
 use super::ring::Ring;
-use super::{Direct, Entry, Submit, WaitList};
+use super::{Direct, Entry, Submit, WaitList, Waits};
+use crate::elision::copies;
+use crate::workers;
 
 /// Submitting a regular list costs the driver about as much as this many launches save by being in one.
 const BACKLOG_WORTH_A_BATCH: usize = 6;
-/// How long the worker looks for more work before it sleeps: several launches of a busy caller.
+/// A run of fewer commands than this, between two waits for the ring, costs more in the ring than it saves.
+const RUN_WORTH_A_WORKER: usize = 8;
+/// After such a run, the caller appends this many commands itself. The number doubles while runs stay short.
+const DIRECT_STRETCH: RangeInclusive<usize> = 32..=4096;
+/// How long the worker looks for more work before it leaves: several launches of a busy caller.
 const LINGER: Duration = Duration::from_micros(50);
 
 /// A copy of an [`Entry`].
@@ -85,7 +93,13 @@ impl Consumer {
         let (waits, signal): (WaitList<'_>, _) = (slot.waits.iter().collect(), slot.signal.as_ref());
         let command = slot.command.as_ref().unwrap_or(&OwnedCommand::Operation(Operation::Barrier));
         command.lend(|command| {
-            let entry = Entry { point: slot.point, command, waits: &waits, signal, flag: None };
+            let entry = Entry {
+                point: slot.point,
+                command,
+                waits: Waits { events: &waits, needs_any: false },
+                signal,
+                flag: None,
+            };
             if self.batching {
                 self.batched.make_room()?;
                 return Ok(self.batched.record(entry).err());
@@ -97,71 +111,113 @@ impl Consumer {
     }
 }
 
+/// The consumer is taken out when the lane ends.
+type CommandRing = Ring<Slot, Option<Consumer>>;
+
+/// Sends all that is in the ring on this thread, and then lends the immediate list.
+fn drain(ring: &CommandRing, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
+    let mut front =
+        ring.drain(|consumer, slot, behind| consumer.as_mut().map_or(Ok(()), |it| it.consume(slot, behind)))?;
+    front.consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.with_direct(work))
+}
+
 pub(crate) struct Pipelined {
-    ring: Arc<Ring<Slot, Consumer>>,
-    worker: Option<JoinHandle<()>>,
+    ring: Arc<CommandRing>,
+    timeline: Arc<Timeline>,
+    /// Commands pushed since the caller last had to drain the ring.
+    run: usize,
+    direct_left: usize,
+    next_stretch: usize,
 }
 
 impl Pipelined {
     pub fn new(batched: Batched, timeline: &Arc<Timeline>) -> Result<Self> {
-        let ring = Arc::new(Ring::new(Consumer { batched, batching: false, timeline: timeline.clone() }));
-        let shared = ring.clone();
+        workers::start()?;
+        let ring =
+            Arc::new(Ring::new(Some(Consumer { batched, batching: false, timeline: timeline.clone() })));
         Ok(Self {
             ring,
-            worker: Some(threading::spawn("zeal-submit", move || work(&shared)).map_err(Error::no_thread)?),
+            timeline: timeline.clone(),
+            run: 0,
+            direct_left: 0,
+            next_stretch: *DIRECT_STRETCH.start(),
         })
     }
 }
 
 impl Submit for Pipelined {
-    /// A caller that finds the ring full does the worker's job for a while.
     fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+        // The driver may read a copy's source during the append, or block there, and the caller has to be the one
+        // who sees that.
+        if self.direct_left > 0 || copies::is_copy(entry.command) {
+            self.direct_left = self.direct_left.saturating_sub(1);
+            self.with_direct(&mut |direct| direct.append(entry))?;
+            self.timeline.note_sent(entry.point);
+            return Ok(());
+        }
         let fill = |slot: &mut Slot| {
             slot.point = entry.point;
             slot.set_command(entry.command);
-            slot.waits.extend(entry.waits.iter().copied().cloned());
+            slot.waits.extend(entry.waits.events.iter().copied().cloned());
             slot.signal = entry.signal.cloned();
         };
-        while !self.ring.push(fill) {
-            self.with_direct(&mut |_| Ok(()))?;
+        // A caller that finds the ring full does the worker's job for a while.
+        while !self.ring.push(fill, || call_worker(self.ring.clone())) {
+            drain(&self.ring, &mut |_| Ok(()))?;
         }
+        self.run += 1;
         Ok(())
     }
 
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
-        self.ring.drain(Consumer::consume)?.consumer.batched.with_direct(work)
+        match std::mem::take(&mut self.run) {
+            0 => {}
+            1..RUN_WORTH_A_WORKER => {
+                self.direct_left = self.next_stretch;
+                self.next_stretch = (2 * self.next_stretch).min(*DIRECT_STRETCH.end());
+            }
+            _ => self.next_stretch = *DIRECT_STRETCH.start(),
+        }
+        drain(&self.ring, work)
     }
 
     fn trim(&mut self) -> Result<()> {
-        self.ring.front().consumer.batched.trim()
+        self.ring.front().consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.trim())
     }
 }
 
-fn work(ring: &Ring<Slot, Consumer>) {
-    while ring.wait_for_work() {
-        let sent = exit::background(|| {
-            ring.drain(Consumer::consume).and_then(|mut front| front.consumer.batched.send().map(drop))
-        });
-        if let Err(error) = sent {
-            // What was not sent is still in line, and the next wait tries it again. Until then, or until
-            // the device is back, trying here would only spin.
-            ring.front().consumer.timeline.fail(error);
+fn call_worker(ring: Arc<CommandRing>) {
+    workers::post(move || work(ring));
+}
+
+fn work(ring: Arc<CommandRing>) {
+    loop {
+        if let Err(error) = exit::background(|| drain(&ring, &mut |_| Ok(()))) {
+            // What was not sent is still in line, and the next wait tries it again. Until then, or until the device
+            // is back, trying here would only spin.
+            ring.front().consumer.as_ref().inspect(|consumer| consumer.timeline.fail(error));
             thread::sleep(LINGER * 100);
         }
-        let idle_since = Instant::now();
-        while !ring.has_work() && idle_since.elapsed() < LINGER {
+        let (idle_since, others_wait) = (Instant::now(), workers::has_waiting_jobs());
+        while !others_wait && !ring.has_work() && idle_since.elapsed() < LINGER {
             thread::yield_now();
+        }
+        if ring.try_leave() {
+            return;
+        }
+        if others_wait {
+            return call_worker(ring);
         }
     }
 }
 
 impl Drop for Pipelined {
+    /// The lists and events are destroyed here and now, though a worker may have the ring until after exit has begun.
     fn drop(&mut self) {
-        self.ring.close();
-        exit::resume();
-        // Joined, so that the lists are destroyed here and now, and not after the process has begun to exit.
-        if let Some(worker) = self.worker.take() {
-            let _ = worker.join();
-        }
+        drop(self.ring.front().consumer.take());
+        let Ok(_front) = self.ring.drain(|_, slot, _| {
+            *slot = Slot::default();
+            Ok::<_, Infallible>(())
+        });
     }
 }

@@ -4,12 +4,12 @@
 //! holds the front's lock throughout, and swaps the two halves when the front is used up. So entries leave
 //! in order, the producer is held up only for a swap, and slots keep their heap memory from lap to lap.
 //!
-//! The worker sleeps only on an empty back, and says so under the back's lock. The producer that finds it
-//! asleep wakes it, so a burst costs one wake-up.
+//! The worker goes off duty only on an empty back, and says so under the back's lock. The producer that finds it off
+//! duty calls it again, so a burst costs one call.
 
 use std::sync::PoisonError;
 
-use crate::primitives::sync::{Condvar, Mutex, MutexGuard};
+use crate::primitives::sync::{Mutex, MutexGuard};
 
 /// A few milliseconds of driver work: enough for the caller to run ahead, and quick to drain for a wait.
 const CAPACITY: usize = if cfg!(loom) { 2 } else { 1024 };
@@ -17,8 +17,7 @@ const CAPACITY: usize = if cfg!(loom) { 2 } else { 1024 };
 struct Back<T> {
     slots: Vec<T>,
     filled: usize,
-    asleep: bool,
-    closed: bool,
+    has_worker: bool,
 }
 
 /// The entries being drained, and the `consumer` that they go to.
@@ -32,7 +31,6 @@ pub(crate) struct Front<T, C> {
 pub(crate) struct Ring<T, C> {
     back: Mutex<Back<T>>,
     front: Mutex<Front<T, C>>,
-    work: Condvar,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -42,14 +40,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<T: Default, C> Ring<T, C> {
     pub fn new(consumer: C) -> Self {
         Self {
-            back: Mutex::new(Back { slots: Vec::new(), filled: 0, asleep: false, closed: false }),
+            back: Mutex::new(Back { slots: Vec::new(), filled: 0, has_worker: false }),
             front: Mutex::new(Front { slots: Vec::new(), next: 0, filled: 0, consumer }),
-            work: Condvar::new(),
         }
     }
 
-    /// Lets `fill` write the next slot, unless the ring is full.
-    pub fn push(&self, fill: impl FnOnce(&mut T)) -> bool {
+    /// Lets `fill` write the next slot, unless the ring is full. It runs `call_worker` if none is on duty.
+    pub fn push(&self, fill: impl FnOnce(&mut T), call_worker: impl FnOnce()) -> bool {
         let mut guard = lock(&self.back);
         let back = &mut *guard;
         if back.filled == CAPACITY {
@@ -60,9 +57,9 @@ impl<T: Default, C> Ring<T, C> {
         }
         fill(&mut back.slots[back.filled]);
         back.filled += 1;
-        if std::mem::take(&mut back.asleep) {
+        if !std::mem::replace(&mut back.has_worker, true) {
             drop(guard);
-            self.work.notify_one();
+            call_worker();
         }
         true
     }
@@ -98,19 +95,11 @@ impl<T: Default, C> Ring<T, C> {
         lock(&self.back).filled > 0
     }
 
-    /// Puts the worker to sleep until there is work. False once the ring is closed.
-    pub fn wait_for_work(&self) -> bool {
+    /// Takes the worker off duty, unless there is work.
+    pub fn try_leave(&self) -> bool {
         let mut back = lock(&self.back);
-        while back.filled == 0 && !back.closed {
-            back.asleep = true;
-            back = self.work.wait(back).unwrap_or_else(PoisonError::into_inner);
-        }
-        !back.closed
-    }
-
-    pub fn close(&self) {
-        lock(&self.back).closed = true;
-        self.work.notify_one();
+        back.has_worker = back.filled > 0;
+        !back.has_worker
     }
 }
 
@@ -131,54 +120,46 @@ mod models {
         front.consumer.clone()
     }
 
+    fn start_worker(ring: &Arc<Ring<u32, Vec<u32>>>) -> thread::JoinHandle<()> {
+        let ring = ring.clone();
+        thread::spawn(move || {
+            while !ring.try_leave() {
+                drain(&ring);
+            }
+        })
+    }
+
     #[test]
     fn a_waiter_sees_every_entry_once_and_in_order() {
         loom::model(|| {
-            let ring = Arc::new(Ring::new(Vec::new()));
-            let shared = ring.clone();
-            let worker = thread::spawn(move || {
-                while shared.wait_for_work() {
-                    drain(&shared);
-                }
-            });
+            let (ring, mut workers) = (Arc::new(Ring::new(Vec::new())), Vec::new());
             for entry in 1..=3 {
-                while !ring.push(|slot| *slot = entry) {
+                while !ring.push(|slot| *slot = entry, || workers.push(start_worker(&ring))) {
                     drain(&ring);
                 }
             }
             assert_eq!(drain(&ring), [1, 2, 3]);
-            ring.close();
-            worker.join().unwrap();
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
         });
     }
 
-    /// Loom wakes no thread spuriously, so a second wake-up could only come from a push.
     #[test]
-    fn a_burst_wakes_the_worker_once() {
+    fn a_burst_calls_the_worker_once() {
         loom::model(|| {
-            let ring = Arc::new(Ring::<u32, ()>::new(()));
-            let shared = ring.clone();
-            let worker = thread::spawn(move || {
-                shared.wait_for_work();
-                // Listens on, without saying that it is asleep.
-                let back = lock(&shared.back);
-                assert!(back.closed || shared.work.wait(back).unwrap().closed, "a later push woke it again");
-            });
-            assert!(ring.push(|slot| *slot = 1) && ring.push(|slot| *slot = 2));
-            ring.close();
-            worker.join().unwrap();
+            let (ring, mut calls) = (Ring::<u32, ()>::new(()), 0);
+            assert!((1..=2).all(|entry| ring.push(|slot| *slot = entry, || calls += 1)));
+            assert_eq!(calls, 1);
         });
     }
 
-    /// A lost wake-up would be reported as a deadlock.
     #[test]
-    fn the_worker_alone_gets_every_entry() {
+    fn the_workers_alone_get_every_entry() {
         loom::model(|| {
-            let ring = Arc::new(Ring::new(Vec::new()));
-            let shared = ring.clone();
-            let worker = thread::spawn(move || while shared.wait_for_work() && drain(&shared).len() < 2 {});
-            assert!(ring.push(|slot| *slot = 1) && ring.push(|slot| *slot = 2));
-            worker.join().unwrap();
+            let (ring, mut workers) = (Arc::new(Ring::new(Vec::new())), Vec::new());
+            assert!(
+                (1..=2).all(|entry| ring.push(|slot| *slot = entry, || workers.push(start_worker(&ring))))
+            );
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
             assert_eq!(ring.front().consumer, [1, 2]);
         });
     }

@@ -31,7 +31,7 @@ thread_local! {
 }
 
 #[used]
-#[unsafe(link_section = ".fini_array")]
+#[cfg_attr(not(loom), unsafe(link_section = ".fini_array"))]
 static CLOSE: zel_loader_teardown_callback_t = Some(close);
 
 /// The process that started the driver, which a forked child is not.
