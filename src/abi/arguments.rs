@@ -156,19 +156,20 @@ impl ArgumentTable {
 
     /// Points to the arguments in `list`. `resolve` gives the value of each object among them.
     ///
-    /// None if the list is too long or out of order, which SYCL's never is.
+    /// None if the list is too long or out of order, which SYCL's never is, or if it needs `resolve` and there
+    /// is none.
     #[inline(always)]
     pub fn fill<'a>(
         &'a mut self,
         list: ArgumentList<'a>,
-        resolve: impl FnMut(Binding) -> Result<usize>,
+        resolve: Option<impl FnMut(Binding) -> Result<usize>>,
     ) -> Result<Option<Resolved<'a>>> {
         let count = list.len();
         if count > Self::CAPACITY {
             return Ok(None);
         }
         let stop = self.add_values(list, 0);
-        if stop < count && !self.add_rest(list, stop, resolve)? {
+        if stop < count && !resolve.map_or(Ok(false), |resolve| self.add_rest(list, stop, resolve))? {
             return Ok(None);
         }
         // SAFETY: the first `count` places are written, and point into the list, its values or `self`.
@@ -215,8 +216,6 @@ impl ArgumentTable {
     }
 
     /// Goes on where [`add_values`](Self::add_values) stopped. False if the list is out of order.
-    #[cold]
-    #[inline(never)]
     fn add_rest(
         &mut self,
         list: ArgumentList<'_>,

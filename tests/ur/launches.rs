@@ -1,5 +1,6 @@
 //! Launches: ranges, arguments, limits and threads.
 
+use std::ptr::null;
 use std::thread;
 
 use test_support::*;
@@ -172,5 +173,27 @@ fn a_thread_stalled_in_the_driver_does_not_hold_up_one_on_another_queue() {
             t.control.stall(None);
         });
         queues[0].finish();
+    });
+}
+
+#[test]
+fn an_argument_can_be_set_while_a_launch_is_blocked_in_the_driver_and_does_not_change_it() {
+    let test = test().zeal_only().bed(Bed::Cpu).profile(Profile::Battlemage).release(Release::V2025_3);
+    test.env("ZEAL_SUBMIT", "direct").run(|t| {
+        let (queue, data, kernel) = (t.queue(IN_ORDER), t.host(&[0u32]), t.kernel("set"));
+        let launch = kernel.launch(1, [(&data).into(), 1u32.into()]).local(&[1]);
+        t.control.stall(Some(LAUNCH));
+        thread::scope(|scope| {
+            scope.spawn(|| queue.submit(&launch));
+            assert!(eventually(|| t.control.counter("stalled") == 1));
+            let setter = scope.spawn(|| {
+                check(ur!(urKernelSetArgValue(kernel.raw(), 1, 4, null(), [2u32].as_ptr().cast())))
+            });
+            let returned = eventually(|| setter.is_finished());
+            t.control.stall(None);
+            assert!(returned);
+        });
+        queue.finish();
+        t.assert_data(&data, &[1]);
     });
 }

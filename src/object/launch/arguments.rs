@@ -35,38 +35,20 @@ impl KernelArguments {
             .is_some_and(|it| it.bound.is_empty() && it.native.overwrite(index as usize, value))
     }
 
+    #[inline(always)]
     pub fn snapshot(&self) -> Arc<StoredArguments> {
         self.0.lock().clone()
     }
 
     /// Sets the arguments in `list`, and returns a snapshot in which each object has its value for `on`.
-    #[inline(always)]
-    pub fn for_launch(
-        &self,
-        list: ArgumentList,
-        on: Target,
-        steps: &mut Option<Steps>,
-    ) -> Result<Arc<StoredArguments>> {
-        let snapshot = {
+    pub fn resolve(&self, list: ArgumentList, on: Target, steps: &mut Steps) -> Result<Arc<StoredArguments>> {
+        let mut snapshot = {
             let mut current = self.0.lock();
-            if list.len() > 0 {
-                Arc::make_mut(&mut current).set_all(list)?;
-            }
+            Arc::make_mut(&mut current).set_all(list)?;
             current.clone()
         };
-        if snapshot.bound.is_empty() { Ok(snapshot) } else { self.resolve(snapshot, on, steps) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn resolve(
-        &self,
-        mut snapshot: Arc<StoredArguments>,
-        on: Target,
-        steps: &mut Option<Steps>,
-    ) -> Result<Arc<StoredArguments>> {
         // This may allocate device memory, and wait for it.
-        let values = snapshot.object_values(on, steps.get_or_insert_default())?;
+        let values = snapshot.object_values(on, steps)?;
         let mut current = self.0.lock();
         if Arc::ptr_eq(&current, &snapshot) {
             // With the snapshot gone, the values can be written with no copy.

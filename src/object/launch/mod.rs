@@ -8,6 +8,8 @@ mod arguments;
 mod range;
 mod resources;
 
+use std::hint::black_box;
+
 use command_buffer::{Action, Entry};
 use level_zero::{Command, Geometry, Launch};
 use ur_sys::*;
@@ -15,7 +17,7 @@ use ur_sys::*;
 pub use self::arguments::{KernelArguments, StoredArguments, value_of};
 pub use self::range::{OwnedRange, Range, suggest_group_size};
 pub use self::resources::{check_resources, max_cooperative_groups};
-use super::{Enqueue, Graph, Kernel, Steps, Target, Uses};
+use super::{Enqueue, Kernel, Steps, Target, Uses};
 use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle};
 use crate::error::{Result, ensure};
 
@@ -30,12 +32,15 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Checks the launch and lends it to `use_it`, with the steps that bring its buffers and images to the
-    /// device. None if the range is empty, which SYCL allows.
+    /// Checks the launch and lends it to `use_it`. None if the range is empty, which SYCL allows.
+    ///
+    /// `steps` gets what brings the launch's buffers and images to the device. Few launches have any, and making
+    /// `Steps` has a cost, so callers first try without. The result is then also None if they are needed.
     #[inline(always)]
     fn prepare<R>(
         self,
         on: Target,
+        mut steps: Option<&mut Steps>,
         use_it: impl FnOnce(Command, Option<&mut Steps>) -> Result<R>,
     ) -> Result<Option<R>> {
         let Self { kernel, range, arguments: list, cooperative } = self;
@@ -47,63 +52,83 @@ impl Request<'_> {
             return Ok(None);
         }
 
-        // A list of all the arguments is used where it lies. Any other changes the stored arguments, of which
-        // the launch then takes a snapshot.
         let mut table = ArgumentTable::new();
-        let (mut given, mut steps) = (None, None);
+        let resolve = steps.as_deref_mut().map(|steps| move |binding| value_of(binding, on, steps));
+        let given = if list.len() == kernel.argument_count { table.fill(list, resolve)? } else { None };
+
         let snapshot;
-        if list.len() == kernel.argument_count {
-            given = table.fill(list, |binding| value_of(binding, on, steps.get_or_insert_default()))?;
-        }
-        let (arguments, local_bytes) = match given {
-            Some(given) => given,
-            None => {
-                snapshot = kernel.arguments.for_launch(list, on, &mut steps)?;
+        let (arguments, local_bytes) = match (given, steps.as_deref_mut()) {
+            // A list of all the arguments is used where it lies.
+            (Some(given), _) => given,
+            // Any other list changes the stored arguments.
+            (None, Some(steps)) => {
+                snapshot = kernel.arguments.resolve(list, on, steps)?;
+                snapshot.resolved()
+            }
+            (None, None) => {
+                snapshot = kernel.arguments.snapshot();
+                if list.len() > 0 || snapshot.bindings().len() > 0 {
+                    return Ok(None);
+                }
                 snapshot.resolved()
             }
         };
 
         let launch = Launch { kernel: native, arguments, geometry: &geometry, cooperative };
         check_resources(&launch, local_bytes)?;
-        use_it(Command::Launch(&launch), steps.as_mut()).map(Some)
+        use_it(Command::Launch(&launch), steps).map(Some)
     }
 
     #[inline(always)]
     pub fn enqueue(self, call: Enqueue) -> Result<()> {
-        if let Some(graph) = call.queue.capture() {
-            return Self { ..self }.capture(call, &graph);
+        if !self.cooperative
+            && !call.queue.may_be_capturing()
+            && let Some(event) = self.prepare(
+                call.queue.target(),
+                None,
+                #[inline(always)]
+                |launch, steps| call.send(steps, launch, false),
+            )?
+        {
+            return call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false);
         }
-        let sent = self.prepare(
-            call.queue.target(),
-            #[inline(always)]
-            |launch, steps| call.send(steps, launch, false),
-        )?;
-        match sent {
+        // Copying the two here lets them stay in registers above.
+        black_box(self).enqueue_with_steps(black_box(call))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enqueue_with_steps(self, call: Enqueue) -> Result<()> {
+        let on = call.queue.target();
+        if let Some(graph) = call.queue.capture() {
+            call.capture(&graph, UR_COMMAND_KERNEL_LAUNCH, self.to_entry(on)?, false)?;
+            self.keep_alive(&mut graph.uses.lock());
+            return Ok(());
+        }
+        match self
+            .prepare(on, Some(&mut Steps::default()), |launch, steps| call.send(steps, launch, false))?
+        {
             Some(event) => call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false),
             // An empty launch still has its place in the queue.
             None => call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false),
         }
     }
 
+    /// The launch in the form that a graph or a command buffer records.
     #[inline(always)]
-    fn capture(self, call: Enqueue, graph: &Graph) -> Result<()> {
-        let entry = self.to_entry(call.queue.target())?;
-        call.capture(graph, UR_COMMAND_KERNEL_LAUNCH, entry, false)?;
-        self.keep_alive(&mut graph.uses.lock());
-        Ok(())
+    pub(super) fn to_entry(self, on: Target) -> Result<Entry> {
+        match self.prepare(on, None, |launch, _| Ok(launch.to_owned()))? {
+            Some(launch) => Ok(Entry::new(Action::Command(launch))),
+            None => black_box(self).to_entry_with_steps(on),
+        }
     }
 
-    /// The launch in the form that a graph or a command buffer records.
+    #[cold]
     #[inline(never)]
-    pub(super) fn to_entry(self, on: Target) -> Result<Entry> {
-        let entry = self.prepare(on, |launch, steps| {
-            let action = Action::Command(launch.to_owned());
-            Ok(match steps {
-                Some(steps) => Entry::with_prologue(action, std::mem::take(steps).into_prologue()),
-                None => Entry::new(action),
-            })
-        })?;
-        Ok(entry.unwrap_or_else(|| Entry::new(Action::BARRIER)))
+    fn to_entry_with_steps(self, on: Target) -> Result<Entry> {
+        let mut steps = Steps::default();
+        let launch = self.prepare(on, Some(&mut steps), |launch, _| Ok(launch.to_owned()))?;
+        Ok(Entry::with_prologue(launch.map_or(Action::BARRIER, Action::Command), steps.into_prologue()))
     }
 
     /// Adds the kernel, and the objects among its arguments, to what a recording keeps alive.
