@@ -1,6 +1,6 @@
 //! A kernel: one native kernel for each device that its program was built for.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use level_zero::sys::*;
@@ -77,6 +77,13 @@ impl Kernel {
             Some(Some(native)) => Ok(native),
             _ => Err(not_built()),
         }
+    }
+
+    /// A new native kernel of the same code, which has none of the arguments of earlier launches.
+    pub fn fresh_on(&self, device: &Device) -> Result<Arc<level_zero::Kernel>> {
+        let native = self.on(device)?;
+        let name = CString::new(native.name()?).unwrap_or_default();
+        Ok(level_zero::Kernel::new(&self.program.module(device)?, native.device, &name)?)
     }
 
     /// Lets the kernel follow pointers that are not among its arguments. This cannot be undone.

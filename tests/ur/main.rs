@@ -9,6 +9,7 @@ mod abi;
 mod adapter;
 mod beds;
 mod context;
+mod cooperative;
 mod coverage;
 mod device;
 mod elision;

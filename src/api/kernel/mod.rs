@@ -162,13 +162,14 @@ entry_points!(
         pGroupCountRet: Out<u32>,
     ) -> Result<()> {
         ensure!(!pLocalWorkSize.is_null(), INVALID_NULL_POINTER, "pLocalWorkSize is null");
-        let native = native_on(hKernel, hDevice)?;
+        hKernel.context.check(hDevice)?;
         ensure!((1..=3).contains(&workDim), INVALID_WORK_DIMENSION, "workDim is {workDim}");
         // SAFETY: it has a size for each dimension.
         let given = unsafe { slice_at(pLocalWorkSize, workDim as usize, "pLocalWorkSize") }?;
         let size =
             array::from_fn(|axis| given.get(axis).map_or(1, |&size| size.try_into().unwrap_or(u32::MAX)));
-        pGroupCountRet.write(max_cooperative_groups(native, size, dynamicSharedMemorySize)?);
+        let native = hKernel.fresh_on(hDevice)?;
+        pGroupCountRet.write(max_cooperative_groups(&native, size, dynamicSharedMemorySize)?);
         Ok(())
     }
 

@@ -42,33 +42,53 @@ impl Kernel {
         Ok(Some(file.registerFileSize).filter(|&count| count > 0))
     }
 
+    /// Runs `query` on the first handle, with the local arguments among `arguments` set. None of them may ask
+    /// for more than the device has.
+    fn with_local_arguments(
+        &self,
+        arguments: Option<ArgumentsRef<'_>>,
+        query: impl FnOnce(ze_kernel_handle_t) -> Result<()>,
+    ) -> Result<()> {
+        let all = || (0..).zip(arguments.into_iter().flat_map(ArgumentsRef::iter));
+        self.with_raw(|raw| {
+            let set = |most: usize| {
+                all().filter(|(_, (size, _))| *size == ArgumentSize::LOCAL).try_for_each(
+                    |(index, (_, value))| {
+                        let (api, bytes) = (self.device.driver.api, local_bytes(value).min(most));
+                        // SAFETY: the handle is locked, and every launch sets its own arguments.
+                        unsafe { call!(api, zeKernelSetArgumentValue(raw, index, bytes, ptr::null())) }
+                    },
+                )
+            };
+            let asked = set(usize::MAX).and_then(|()| query(raw));
+            // The driver suggests no group size for a handle that is left with too much.
+            asked.and(set(1))
+        })
+    }
+
     /// The local memory of a launch with `arguments`, as the driver lays it out. None of them may ask for
     /// more than the device has.
     pub fn local_bytes_with(&self, arguments: ArgumentsRef<'_>) -> Result<usize> {
         let (api, mut properties) = (self.device.driver.api, ze_kernel_properties_t::new());
-        let locals = || (0..).zip(arguments.iter()).filter(|(_, (size, _))| *size == ArgumentSize::LOCAL);
-        self.with_raw(|raw| {
-            let set = |most: usize| {
-                locals().try_for_each(|(index, (_, value))| {
-                    let bytes = local_bytes(value).min(most);
-                    // SAFETY: the handle is locked, and every launch sets its own arguments.
-                    unsafe { call!(api, zeKernelSetArgumentValue(raw, index, bytes, ptr::null())) }
-                })
-            };
-            // SAFETY: the handle is locked, and the output is a local.
-            let asked = set(usize::MAX)
-                .and_then(|()| unsafe { call!(api, zeKernelGetProperties(raw, &mut properties)) });
-            // The driver suggests no group size for a handle that is left with too much.
-            asked.and(set(1))
+        // SAFETY: the handle is locked, and the output is a local.
+        self.with_local_arguments(Some(arguments), |raw| unsafe {
+            call!(api, zeKernelGetProperties(raw, &mut properties))
         })?;
         Ok(properties.localMemSize as usize)
     }
 
     /// How many groups of this size can run at once, as those of a cooperative launch must.
-    pub fn max_cooperative_groups(&self, [x, y, z]: [u32; 3]) -> Result<u32> {
+    ///
+    /// The driver counts the local arguments too: those among `arguments`, which must fit in the device, or
+    /// else whatever the kernel last had.
+    pub fn max_cooperative_groups(
+        &self,
+        [x, y, z]: [u32; 3],
+        arguments: Option<ArgumentsRef<'_>>,
+    ) -> Result<u32> {
         let (api, mut count) = (self.device.driver.api, 0);
         // SAFETY: the handle is locked, and every launch sets its own group size.
-        self.with_raw(|raw| unsafe {
+        self.with_local_arguments(arguments, |raw| unsafe {
             call!(api, zeKernelSetGroupSize(raw, x, y, z))?;
             call!(api, zeKernelSuggestMaxCooperativeGroupCount(raw, &mut count))
         })?;
