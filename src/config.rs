@@ -113,8 +113,7 @@ impl Config {
             serialize_calls: serialize & 1 != 0,
             block_commands: serialize & 2 != 0,
 
-            restrict_residency_to_peers: read(&["SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"], flag)
-                .unwrap_or(true),
+            restrict_residency_to_peers: on(&["SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"]),
             usm_limits,
             usm_trace: on(&["UR_L0_USM_ALLOCATOR_TRACE"]),
             relaxed_allocation_limits: on(&[

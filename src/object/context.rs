@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use level_zero::Address;
 use queue::{Engine, EngineOptions};
 use threading::{Mutex, rank};
 use ur_sys::*;
 
 use super::memory::bindless::Bindless;
 use super::memory::mappings::Mappings;
+use super::usm::Role;
 use super::{Device, Usm};
 use crate::abi::{Handle, Object, Ref, dispatch_table};
 use crate::error::{Result, ensure};
@@ -67,7 +69,10 @@ impl Context {
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
         let (mappings, deleters) = Default::default();
-        Ok(Ref::new(Self { engine, native, devices, bindless: Bindless::new(), mappings, usm, deleters }))
+        let context =
+            Ref::new(Self { engine, native, devices, bindless: Bindless::new(), mappings, usm, deleters });
+        context.usm.set_handle(context.raw().addr());
+        Ok(context)
     }
 
     /// Accepts a device of the context, or a part of one.
@@ -76,6 +81,16 @@ impl Context {
             |member: &&Handle<Device>| device.is_within(member) || device.composite() == Some(*member);
         ensure!(self.devices.iter().any(holds), INVALID_DEVICE, "hDevice is not a device of the context");
         Ok(())
+    }
+
+    /// Drops `value`, which holds memory, once the work in flight has run.
+    pub fn retire_memory(&self, value: impl Send + 'static) {
+        self.usm.retire_unsized(value, self.engine.fence());
+    }
+
+    /// The same for memory that no pool holds.
+    pub fn retire_foreign(&self, role: Role, start: Address) -> Result<()> {
+        self.usm.foreign.take(role, start).map(|memory| self.retire_memory(memory))
     }
 
     /// Runs `deleter` when the last reference goes, while the native context still exists.

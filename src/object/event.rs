@@ -8,7 +8,7 @@ use event_pool::{Event, Moment, Timeline, WaitMode};
 use level_zero::EventOptions;
 use ur_sys::*;
 
-use super::{Context, Target};
+use super::{Context, Target, usm};
 use crate::abi::{Handle, unknown_query};
 use crate::error::{Result, ensure, error};
 
@@ -33,9 +33,17 @@ pub fn mark_captured(event: &Event) {
 }
 
 #[inline]
+pub fn is_captured(event: &Event) -> bool {
+    event.label().context.load(Relaxed) & CAPTURED != 0
+}
+
+#[inline]
 pub fn check_not_captured(event: &Event) -> Result<()> {
-    let captured = event.label().context.load(Relaxed) & CAPTURED != 0;
-    ensure!(!captured, GRAPH_INTERNAL_EVENT, "an event that was made during a capture only orders its graph");
+    ensure!(
+        !is_captured(event),
+        GRAPH_INTERNAL_EVENT,
+        "an event that was made or signalled during a capture only orders its graph"
+    );
     Ok(())
 }
 
@@ -46,7 +54,7 @@ pub fn check_waits(
     context: &Handle<Context>,
     on_captured: impl Fn(&Event) -> Result<()>,
 ) -> Result<()> {
-    if waits.iter().all(|event| belongs(event, context)) {
+    if waits.is_empty() || waits.iter().all(|event| belongs(event, context)) {
         Ok(())
     } else {
         check_mixed_waits(waits, context, on_captured)
@@ -135,6 +143,7 @@ pub fn wait_for_all(events: &[Event]) -> Result<()> {
         check_not_captured(event)?;
         event.wait_in(WaitMode::low_power_if(event.label().low_power.load(Relaxed)))?;
     }
+    usm::reclaim_in(|context| events.iter().any(|event| context_of(event) == context));
     Ok(())
 }
 
@@ -157,7 +166,7 @@ pub fn time(event: &Event, name: ur_profiling_info_t) -> Result<u64> {
         | UR_PROFILING_INFO_COMMAND_COMPLETE => Moment::Ended,
         _ => return Err(unknown_query(name)),
     };
-    event
-        .time(moment)?
-        .ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))
+    // A captured reusable event would have the times of an earlier signal.
+    let time = if is_captured(event) { None } else { event.time(moment)? };
+    time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))
 }

@@ -148,12 +148,16 @@ impl Queue {
     #[inline]
     pub fn finish(&self) -> Result<()> {
         self.check_not_capturing("it cannot be waited for")?;
-        Ok(self.lanes.finish(self.wait_mode())?)
+        self.lanes.finish(self.wait_mode())?;
+        self.context.usm.reclaim();
+        Ok(())
     }
 
     /// Waits for a command that was just submitted with `event`.
     #[inline(never)]
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        Ok(event.wait_in(self.wait_mode())?)
+        event.wait_in(self.wait_mode())?;
+        self.context.usm.reclaim();
+        Ok(())
     }
 }

@@ -123,7 +123,7 @@ entry_points!(
     }
 
     fn urDeviceWaitExp(hDevice: &Handle<Device>) -> Result<()> {
-        Ok(queue::Engine::finish_device(hDevice.native)?)
+        hDevice.finish()
     }
 );
 

@@ -28,7 +28,7 @@ entry_points!(
     }
 
     fn urMemoryExportFreeExportableMemoryExp(on: Target, pMem: Address) -> Result<()> {
-        on.context.usm.foreign.retire(&on.context.engine, Role::Exportable, pMem)
+        on.context.retire_foreign(Role::Exportable, pMem)
     }
 
     fn urMemoryExportExportMemoryHandleExp(
@@ -95,7 +95,7 @@ entry_points!(
     }
 
     fn urBindlessImagesFreeMappedLinearMemoryExp(on: Target, pMem: Address) -> Result<()> {
-        on.context.usm.foreign.retire(&on.context.engine, Role::Mapped, pMem)
+        on.context.retire_foreign(Role::Mapped, pMem)
     }
 
     fn urBindlessImagesImportExternalSemaphoreExp(

@@ -82,7 +82,7 @@ entry_points!(
     }
 
     fn urIPCCloseMemHandleExp(hContext: &Handle<Context>, pMem: Address) -> Result<()> {
-        hContext.usm.foreign.retire(&hContext.engine, Role::Opened, pMem)
+        hContext.retire_foreign(Role::Opened, pMem)
     }
 
     fn urIPCGetPhysMemHandleExp(

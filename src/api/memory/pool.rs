@@ -30,8 +30,9 @@ entry_points!(
     ) -> Result<()> {
         // SAFETY: the description begins a chain.
         let (options, limits) = unsafe { read_options(pPoolDesc) }?;
-        // This is what SYCL's memory_pool puts in the two fields.
+        // This is what SYCL's memory_pool puts in the two fields, with 0 for none.
         let (max_size, threshold) = limits.unwrap_or_default();
+        let threshold = (threshold > 0).then_some(threshold);
         pPool.write(Pool::new(on.context, PoolOptions { max_size, threshold, ..options }).into_raw());
         Ok(())
     }
@@ -66,7 +67,7 @@ entry_points!(
         // SAFETY: the value has `propSize` bytes.
         let bytes: usize = unsafe { read_prefix(pPropValue, propSize) }?;
         match propName {
-            UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP => hPool.state(|state| state.threshold = bytes),
+            UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP => hPool.set_threshold(bytes),
             UR_USM_POOL_INFO_MAXIMUM_SIZE_EXP => hPool.state(|state| state.max_size = bytes),
             UR_USM_POOL_INFO_RESERVED_HIGH_EXP => hPool.state(|state| state.reserved.reset_peak(bytes)),
             UR_USM_POOL_INFO_USED_HIGH_EXP => hPool.state(|state| state.used.reset_peak(bytes)),
@@ -137,9 +138,9 @@ fn describe(pool: &Handle<Pool>, name: ur_usm_pool_info_t, reply: Reply) -> Resu
         UR_USM_POOL_INFO_CONTEXT => {
             return reply.value::<ur_context_handle_t>(ptr::with_exposed_provenance_mut(pool.context));
         }
-        UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP => pool.state(|state| state.threshold),
+        UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP => pool.state(|state| state.threshold.unwrap_or(0)),
         UR_USM_POOL_INFO_MAXIMUM_SIZE_EXP => pool.state(|state| state.max_size),
-        UR_USM_POOL_INFO_RESERVED_CURRENT_EXP => pool.state(|state| state.reserved.now),
+        UR_USM_POOL_INFO_RESERVED_CURRENT_EXP => pool.reserved(),
         UR_USM_POOL_INFO_RESERVED_HIGH_EXP => pool.state(|state| state.reserved.peak),
         UR_USM_POOL_INFO_USED_CURRENT_EXP => pool.state(|state| state.used.now),
         UR_USM_POOL_INFO_USED_HIGH_EXP => pool.state(|state| state.used.peak),

@@ -46,7 +46,9 @@ entry_points!(
     }
 
     fn urVirtualMemFree(hContext: &Handle<Context>, pStart: Address, size: usize) -> Result<()> {
-        hContext.mappings.end(&hContext.engine, range(hContext, pStart, size)?, VirtualRange::free)
+        let memory = hContext.mappings.end(range(hContext, pStart, size)?, VirtualRange::free)?;
+        hContext.retire_memory(memory);
+        Ok(())
     }
 
     fn urVirtualMemMap(
@@ -70,7 +72,9 @@ entry_points!(
     }
 
     fn urVirtualMemUnmap(hContext: &Handle<Context>, pStart: Address, size: usize) -> Result<()> {
-        hContext.mappings.end(&hContext.engine, range(hContext, pStart, size)?, VirtualRange::unmap)
+        let memory = hContext.mappings.end(range(hContext, pStart, size)?, VirtualRange::unmap)?;
+        hContext.retire_memory(memory);
+        Ok(())
     }
 
     fn urVirtualMemSetAccess(

@@ -9,7 +9,7 @@ use level_zero::Sysman;
 use level_zero::sys::*;
 use ur_sys::*;
 
-use super::Platform;
+use super::{Platform, usm};
 use crate::abi::{Handle, Object, Ref};
 use crate::config;
 use crate::error::{Result, ensure};
@@ -168,12 +168,20 @@ impl Device {
 
     /// None if the driver does not report it.
     pub fn free_memory(&self) -> Result<Option<u64>> {
+        usm::reclaim_in(|_| true);
         let free = match self.native.usable_memory()? {
             Some(usable) => Some(usable.currUsableMemSize),
             None => self.sysman().map_or(Ok(None), |sysman| sysman.free_memory())?,
         };
         let size = self.native.memory_size()?;
         Ok(free.map(|free| free.min(size)))
+    }
+
+    /// Waits for all work on the device and its parts, in every context.
+    pub fn finish(&self) -> Result<()> {
+        queue::Engine::finish_device(self.native)?;
+        usm::reclaim_in(|_| true);
+        Ok(())
     }
 
     pub fn converts_bfloat16(&self) -> bool {

@@ -78,8 +78,7 @@ impl Target<'_> {
     pub fn free_image_memory(self, handle: usize) -> Result<()> {
         let memory = self.context.bindless.memories.remove(&handle);
         self.context
-            .engine
-            .retire(memory.ok_or_else(|| error!(INVALID_VALUE, "hImageMem is not image memory"))?);
+            .retire_memory(memory.ok_or_else(|| error!(INVALID_VALUE, "hImageMem is not image memory"))?);
         Ok(())
     }
 
@@ -145,8 +144,7 @@ impl Target<'_> {
     pub fn destroy_image_view(self, offset: usize) -> Result<()> {
         let view = self.context.bindless.views.remove(&self.view_key(offset));
         self.context
-            .engine
-            .retire(view.ok_or_else(|| error!(INVALID_VALUE, "hImage is no image of hDevice"))?);
+            .retire_memory(view.ok_or_else(|| error!(INVALID_VALUE, "hImage is no image of hDevice"))?);
         Ok(())
     }
 }

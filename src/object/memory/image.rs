@@ -76,6 +76,6 @@ impl Image {
     }
 
     pub(super) fn retire(&self, context: &Context) {
-        context.engine.retire(self.replicas.clone());
+        context.retire_memory(self.replicas.clone());
     }
 }

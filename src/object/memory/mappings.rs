@@ -52,20 +52,16 @@ impl Mappings {
         Ok(())
     }
 
-    /// Forgets the mappings in `range`, if `end` succeeds in ending them.
+    /// Forgets the mappings in `range`, if `end` succeeds in ending them. Returns their physical memory.
     pub fn end<'a>(
         &self,
-        engine: &Engine,
         range: VirtualRange<'a>,
         end: impl FnOnce(VirtualRange<'a>) -> level_zero::Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Arc<PhysicalMemory>>> {
         let mut all = self.0.lock();
         end(range)?;
         let starts: Vec<_> = within(&mut all, range).map(|(start, _)| start).collect();
-        let ended: Vec<_> = starts.iter().filter_map(|start| all.remove(start)).collect();
-        drop(all);
-        engine.retire(ended);
-        Ok(())
+        Ok(starts.iter().filter_map(|start| Some(all.remove(start)?.memory)).collect())
     }
 
     /// Waits for the work in flight, which would otherwise find the range unmapped for a moment.

@@ -48,10 +48,8 @@ impl Foreign {
         same.and_then(|same| same.last().map(use_it)).ok_or_else(|| unknown(role, start))
     }
 
-    /// Ends the memory once the work in flight has run.
-    pub fn retire(&self, engine: &Engine, role: Role, start: Address) -> Result<()> {
-        engine.retire(self.remove(role, start).ok_or_else(|| unknown(role, start))?);
-        Ok(())
+    pub fn take(&self, role: Role, start: Address) -> Result<Allocation> {
+        self.remove(role, start).ok_or_else(|| unknown(role, start))
     }
 
     /// Waits for the work in flight and ends the memory, which the program may unmap next. False if it is unknown.

@@ -140,8 +140,8 @@ pub struct PoolState {
     pub limits: Limits,
     /// Whether its chunks start as zeros.
     pub zeroed: bool,
-    /// Unused bytes that it keeps whatever its limits say.
-    pub threshold: usize,
+    /// How many unused bytes it keeps, if the program has said. Otherwise its limits decide.
+    pub threshold: Option<usize>,
     /// A bound on `used`, or 0.
     pub max_size: usize,
     /// The address of its UR handle. 0 for the default pool, and once the handle is gone.
@@ -310,7 +310,9 @@ impl Heap {
         pool.cached += chunk.memory.size();
         let within_limits = bin.unused <= pool.limits.of(slot.key.place.kind).capacity
             && pool.cached <= pool.limits.max_cached;
-        let keep = chunk.reusable && !pool.closed && (within_limits || pool.cached <= pool.threshold);
+        let keep = chunk.reusable
+            && !pool.closed
+            && pool.threshold.map_or(within_limits, |most| pool.cached <= most);
         (!keep).then(|| self.remove(slot.chunk))
     }
 
@@ -341,13 +343,28 @@ impl Heap {
 
     /// Gives up the unused chunks of one pool or of all, as far as each pool still reserves `keep` bytes.
     pub fn trim(&mut self, pool: Option<PoolId>, keep: usize) -> Vec<Allocation> {
+        self.remove_unused(pool, |state, size| state.reserved.now - size >= keep)
+    }
+
+    /// Gives up the unused chunks that the new threshold has no room for.
+    pub fn set_threshold(&mut self, pool: PoolId, bytes: usize) -> Vec<Allocation> {
+        self.pools[pool].threshold = Some(bytes);
+        self.remove_unused(Some(pool), |state, _| state.cached > bytes)
+    }
+
+    /// `is_spare` decides for each unused chunk, from its pool's state and its size.
+    fn remove_unused(
+        &mut self,
+        pool: Option<PoolId>,
+        is_spare: impl Fn(&PoolState, usize) -> bool,
+    ) -> Vec<Allocation> {
         let unused = |(id, chunk): (ChunkId, &Chunk)| {
             let chosen = chunk.free.len() == chunk.blocks && pool.is_none_or(|pool| pool == chunk.key.pool);
             chosen.then_some((id, chunk.key.pool, chunk.memory.size()))
         };
         let unused: Vec<_> = self.chunks.iter().filter_map(unused).collect();
         let spare = |(id, pool, size): (ChunkId, PoolId, usize)| {
-            (self.pools[pool].reserved.now - size >= keep).then(|| self.remove(id))
+            is_spare(&self.pools[pool], size).then(|| self.remove(id))
         };
         unused.into_iter().filter_map(spare).collect()
     }

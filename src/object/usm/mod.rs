@@ -9,8 +9,10 @@ pub mod peers;
 mod pool;
 mod quarantine;
 mod report;
+mod shared;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero::{Address, Allocation, AllocationOptions, ImmediateOptions, List, MemoryKind};
 use level_zero::{Command, Device, Operation, Place, Sync};
@@ -19,14 +21,15 @@ use threading::{Mutex, rank};
 
 use self::foreign::Foreign;
 pub use self::foreign::Role;
-use self::heap::{ChunkSpec, Heap, Slot};
+use self::heap::ChunkSpec;
 pub use self::heap::{Found, Purpose, Request};
 use self::pool::DevicePools;
 pub use self::pool::{Pool, PoolOptions};
-use self::quarantine::{Effort, Freed, Quarantine};
+use self::quarantine::{Effort, Freed};
 pub use self::report::report_leaked_contexts;
+use self::shared::Shared;
+pub use self::shared::reclaim_in;
 use super::Steps;
-use crate::config;
 use crate::diagnostics::{origin, pool_hit, pool_miss};
 use crate::error::{Result, ensure, error};
 
@@ -40,25 +43,8 @@ pub fn is_alignment(alignment: usize) -> bool {
     alignment & alignment.wrapping_sub(1) == 0
 }
 
-/// What blocks and pools keep alive.
-struct Shared {
-    native: Arc<level_zero::Context>,
-    /// The distinct root devices of the context. The tiles of a root share its memory.
-    roots: Vec<&'static Device>,
-    heap: Mutex<Heap, rank::Heap>,
-}
-
-impl Shared {
-    #[inline]
-    fn release(&self, slot: Slot) {
-        let chunk = self.heap.lock().release(slot);
-        chunk.into_iter().for_each(discard);
-    }
-}
-
 pub struct Usm {
     shared: Arc<Shared>,
-    quarantine: Quarantine,
     device_pools: Mutex<Vec<DevicePools>, rank::DevicePools>,
     /// For work that belongs to no queue.
     idle_lists: Mutex<Vec<(&'static Device, List)>, rank::Leaf>,
@@ -97,11 +83,13 @@ impl Usm {
                 roots.push(root);
             }
         }
-        let heap = Mutex::new(Heap::new(config::get().usm_limits));
-        let shared = Arc::new(Shared { native: native.clone(), roots, heap });
-        peers::register(&shared);
-        let (quarantine, device_pools, idle_lists) = Default::default();
-        Self { shared, quarantine, device_pools, idle_lists, foreign: Foreign::new() }
+        let (device_pools, idle_lists) = Default::default();
+        Self { shared: Shared::new(native.clone(), roots), device_pools, idle_lists, foreign: Foreign::new() }
+    }
+
+    /// Gives the address by which [`reclaim_in`] knows this context.
+    pub fn set_handle(&self, address: usize) {
+        self.shared.handle.store(address, Relaxed);
     }
 
     #[inline]
@@ -140,11 +128,11 @@ impl Usm {
     fn allocate_slowly(&self, request: &Request) -> Result<Address> {
         if let Purpose::Stream(Some(queue)) = request.purpose {
             let key = self.shared.heap.lock().key(request);
-            if let Some(slot) = key.and_then(|key| self.quarantine.reuse(queue, key)) {
+            if let Some(slot) = key.and_then(|key| self.shared.quarantine.reuse(queue, key)) {
                 return Ok(pool_hit(self.shared.heap.lock().revive(slot, request)));
             }
         }
-        self.reclaim(Effort::Poll)?;
+        self.shared.reclaim(Effort::Poll)?;
         let spec = {
             let mut heap = self.shared.heap.lock();
             match heap.take(request) {
@@ -190,8 +178,8 @@ impl Usm {
     pub fn retry_when_full<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         match allocate() {
             Err(error) if error.is_out_of_memory() => {
-                self.reclaim(Effort::Wait)?;
-                for shared in peers::contexts() {
+                self.shared.reclaim(Effort::Wait)?;
+                for shared in shared::contexts() {
                     let unused = shared.heap.lock().trim(None, 0);
                     discard(unused);
                 }
@@ -255,32 +243,27 @@ impl Usm {
         if fence.is_empty() { discard(value) } else { self.hold(fence, Freed::Value(Box::new(value), size)) }
     }
 
-    /// The memory is freed whatever the driver says here. A queue will report its failure.
+    /// The same for memory whose size is not known, such as an image's. It does not count toward the bound.
+    pub fn retire_unsized(&self, value: impl Send + 'static, fence: Fence) {
+        if fence.is_empty() {
+            discard(value)
+        } else {
+            self.shared.hold(fence, Freed::Value(Box::new(value), 0), Effort::Poll)
+        }
+    }
+
     #[inline(never)]
     fn hold(&self, fence: Fence, freed: Freed) {
         let effort = if freed.size() >= POLLED_SIZE { Effort::Poll } else { Effort::Known };
-        self.quarantine.push(fence, freed);
-        let _ = self.reclaim(effort);
-        while self.quarantine.is_over_bound() && self.reclaim_one(Effort::Wait) == Ok(true) {}
+        self.shared.hold(fence, freed, effort);
     }
 
-    fn reclaim_one(&self, effort: Effort) -> level_zero::Result<bool> {
-        match self.quarantine.pop(effort)? {
-            Some(Freed::Block(slot) | Freed::Stream(slot, _)) => self.shared.release(slot),
-            Some(Freed::Value(value, _)) => discard(value),
-            None => return Ok(false),
+    /// As [`reclaim_in`], for this context.
+    #[inline(always)]
+    pub fn reclaim(&self) {
+        if !quarantine::all_are_empty() {
+            let _ = self.shared.reclaim(Effort::Poll);
         }
-        Ok(true)
-    }
-
-    /// Takes what it can out of quarantine, but not what other threads add meanwhile.
-    fn reclaim(&self, effort: Effort) -> level_zero::Result<()> {
-        for _ in 0..self.quarantine.len() {
-            if !self.reclaim_one(effort)? {
-                break;
-            }
-        }
-        Ok(())
     }
 
     /// The live block around `address`. The inner none is for memory of ours that is in no live block.
@@ -346,7 +329,9 @@ fn not_allocated(start: Address) -> crate::error::Error {
 
 impl Drop for Usm {
     fn drop(&mut self) {
-        let _ = self.reclaim(Effort::Wait);
+        let _ = self.shared.reclaim(Effort::Wait);
+        // What a failed wait left may hold a block, and through it the quarantine itself.
+        self.shared.quarantine.clear();
         report::at_end(&self.shared.heap.lock());
     }
 }

@@ -1,12 +1,13 @@
-//! Peer access. Device memory is resident on another device only while the program has enabled it:
-//! drivers mirror what is resident on a peer in host memory.
-
-use std::sync::{Arc, Weak};
+//! Which other devices a device's memory is resident on.
+//!
+//! By default that is every peer, as with Intel's adapter: a kernel may reach a peer's memory through a pointer
+//! that the driver never sees. Drivers mirror such memory on the host, so the user can restrict residency to
+//! the peers for which the program has enabled access.
 
 use level_zero::{Allocation, Device, MemoryKind, Place};
-use threading::{Mutex, RwLock, rank};
+use threading::{RwLock, rank};
 
-use super::Shared;
+use super::shared::{Shared, contexts};
 use crate::config;
 use crate::error::{Result, ensure};
 
@@ -18,18 +19,6 @@ pub struct Link {
 
 /// UR enables access for the whole process, with no context.
 static LINKS: RwLock<Vec<Link>, rank::PeerLinks> = RwLock::new(Vec::new());
-static CONTEXTS: Mutex<Vec<Weak<Shared>>, rank::Leaf> = Mutex::new(Vec::new());
-
-pub(super) fn register(shared: &Arc<Shared>) {
-    let mut contexts = CONTEXTS.lock();
-    contexts.retain(|context| context.strong_count() > 0);
-    contexts.push(Arc::downgrade(shared));
-}
-
-/// The memory of every context.
-pub(super) fn contexts() -> Vec<Arc<Shared>> {
-    CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect()
-}
 
 /// Makes a new chunk resident on its peers, and passes it to `add` before the links can change.
 pub(super) fn admit<T>(
@@ -78,13 +67,18 @@ impl Link {
         let possible = self.accessor.can_access(self.owner)?;
         ensure!(possible, INVALID_OPERATION, "commandDevice has no link to peerDevice");
         let mut links = LINKS.write();
-        ensure!(!links.contains(&self), INVALID_OPERATION, "access to peerDevice is enabled already");
+        if !config::get().restrict_residency_to_peers || links.contains(&self) {
+            return Ok(());
+        }
         self.for_each_chunk(|chunk| chunk.make_resident(self.accessor)).inspect_err(|_| self.evict())?;
         links.push(self);
         Ok(())
     }
 
     pub fn disable(self) -> Result<()> {
+        if !config::get().restrict_residency_to_peers {
+            return Ok(());
+        }
         let mut links = LINKS.write();
         ensure!(links.contains(&self), INVALID_OPERATION, "access to peerDevice is not enabled");
         links.retain(|link| *link != self);

@@ -16,7 +16,7 @@ pub struct PoolOptions {
     pub zeroed: bool,
     /// The largest pooled size and the smallest chunk, for every kind of memory.
     pub sizes: Option<(usize, usize)>,
-    pub threshold: usize,
+    pub threshold: Option<usize>,
     pub max_size: usize,
 }
 
@@ -75,9 +75,20 @@ impl Pool {
         Ok(self.id)
     }
 
+    /// The bytes that the pool has from the driver, once the frees whose work is done are complete.
+    pub fn reserved(&self) -> usize {
+        let _ = self.shared.reclaim(Effort::Poll);
+        self.state(|state| state.reserved.now)
+    }
+
+    pub fn set_threshold(&self, bytes: usize) {
+        let unused = self.shared.heap.lock().set_threshold(self.id, bytes);
+        queue::discard(unused);
+    }
+
     pub fn trim(&self, context: &Context, keep: usize) -> Result<()> {
         let id = self.id_in(context)?;
-        context.usm.reclaim(Effort::Poll)?;
+        self.shared.reclaim(Effort::Poll)?;
         let unused = self.shared.heap.lock().trim(Some(id), keep);
         queue::discard(unused);
         Ok(())
@@ -121,7 +132,7 @@ impl Drop for Pool {
             for pools in context.usm.device_pools.lock().iter_mut() {
                 pools.chosen.take_if(|chosen| chosen.0 == self.id);
             }
-            let _ = context.usm.reclaim(Effort::Poll);
+            let _ = self.shared.reclaim(Effort::Poll);
         }
         let unused = self.shared.heap.lock().close(self.id);
         queue::discard(unused);

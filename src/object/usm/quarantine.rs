@@ -5,6 +5,7 @@
 //! memory in turn: all three happen outside the lock.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use queue::Fence;
 use threading::{Mutex, rank};
@@ -17,6 +18,14 @@ const MAX_ENTRIES: usize = 16_384;
 const MAX_BYTES: usize = 256 << 20;
 /// How far back a stream-ordered allocation looks, which bounds its cost.
 const STREAM_WINDOW: usize = 64;
+
+/// The entries of all quarantines, so that a wait with nothing to give back costs one load.
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub fn all_are_empty() -> bool {
+    HELD.load(Relaxed) == 0
+}
 
 pub enum Freed {
     Block(Slot),
@@ -58,6 +67,7 @@ pub struct Quarantine(Mutex<Entries, rank::Quarantine>);
 
 impl Quarantine {
     pub fn push(&self, fence: Fence, freed: Freed) {
+        HELD.fetch_add(1, Relaxed);
         let mut entries = self.0.lock();
         entries.bytes += freed.size();
         entries.queue.push_back((fence, freed));
@@ -93,12 +103,19 @@ impl Quarantine {
         };
         // A lost device touches nothing any more.
         if passed == Ok(true) || passed.is_err_and(|error| error.is_device_lost()) {
+            HELD.fetch_sub(1, Relaxed);
             return Ok(Some(freed));
         }
         let mut entries = self.0.lock();
         entries.bytes += freed.size();
         entries.queue.push_front((fence, freed));
         passed.map(|_| None)
+    }
+
+    /// Drops every entry, whether or not its work has passed.
+    pub fn clear(&self) {
+        let entries = std::mem::take(&mut *self.0.lock());
+        HELD.fetch_sub(entries.queue.len(), Relaxed);
     }
 
     /// A block of `key` that `queue` itself has freed lately.
@@ -112,6 +129,7 @@ impl Quarantine {
             let age = queue.iter().rev().take(STREAM_WINDOW).position(fits)?;
             queue.remove(queue.len() - 1 - age)?
         };
+        HELD.fetch_sub(1, Relaxed);
         if let (_, Freed::Stream(slot, _)) = entry { Some(slot) } else { None }
     }
 }

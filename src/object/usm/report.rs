@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::heap::Heap;
-use super::peers;
+use super::shared;
 use crate::config;
 use crate::diagnostics::origin;
 use crate::error::warn;
@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 32;
 
 /// Reports on the contexts that will never end, because the program leaked them or something in them.
 pub fn report_leaked_contexts() {
-    peers::contexts().iter().for_each(|context| at_end(&context.heap.lock()));
+    shared::contexts().iter().for_each(|context| at_end(&context.heap.lock()));
 }
 
 /// Reports on a context that is ending.

@@ -2,7 +2,13 @@
 
 use super::*;
 
+const RESTRICT: &str = "SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P";
+
 fn with_and_without_peer_access(body: impl Fn(&Fixture, [Queue; 2])) {
+    on_two_devices(test, body);
+}
+
+fn on_two_devices(test: fn() -> Test, body: impl Fn(&Fixture, [Queue; 2])) {
     for peer_access in [true, false] {
         test().zeal_only().devices(2, peer_access).run(|t| {
             body(t, [0, 1].map(|index| t.queue_on(t.devices[index], IN_ORDER)));
@@ -11,8 +17,8 @@ fn with_and_without_peer_access(body: impl Fn(&Fixture, [Queue; 2])) {
 }
 
 #[test]
-fn memory_is_resident_on_a_peer_only_while_access_is_enabled() {
-    test().zeal_only().devices(2, true).run(|t| {
+fn restricted_memory_is_resident_on_a_peer_only_while_access_is_enabled() {
+    test().zeal_only().devices(2, true).env(RESTRICT, "1").run(|t| {
         let (owner, peer) = (t.devices[0], t.devices[1]);
         let (mut kept, on_peer) = (Vec::new(), || t.control.counter("residency:1"));
         kept.push(t.memory_on::<u8>(owner, 1 << 30));
@@ -21,12 +27,8 @@ fn memory_is_resident_on_a_peer_only_while_access_is_enabled() {
         assert_eq!(on_peer(), 1);
         kept.push(t.memory_on(owner, 8 * MIB));
         assert_eq!(on_peer(), 2);
-        assert_refused(
-            t,
-            ur!(urUsmP2PEnablePeerAccessExp(peer, owner)),
-            UR_RESULT_ERROR_INVALID_OPERATION,
-            "already",
-        );
+        check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner)));
+        assert_eq!(on_peer(), 2);
         assert_eq!(
             t.calls_to("zeContextEvictMemory", || check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner)))),
             2
@@ -34,9 +36,25 @@ fn memory_is_resident_on_a_peer_only_while_access_is_enabled() {
         kept.push(t.memory_on(owner, 8 * MIB));
         assert_eq!(on_peer(), 2);
     });
-    test().zeal_only().devices(2, true).env("SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P", "0").run(|t| {
-        assert_eq!(t.count("residency:1", || drop(t.device_memory::<u8>(8 * MIB))), 1);
-    });
+}
+
+/// A kernel may reach a peer's memory through a pointer that is not among its arguments.
+#[test]
+fn by_default_memory_is_resident_on_every_peer_as_with_intels_adapter() {
+    for adapter in [Adapter::IntelV2, Adapter::Zeal] {
+        test().adapter(adapter).devices(2, true).without_env(RESTRICT).run(|t| {
+            let (owner, peer) = (t.devices[0], t.devices[1]);
+            let is_shared = || t.count("residency:1", || drop(t.memory_on::<u8>(owner, 8 * MIB))) > 0;
+            let _kept = t.memory_on::<u8>(owner, 8 * MIB);
+            assert!(is_shared(), "{adapter:?}");
+            let evictions = t.calls_to("zeContextEvictMemory", || {
+                (0..2).for_each(|_| check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner))));
+                (0..2).for_each(|_| check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner))));
+            });
+            assert_eq!(evictions, 0);
+            assert!(is_shared(), "{adapter:?}");
+        });
+    }
 }
 
 #[test]
@@ -94,7 +112,9 @@ fn long_and_rectangular_copies_are_staged_too() {
 
 #[test]
 fn a_buffer_follows_the_kernels_that_use_it() {
-    with_and_without_peer_access(|t, queues| {
+    // Residency then shows where the buffer has a copy.
+    let restricted = || test().env(RESTRICT, "1");
+    on_two_devices(restricted, |t, queues| {
         let buffer = buffer_of(t, &[1u32; 64]);
         let add = add_to(t, &buffer, 64, 2);
         let mut last = queues[1].event(&add, &[]);

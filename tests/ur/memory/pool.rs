@@ -200,3 +200,100 @@ fn host_and_shared_memory_can_be_allocated_in_a_queue_too() {
         }
     });
 }
+
+fn reserved(pool: ur_usm_pool_handle_t) -> usize {
+    statistics(pool)[2]
+}
+
+/// The ways in which a program learns that a queue's work is done.
+const WAITS: [fn(&Fixture, &Queue); 3] = [
+    |_, queue| queue.finish(),
+    |_, queue| queue.event(&Barrier, &[]).wait(),
+    |t, queue| drop(read_memory::<u8>(queue, t.host(&[0u8]).raw(), 1)),
+];
+
+#[test]
+fn memory_freed_in_a_queue_goes_back_at_the_next_wait_down_to_the_threshold() {
+    test().zeal_only().run(|t| {
+        let (pool, launch) = (device_pool(t, 0, 32 * MIB), t.empty());
+        for ((wait, flags), (count, size, kept)) in WAITS
+            .into_iter()
+            .cycle()
+            .zip(QUEUE_KINDS)
+            .flat_map(|way| [(1, 256 * MIB, 0), (16, 4 * MIB, 32 * MIB)].map(|blocks| (way, blocks)))
+        {
+            let queue = t.queue(flags);
+            let blocks: Vec<_> = (0..count).map(|_| allocate_on(&queue, pool.raw(), size)).collect();
+            let held = t.hold();
+            queue.submit(&launch);
+            blocks.into_iter().for_each(|block| free_on(&queue, block));
+            queue.submit(&Barrier);
+            assert_eq!(reserved(pool.raw()), count * size);
+            let live = || (t.setup.bed == Bed::Cpu).then(|| t.control.counter("live_bytes") as usize / MIB);
+            let expected = live().map(|live| live - (count * size - kept) / MIB);
+            drop(held);
+            wait(t, &queue);
+            // The driver is asked first, because a query of the pool gives memory back too.
+            assert!(live().zip(expected).is_none_or(|(live, expected)| live.abs_diff(expected) <= 1));
+            assert_eq!(reserved(pool.raw()), kept);
+            check(ur!(urUSMPoolTrimToExp(t.raw(), t.device, pool.raw(), 0)));
+        }
+    });
+}
+
+#[test]
+fn a_lower_threshold_takes_effect_at_once() {
+    test().zeal_only().run(|t| {
+        let (queue, pool) = (t.queue(IN_ORDER), device_pool(t, 0, 32 * MIB));
+        [(); 4]
+            .map(|()| allocate_on(&queue, pool.raw(), 8 * MIB))
+            .into_iter()
+            .for_each(|it| free_on(&queue, it));
+        queue.finish();
+        for (threshold, kept) in [(64 * MIB, 32 * MIB), (20 * MIB, 16 * MIB), (0, 0)] {
+            let name = UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP;
+            check(ur!(urUSMPoolSetInfoExp(pool.raw(), name, source(&[threshold]), 8)));
+            assert_eq!(reserved(pool.raw()), kept);
+        }
+    });
+}
+
+/// Has `release` give up memory while an unrelated kernel is pending.
+fn free_behind_a_kernel(t: &Fixture, queue: &Queue, release: impl FnOnce()) {
+    let (launch, _held) = (t.empty(), t.hold());
+    queue.submit(&launch);
+    queue.flush();
+    release();
+}
+
+#[test]
+fn memory_freed_behind_a_kernel_is_back_after_any_wait() {
+    test().zeal_only().noop().profile(Profile::Battlemage).run(|t| {
+        let (queue, live) = (t.queue(IN_ORDER), || t.control.counter("live_bytes") as usize / MIB / 100);
+        let device_wait: fn(&Fixture, &Queue) = |t, _| check(ur!(urDeviceWaitExp(t.device)));
+        for wait in WAITS.into_iter().chain((t.setup.release >= Release::V2026_0).then_some(device_wait)) {
+            let memory = (t.device_memory::<u8>(100 * MIB), t.buffer(100 * MIB));
+            free_behind_a_kernel(t, &queue, || drop(memory));
+            assert_eq!(live(), 2);
+            wait(t, &queue);
+            assert_eq!(live(), 0);
+        }
+    });
+}
+
+#[test]
+fn a_query_of_free_memory_counts_what_was_freed_behind_work_that_is_done() {
+    test().zeal_only().noop().profile(Profile::Battlemage).run(|t| {
+        let free_memory = || t.device_info::<u64>(UR_DEVICE_INFO_GLOBAL_MEM_FREE) as usize / MIB;
+        let (queue, before) = (t.queue(IN_ORDER), free_memory());
+        let physical = out(|out| ur!(urPhysicalMemCreate(t.raw(), t.device, 100 * MIB, null(), out)));
+        let memory = t.device_memory::<u8>(100 * MIB);
+        free_behind_a_kernel(t, &queue, || {
+            drop(memory);
+            check(ur!(urPhysicalMemRelease(physical)));
+            assert!(free_memory() <= before - 100);
+        });
+        assert!(eventually(|| free_memory() + 1 >= before));
+        assert_eq!(t.control.counter("live:physical_memory"), 0);
+    });
+}
