@@ -60,6 +60,11 @@ impl Capture {
         self.events.insert(event.as_raw().addr(), (event.clone(), frontier));
     }
 
+    /// Undoes [`name`](Self::name), for a reusable event that has been signalled elsewhere since.
+    pub fn forget(&mut self, event: &Event) {
+        self.events.remove(&event.as_raw().addr());
+    }
+
     pub fn owns(&self, event: &Event) -> bool {
         self.events.contains_key(&event.as_raw().addr())
     }

@@ -205,15 +205,35 @@ impl Enqueue<'_> {
         self.finish(UR_COMMAND_EVENTS_WAIT, event, false)
     }
 
-    /// A barrier that signals the caller's own `event`.
+    /// A barrier that signals the caller's own `event`. During a capture, the event stands for that place in the
+    /// graph until it is signalled again.
     #[inline(always)]
     pub fn signal_reusable(self, event: &Event) -> Result<()> {
-        let queue = self.queue;
-        ensure!(event::belongs(event, &queue.context), INVALID_EVENT, "*phEvent is of another context");
-        queue.check_not_capturing("it cannot signal a reusable event")?;
-        queue.lanes.barrier(self.waits, Signal::Reusable(event))?;
+        let (queue, graph) = (self.queue, self.queue.capture());
+        let own = event::context_of(event) == queue.context.raw().addr();
+        ensure!(own, INVALID_EVENT, "*phEvent is of another context");
+        let frontier = match &graph {
+            Some(graph) => {
+                ensure!(
+                    !event.native().is_shared(),
+                    GRAPH_CAPTURE_UNSUPPORTED,
+                    "hQueue is capturing, so it cannot signal an event that another process may wait for"
+                );
+                Some(graph.contents.lock().capture.wait(queue.stream(), Wait::Barrier, self.waits))
+            }
+            None => queue.lanes.barrier(self.waits, Signal::Reusable(event)).map(|_| None)?,
+        };
+        if event::is_captured(event) {
+            Graph::forget_event(event);
+        }
         label(event, queue, UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, false);
-        if queue.blocking { queue.wait_for(event) } else { Ok(()) }
+        if let Some((graph, frontier)) = graph.zip(frontier) {
+            graph.contents.lock().capture.name(event, frontier);
+            event::mark_captured(event);
+        } else if queue.blocking {
+            queue.wait_for(event)?;
+        }
+        Ok(())
     }
 
     pub fn timestamp(self, blocking: bool) -> Result<()> {

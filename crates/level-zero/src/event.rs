@@ -185,6 +185,11 @@ impl Event {
         Self::new(context, raw, Origin::Adopted(ownership))
     }
 
+    /// Whether another process may have it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.origin, Origin::Shared | Origin::Opened)
+    }
+
     /// Whether it was made elsewhere, and is ours to destroy.
     #[inline]
     pub fn was_given(&self) -> bool {

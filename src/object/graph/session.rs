@@ -23,6 +23,11 @@ struct Session {
 }
 
 impl Graph {
+    /// Takes a reusable event out of whichever capture last signalled it.
+    pub fn forget_event(event: &Event) {
+        SESSIONS.lock().iter().for_each(|session| session.graph.contents.lock().capture.forget(event));
+    }
+
     /// The caller gives up its reference. A capture that is under way goes on, and its end gives a new one.
     pub fn disown(&self) -> Result<()> {
         if let Some(session) = SESSIONS.lock().iter_mut().find(|session| session.graph.id == self.id) {

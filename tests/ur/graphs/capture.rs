@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::*;
+use crate::events::{reusable, signal};
 
 fn capturing() -> Test {
     zeal().since(Release::V2026_2).shuffled(12)
@@ -251,7 +252,7 @@ fn a_graph_answers_its_queries_and_tells_of_its_end() {
             UR_RESULT_ERROR_INVALID_ARGUMENT
         );
         assert_eq!(
-            ur!(urGraphDumpContentsExp(graph.0, c"/no/such/folder/graph".as_ptr())),
+            ur!(urGraphDumpContentsExp(graph.0, c"/dev/null/graph".as_ptr())),
             UR_RESULT_ERROR_UNKNOWN
         );
         assert_eq!(ur!(urGraphGetNativeHandleExp(graph.0, &mut 0)), UR_RESULT_ERROR_UNSUPPORTED_FEATURE);
@@ -264,5 +265,79 @@ fn a_graph_answers_its_queries_and_tells_of_its_end() {
         assert_eq!(DESTROYED.load(SeqCst), 0);
         drop(graph);
         assert_eq!(DESTROYED.load(SeqCst), 1);
+    });
+}
+
+#[test]
+fn a_reusable_event_forks_and_joins_a_capture_and_works_outside_it_before_and_after() {
+    capturing().run(|t| {
+        for flags in QUEUE_KINDS {
+            let (origin, fork, event) = (t.queue(flags), t.queue(IN_ORDER), reusable(t, 0));
+            let (x, y) = (t.shared(&[0]), t.shared(&[0]));
+            // x += 1, y = 3x and x = 2y, with one event that passes from queue to queue and back.
+            let round = || {
+                origin.submit(&t.add(&x, 1));
+                signal(&origin, &event);
+                fork.after(&t.affine(&y, &x, 3, 0), &[&event]);
+                signal(&fork, &event);
+                origin.after(&t.affine(&x, &y, 2, 0), &[&event]);
+                origin.submit(&Barrier);
+            };
+            round();
+            let graph = Graph::capture(&origin, || {
+                round();
+                assert!(is_capturing(&fork));
+            });
+            assert_eq!(ur!(urEventWait(1, &event.raw())), UR_RESULT_ERROR_GRAPH_INTERNAL_EVENT);
+            origin.submit(&graph.instantiate());
+            origin.submit(&Barrier);
+            round();
+            signal(&origin, &event);
+            event.wait();
+            t.assert_data(&x, &[258]);
+        }
+    });
+}
+
+#[test]
+fn a_reusable_event_that_is_signalled_elsewhere_leaves_its_capture() {
+    capturing().run(|t| {
+        let ([first, second, fork, eager], event) = ([(); 4].map(|()| t.queue(IN_ORDER)), reusable(t, 0));
+        let (x, y) = (t.shared(&[0]), t.shared(&[0]));
+        let mut held = None;
+        let graph = Graph::capture(&first, || {
+            signal(&first, &event);
+            drop(Graph::capture(&second, || {
+                signal(&second, &event);
+                fork.after(&Barrier, &[&event]);
+                let graph_of = |queue: &Queue| out(|out| ur!(urQueueGetGraphExp(queue.raw(), out)));
+                assert_eq!(graph_of(&fork), graph_of(&second));
+            }));
+            signal(&first, &event);
+            let set = t.set(&x, 5);
+            held = Some(t.hold());
+            eager.submit(&set);
+            signal(&eager, &event);
+            // It is now an event from outside, for which each replay waits.
+            first.after(&t.affine(&y, &x, 2, 0), &[&event]);
+        });
+        let executable = graph.instantiate();
+        first.submit(&executable);
+        drop(held);
+        first.finish();
+        t.assert_data(&y, &[10]);
+    });
+}
+
+#[test]
+fn an_event_that_another_process_can_see_is_not_signalled_in_a_capture() {
+    capturing().run(|t| {
+        require(t, UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP, "events that can be shared");
+        let (queue, event) = (t.queue(IN_ORDER), reusable(t, UR_EXP_EVENT_FLAG_IPC_EXP));
+        drop(Graph::capture(&queue, || {
+            let result =
+                ur!(urEnqueueEventsWaitWithBarrierExt(queue.raw(), null(), 0, null(), &mut event.raw()));
+            assert_eq!(result, UR_RESULT_ERROR_GRAPH_CAPTURE_UNSUPPORTED);
+        }));
     });
 }
