@@ -38,10 +38,10 @@ fn zeal_run(release: Release, options: &[&str], program: impl AsRef<OsStr>) -> C
     command
 }
 
-/// A command whose environment has only `PATH`, and a cache with nothing in it.
+/// A command whose environment has only `PATH`, and a cache that cannot exist.
 fn bare(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
-    command.env_clear().env("PATH", "/usr/bin:/bin").env("ZEAL_CACHE", "/no/such/folder");
+    command.env_clear().env("PATH", "/usr/bin:/bin").env("ZEAL_CACHE", "/dev/null/cache");
     command
 }
 
