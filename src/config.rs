@@ -6,11 +6,15 @@ pub mod usm;
 use std::env;
 use std::path::{self, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 pub use parse::Submit;
 use setting::{Parsed, Place, bits, flag};
 
 use crate::error::warn;
+
+/// An hour, which is enough under any debugger.
+const MAX_HOLD_US: u64 = 3_600_000_000;
 
 pub struct Config {
     /// The user's choice between this adapter and Intel's legacy one, if there is any.
@@ -26,6 +30,8 @@ pub struct Config {
 
     pub elide: bool,
     pub submit: Submit,
+    /// The longest that a launch is held for replay.
+    pub hold: Duration,
     pub force_batched: bool,
     pub disable_copy_offload: bool,
     pub disable_launch_with_arguments: bool,
@@ -107,6 +113,9 @@ impl Config {
 
             elide: read(&["ZEAL_ELIDE"], flag).unwrap_or(true),
             submit: read(&["ZEAL_SUBMIT"], parse::submit).unwrap_or_default(),
+            hold: Duration::from_micros(
+                read(&["ZEAL_HOLD_US"], |text| setting::number(text, 0..=MAX_HOLD_US)).unwrap_or(200),
+            ),
             force_batched: on(&["UR_L0_V2_FORCE_BATCHED"]),
             disable_copy_offload: on(&["UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"]),
             disable_launch_with_arguments: on(&["UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS"]),

@@ -202,7 +202,7 @@ impl Event {
     #[inline]
     pub fn flush(&self) -> Result<()> {
         match self.timeline() {
-            Some(timeline) if !timeline.is_sent(self.point()) => timeline.with_sender(|sender| sender.send()),
+            Some(timeline) if !timeline.is_sent(self.point()) => timeline.send(),
             _ => Ok(()),
         }
     }
@@ -283,6 +283,7 @@ impl Event {
             self.flush()?;
             timeline.watch(mode.wait(self))?;
             timeline.note_synchronized(self.point());
+            timeline.print_if_replayed(self.point())?;
         }
         timeline.check()
     }

@@ -17,6 +17,9 @@ pub trait Sender: Send + Sync {
 
     /// Sends a [flush marker](crate::EventPool::flush_marker) behind all commands so far, unless that could block.
     fn send_flush_marker(&self) -> Result<()>;
+
+    /// Has the driver print the device's output, which it does only if the list is idle.
+    fn print_output(&self) -> Result<()>;
 }
 
 /// Commands are numbered from 1, and a number is a *point*. The numbering never starts again, so what
@@ -27,6 +30,10 @@ pub struct Timeline {
     pub device: &'static Device,
     submitted: AtomicU64,
     sent: AtomicU64,
+    /// The first point that replay holds back, or the largest number.
+    held_from: AtomicU64,
+    /// The last point that was submitted in a replayed list.
+    replayed: AtomicU64,
     completed: AtomicU64,
     synchronized: AtomicU64,
     pub(crate) needs_cache_flush: bool,
@@ -51,6 +58,8 @@ impl Timeline {
             device,
             submitted: AtomicU64::new(0),
             sent: AtomicU64::new(0),
+            held_from: AtomicU64::new(u64::MAX),
+            replayed: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             synchronized: AtomicU64::new(0),
             needs_cache_flush: device.needs_cache_flush(),
@@ -85,7 +94,42 @@ impl Timeline {
     /// Whether the driver has the command at `point`.
     #[inline]
     pub fn is_sent(&self, point: u64) -> bool {
-        point <= self.sent.load(Acquire)
+        point < self.held_from.load(Acquire) && point <= self.sent.load(Acquire)
+    }
+
+    /// Notes that the commands from `point` on are held back, whatever [`note_sent`](Self::note_sent) has said.
+    #[inline]
+    pub fn hold_from(&self, point: u64) {
+        self.held_from.store(point, Release);
+    }
+
+    #[inline]
+    pub fn hold_nothing(&self) {
+        self.hold_from(u64::MAX);
+    }
+
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        self.held_from.load(Acquire) != u64::MAX
+    }
+
+    pub fn note_replayed(&self, point: u64) {
+        self.replayed.store(point, Release);
+    }
+
+    /// A wait for a kernel's event prints its output, but a wait for a list's event does not.
+    #[inline]
+    pub(crate) fn print_if_replayed(&self, point: u64) -> Result<()> {
+        if point <= self.replayed.load(Acquire) {
+            self.with_sender(|sender| sender.print_output())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Has the lane hand the driver all that it holds back.
+    pub fn send(&self) -> Result<()> {
+        self.with_sender(|sender| sender.send())
     }
 
     /// A lane that never holds a command back passes [`END`](Self::END), once.

@@ -6,7 +6,7 @@
 //! - `in_order` gives it to the queue's one *lane*, and `out_of_order` chooses among a few.
 //! - `lane` is an in-order command list whose commands are numbered. `lane/append.rs` is the path of every command.
 //! - `elision` decides which waits and barriers need no driver call. It calls no driver itself.
-//! - `submit` has the ways in which a lane's commands reach its list.
+//! - `submit` has the ways in which a lane's commands reach its list, automatic replay among them.
 //! - `context` is what the queues of one context share: the [`Engine`].
 //!
 //! ```

@@ -13,6 +13,12 @@ pub trait Observer: Sync {
     /// `command` is now the lane's last point. `waits` are those that elision left.
     fn appended(&self, lane: &Timeline, command: Command<'_>, waits: &[&Event], signal: Option<&Event>);
 
+    /// This many launches were submitted as a replayed list.
+    fn replayed(&self, launches: u64);
+
+    /// This many were not. `reason` is a clause that follows "where".
+    fn not_replayed(&self, launches: u64, reason: &'static str);
+
     fn took_event(&self, recycled: bool);
 
     /// Whether the lane's next command, unless it is a barrier, is to signal a timed event even if its

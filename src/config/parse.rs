@@ -14,12 +14,13 @@ pub fn legacy_flag(text: &str) -> bool {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Submit {
     #[default]
+    Auto,
     Direct,
     Pipelined,
 }
 
 pub fn submit(text: &str) -> Parsed<Submit> {
-    choice(text, [("direct", Submit::Direct), ("pipelined", Submit::Pipelined)])
+    choice(text, [("auto", Submit::Auto), ("direct", Submit::Direct), ("pipelined", Submit::Pipelined)])
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

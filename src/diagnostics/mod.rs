@@ -86,6 +86,16 @@ impl Observer for Diagnostics {
         lanes::with(|lanes| lanes.appended(lane, command, waits, signal));
     }
 
+    fn replayed(&self, launches: u64) {
+        STATS.launches_replayed.add(launches);
+    }
+
+    fn not_replayed(&self, launches: u64, reason: &'static str) {
+        if launches > 0 {
+            *STATS.not_replayed.lock().entry(reason).or_default() += launches;
+        }
+    }
+
     fn took_event(&self, recycled: bool) {
         STATS.took_event(recycled);
     }

@@ -75,7 +75,7 @@ extern "C" fn report() {
 pub struct Counter(AtomicU64);
 
 impl Counter {
-    fn add(&self, amount: u64) {
+    pub fn add(&self, amount: u64) {
         self.0.fetch_add(amount, Relaxed);
     }
 

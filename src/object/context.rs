@@ -64,8 +64,12 @@ impl Context {
         );
         let native = native(platform.native)?;
         let event_header = dispatch_table().expose_provenance();
-        let options =
-            EngineOptions { event_header, elide: config::get().elide, observer: diagnostics::observer() };
+        let options = EngineOptions {
+            event_header,
+            elide: config::get().elide,
+            hold: config::get().hold,
+            observer: diagnostics::observer(),
+        };
         let engine = Engine::new(native.clone(), options);
         let usm = Usm::new(&native, devices.iter().map(|device| device.native));
         let (mappings, deleters) = Default::default();

@@ -273,7 +273,7 @@ impl Enqueue<'_> {
     ) -> Result<()> {
         let mut steps = Steps::default();
         steps.push_late(append);
-        self.queue.context.engine.send_ahead()?;
+        self.queue.context.engine.flush_all()?;
         self.submit(kind, steps, false)
     }
 

@@ -131,7 +131,7 @@ pub fn reusable(Target { context, device }: Target, options: EventOptions) -> Re
 pub fn release(event: Event) {
     // The caller may destroy an adopted event's pool next, so the queues must stop holding the event.
     if event.native().was_given() {
-        queue::Engine::let_go_of(event);
+        queue::Engine::release_event(event);
     }
 }
 

@@ -51,6 +51,7 @@ fn options(flags: QueueFlags, engine: Option<u32>) -> Result<QueueOptions> {
         _ if flags.contains(QueueFlags::BATCHED) || config.force_batched => Mode::Batched,
         Submit::Pipelined => Mode::Pipelined,
         Submit::Direct => Mode::Direct,
+        Submit::Auto => Mode::Auto,
     };
     let priority = match () {
         () if flags.contains(QueueFlags::LOW_PRIORITY) => Priority::Low,

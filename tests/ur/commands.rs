@@ -43,9 +43,9 @@ pub fn direct() -> Test {
         .without_env("UR_ENABLE_LOADER_INTERCEPT")
 }
 
-/// A test that counts driver calls: on the default route, with every fast path.
+/// A test that counts driver calls: submitted directly, with every fast path.
 pub fn counted() -> Test {
-    test().zeal_only().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT")
+    test().zeal_only().profile(Profile::Battlemage).env("ZEAL_SUBMIT", "direct")
 }
 
 /// Ends the test as not applicable unless the device has `feature`.

@@ -25,6 +25,7 @@ mod program;
 mod queues;
 mod random_programs;
 mod reliability;
+mod replay;
 mod stats;
 mod switches;
 mod trace;

@@ -8,8 +8,9 @@ use test_support::*;
 
 use crate::commands::*;
 
+/// With no replay in front of the worker.
 fn pipelined() -> Test {
-    counted().env("ZEAL_SUBMIT", "pipelined")
+    counted().env("ZEAL_SUBMIT", "pipelined").env("ZEAL_HOLD_US", "0")
 }
 
 /// The one worker of a process with one queue.

@@ -8,7 +8,7 @@ const HEADING: &str = "zeal: statistics of process";
 
 /// With no other adapter, whose calls the driver would count too.
 fn with_stats() -> Test {
-    direct().env("ZEAL_STATS", "1").without_env("ZEAL_SUBMIT")
+    direct().env("ZEAL_STATS", "1").env("ZEAL_SUBMIT", "direct")
 }
 
 /// What follows `name` in the summary.

@@ -131,7 +131,7 @@ fn variables_turn_fast_paths_off() {
 #[test]
 fn a_variable_makes_every_queue_batched() {
     for value in ["off", "on"] {
-        let test = direct().profile(Profile::Battlemage).without_env("ZEAL_SUBMIT");
+        let test = direct().profile(Profile::Battlemage).env("ZEAL_SUBMIT", "direct");
         test.env("UR_L0_V2_FORCE_BATCHED", value).run(|t| {
             let (queue, launch) = (t.queue(IN_ORDER), t.empty());
             let appended = t.calls_to(APPEND_LISTS, || {

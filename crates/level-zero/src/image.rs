@@ -7,6 +7,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
+use crate::memory::MapEntry;
 use crate::{Address, Context, Device, ExternalMemory, Ownership, Raw, Result, SamplerOptions};
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +50,7 @@ impl ImageOptions {
 
 pub struct Image {
     raw: Raw<_ze_image_handle_t>,
+    entry: Option<MapEntry>,
     ownership: Ownership,
     context: Arc<Context>,
     _viewed: Option<Arc<Image>>,
@@ -125,13 +127,25 @@ impl Image {
             }
         }?;
         let (ownership, context) = (Ownership::Owned, context.clone());
-        Ok(Arc::new(Self { raw: Raw(raw), ownership, context, _viewed: viewed.cloned() }))
+        Ok(Arc::new(Self {
+            raw: Raw(raw),
+            entry: MapEntry::of_handle(raw),
+            ownership,
+            context,
+            _viewed: viewed.cloned(),
+        }))
     }
 
     /// # Safety
     /// `raw` is an image of `context` that nobody else destroys while the result lives.
     pub unsafe fn adopt(context: &Arc<Context>, raw: ze_image_handle_t, ownership: Ownership) -> Arc<Self> {
-        Arc::new(Self { raw: Raw(raw), ownership, context: context.clone(), _viewed: None })
+        Arc::new(Self {
+            raw: Raw(raw),
+            entry: MapEntry::of_handle(raw),
+            ownership,
+            context: context.clone(),
+            _viewed: None,
+        })
     }
 
     pub fn raw(&self) -> ze_image_handle_t {
@@ -148,6 +162,7 @@ impl Image {
 
 impl Drop for Image {
     fn drop(&mut self) {
+        self.entry = None;
         if self.ownership == Ownership::Owned {
             // SAFETY: its views hold the image, so they are gone.
             let _ = unsafe { call!(self.context.api(), zeImageDestroy(self.raw())) };

@@ -48,10 +48,11 @@ pub use launch::{Geometry, Launch, OwnedLaunch};
 pub use level_zero_sys as sys;
 pub use list::{
     ForeignList, ImmediateOptions, List, MutableLaunch, Priority, RegularOptions, Sync, expect_shared_memory,
+    has_shared_memory,
 };
 pub use memory::{
-    Allocation, AllocationOptions, ExternalMemory, IpcHandle, MemoryKind, PhysicalMemory, Place,
-    VirtualRange, duplicate_from,
+    Allocation, AllocationOptions, ExternalMemory, IpcHandle, Mapped, MemoryKind, MemoryMap, PhysicalMemory,
+    Place, VirtualRange, duplicate_from,
 };
 pub use module::{Build, Global, Module, Source};
 pub use sampler::{Sampler, SamplerOptions};

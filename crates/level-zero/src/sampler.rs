@@ -7,6 +7,7 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
+use crate::memory::MapEntry;
 use crate::{Context, Device, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +31,7 @@ impl SamplerOptions {
 
 pub struct Sampler {
     raw: Raw<_ze_sampler_handle_t>,
+    entry: Option<MapEntry>,
     ownership: Ownership,
     context: Arc<Context>,
 }
@@ -47,7 +49,7 @@ impl Sampler {
     /// # Safety
     /// `raw` is a sampler of `context` that nobody else destroys while the result lives.
     pub unsafe fn adopt(context: &Arc<Context>, raw: ze_sampler_handle_t, ownership: Ownership) -> Self {
-        Self { raw: Raw(raw), ownership, context: context.clone() }
+        Self { raw: Raw(raw), entry: MapEntry::of_handle(raw), ownership, context: context.clone() }
     }
 
     pub fn raw(&self) -> ze_sampler_handle_t {
@@ -57,6 +59,7 @@ impl Sampler {
 
 impl Drop for Sampler {
     fn drop(&mut self) {
+        self.entry = None;
         if self.ownership == Ownership::Owned {
             // SAFETY: the sampler is ours, and is not used again.
             let _ = unsafe { call!(self.context.api(), zeSamplerDestroy(self.raw())) };

@@ -52,6 +52,8 @@ ranks! {
     Program,
     /// Held while the copy of a memory object on one more device is made, which allocates.
     NewReplica,
+    /// The native samplers of a sampler, one for each device that has used it.
+    Samplers,
     /// A context's pools for each device.
     DevicePools,
 
@@ -70,6 +72,8 @@ ranks! {
 
     /// What a context destroys once its work has completed.
     Retired,
+    /// Held while the alarm sends what lanes have held for too long.
+    Alarms,
     /// One lane, locked for each append.
     Lane,
     /// The list of a context's lanes, which a lane joins when it takes a command.
@@ -87,8 +91,6 @@ ranks! {
     MigrationRuns,
     /// Which devices have an up-to-date copy of each part of a memory object.
     Replicas,
-    /// One native handle of a kernel, locked for the append of a launch. A launch that can be updated locks several.
-    KernelHandle: by_address,
 
     // Memory. Whoever drops the last reference to a buffer comes here, even under a lane's lock.
 
@@ -98,6 +100,10 @@ ranks! {
     PeerLinks,
     /// A context's allocations and free blocks.
     Heap,
+    /// The map of all allocations, which replay keeps locked while it records and submits a list.
+    MemoryMap,
+    /// One native handle of a kernel, locked for the append of a launch. A launch that can be updated locks several.
+    KernelHandle: by_address,
 
     // Events. The trace is told of commands under the engine's locks, and asks their events for times.
 

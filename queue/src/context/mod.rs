@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 use event_pool::{Event, Provider, WaitMode};
 use level_zero::{Context, Device, List, Result};
@@ -27,7 +28,7 @@ use crate::host_task::discard;
 use crate::lane::{Lane, LaneOptions};
 use crate::observer::Observer;
 use crate::submission::{Signal, Submission};
-use crate::submit::Mode;
+use crate::submit::{Mode, SubmitOptions};
 
 /// A wait whose failure cannot be reported is tried this often before its work is taken for lost.
 const WAIT_ATTEMPTS: usize = 3;
@@ -38,6 +39,8 @@ pub struct EngineOptions {
     pub event_header: usize,
     /// False sends the driver every wait and barrier as it was asked for.
     pub elide: bool,
+    /// The longest that a launch may be held for replay. Zero turns replay off.
+    pub hold: Duration,
     pub observer: Option<&'static dyn Observer>,
 }
 
@@ -86,8 +89,9 @@ impl Engine {
         self.0.in_flight.retired.reap(usize::MAX);
     }
 
-    /// To be called before appending a wait that only the host can end. A wait on a foreign event does this itself.
-    pub fn send_ahead(&self) -> Result<()> {
+    /// Has every lane of every context send what it holds back. To be called before a wait that only the host can end is
+    /// appended, unless that is a wait on a foreign event, and before a native object is given out that they may use.
+    pub fn flush_all(&self) -> Result<()> {
         self.0.in_flight.flush_before_host_wait(None)
     }
 
@@ -106,17 +110,17 @@ impl Engine {
     /// Drops `event`, and with it the reference of every lane that is done with it. Lanes otherwise keep
     /// theirs until they next check their progress. It waits for no command.
     #[cold]
-    pub fn let_go_of(event: Event) {
+    pub fn release_event(event: Event) {
         let lanes = InFlight::lanes_of_all().take_while(|_| event.reference_count() > 1);
         lanes.for_each(|lane| lane.release_event(&event));
     }
 
-    /// To be called before shared memory is allocated, because some copy offload is not safe beside it.
+    /// To be called before shared memory is allocated, because some copy offload and replay are not safe beside it.
     pub fn prepare_for_shared_memory() -> Result<()> {
         static PREPARED: AtomicBool = AtomicBool::new(false);
         if !PREPARED.load(Acquire) {
             level_zero::expect_shared_memory();
-            InFlight::lanes_of_all().try_for_each(|lane| lane.make_offload_safe())?;
+            InFlight::lanes_of_all().try_for_each(|lane| lane.prepare_for_shared_memory())?;
             PREPARED.store(true, Release);
         }
         Ok(())
@@ -152,9 +156,9 @@ impl Shared {
         mode: Mode,
         adopted: bool,
     ) -> Result<Arc<Lane>> {
-        let EngineOptions { elide, observer, .. } = self.options;
+        let EngineOptions { elide, hold, observer, .. } = self.options;
         let context = Arc::downgrade(&self.in_flight);
-        let options = LaneOptions { context, mode, adopted, elide, observer };
+        let options = LaneOptions { context, submit: SubmitOptions { mode, hold, observer }, adopted, elide };
         Lane::new(&self.provider, device, list, options).inspect(|lane| self.in_flight.add(lane))
     }
 

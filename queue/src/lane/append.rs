@@ -182,7 +182,7 @@ impl LaneState {
         let point = self.timeline.submitted() + 1;
         // A barrier does not block, and the lane may be holding more back behind it.
         let flag = (!command.is_barrier()).then_some(&*self.flag);
-        let appended = self.submitter.append(Entry { point, command, waits, signal, flag });
+        let appended = self.submitter.append(&Entry { point, command, waits, signal, flag });
         // Even a command that failed may have appended its waits. Without elision, a wait that is known complete
         // may be on a list that is gone, whose counter only the event keeps alive.
         for event in waits.events.iter().filter(|event| event.must_be_held_by_waiters() || !self.elide) {

@@ -42,8 +42,12 @@ impl Lane {
         options: LaneOptions,
     ) -> Result<Arc<Self>> {
         let (timeline, retained) = (Arc::new(Timeline::new(device)), Arc::default());
-        let submitter =
-            Submitter::new(Direct::new(list, options.adopted, provider), options.mode, &timeline, provider)?;
+        let submitter = Submitter::new(
+            Direct::new(list, options.adopted, provider),
+            options.submit,
+            &timeline,
+            provider,
+        )?;
         let (shared, elide) = (options.adopted.into(), options.elide);
         let state =
             AppendLock::new(|flag| LaneState::new(submitter, &timeline, provider, &retained, flag, options));
@@ -139,8 +143,9 @@ impl Lane {
         self.shared.load(Relaxed)
     }
 
-    /// Gives up copy offload now if it is not safe. A lane that is appending does so before its next copy.
-    pub fn make_offload_safe(&self) -> Result<()> {
+    /// Sends what is held, and gives up copy offload if it is not safe. A lane that is appending does that before its
+    /// next copy.
+    pub fn prepare_for_shared_memory(&self) -> Result<()> {
         let Some(mut state) = self.state.lock_unless_appending() else { return Ok(()) };
         self.timeline.watch(state.submitter.with_direct(Direct::make_offload_safe))
     }
@@ -166,6 +171,10 @@ impl Drop for Lane {
 impl Sender for Lane {
     fn send(&self) -> Result<()> {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send())
+    }
+
+    fn print_output(&self) -> Result<()> {
+        self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.query_idle_if_last())
     }
 
     fn send_flush_marker(&self) -> Result<()> {

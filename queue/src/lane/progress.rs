@@ -137,6 +137,16 @@ impl LaneState {
 
     /// Waits at most `timeout` for the list to be idle, and if it is releases all that its commands needed.
     pub(super) fn wait_idle(&mut self, timeout: Duration) -> Result<bool> {
+        self.ask_list(timeout, false)
+    }
+
+    /// Asks whether the list is idle, unless that would send commands.
+    pub(super) fn query_idle_if_last(&mut self) -> Result<()> {
+        if self.is_all_sent() { self.wait_idle(Duration::ZERO).map(drop) } else { Ok(()) }
+    }
+
+    /// `unasked` is true if the program is not waiting, and the lane is only keeping up with the device.
+    fn ask_list(&mut self, timeout: Duration, unasked: bool) -> Result<bool> {
         // The list of a closed lane may be one that its owner has destroyed.
         if self.timeline.is_known_complete(Timeline::END) {
             return Ok(true);
@@ -153,7 +163,7 @@ impl LaneState {
             self.retained.clear();
             self.progress.retained_at_last_check = 0;
         }
-        self.submitter.trim().map(|()| true)
+        self.submitter.note_idle(unasked).map(|()| true)
     }
 
     #[inline]
@@ -163,11 +173,12 @@ impl LaneState {
 
     /// Whether `point` has run. If that cannot be told, it leaves a marker so that a later call can tell.
     pub(super) fn poll(&mut self, point: u64) -> Result<bool> {
-        if !self.timeline.is_sent(point) || self.is_marker_pending()? {
+        // A marker would cut a segment short. Replay learns of progress anyway, when it uses a list again.
+        if !self.timeline.is_sent(point) || self.is_marker_pending()? || self.timeline.is_holding() {
             return Ok(self.timeline.is_known_complete(point));
         }
         if !(self.timeline.is_known_complete(point)
-            || (self.is_all_sent() && self.wait_idle(Duration::ZERO)?))
+            || (self.is_all_sent() && self.ask_list(Duration::ZERO, true)?))
         {
             self.progress.polled_marker = Some(self.append_marker()?);
             // Polling must not cut a batch short, so the marker is sent only if it is alone.
@@ -212,8 +223,8 @@ impl LaneState {
             return Ok(());
         }
         if self.timeline.submitted() >= self.progress.next_idle_query && self.is_all_sent() {
-            self.wait_idle(Duration::ZERO)?;
-        } else if self.retained.len() > 0 && !self.is_marker_pending()? {
+            self.ask_list(Duration::ZERO, true)?;
+        } else if self.retained.len() > 0 && !self.timeline.is_holding() && !self.is_marker_pending()? {
             self.progress.polled_marker = Some(self.append_marker()?);
         }
         if self.retained.len() > 0 {

@@ -10,7 +10,7 @@ use super::retained::RetainedEvents;
 use crate::append_lock::AppendFlag;
 use crate::elision::{Elision, PendingBarrier, PendingJoins, WaitFilter};
 use crate::observer::Observer;
-use crate::submit::{Mode, Submitter};
+use crate::submit::{SubmitOptions, Submitter};
 
 /// The lanes that a context's fences look at.
 pub(crate) trait ActiveLanes: Send + Sync {
@@ -19,11 +19,10 @@ pub(crate) trait ActiveLanes: Send + Sync {
 
 pub(crate) struct LaneOptions {
     pub context: Weak<dyn ActiveLanes>,
-    pub mode: Mode,
+    pub submit: SubmitOptions,
     /// Whether the list was made elsewhere, and so may not be in order.
     pub adopted: bool,
     pub elide: bool,
-    pub observer: Option<&'static dyn Observer>,
 }
 
 pub(crate) struct LaneState {
@@ -57,7 +56,7 @@ impl LaneState {
         provider: &Arc<Provider>,
         retained: &Arc<RetainedEvents>,
         flag: Arc<AppendFlag>,
-        LaneOptions { context, mode, adopted, elide, observer }: LaneOptions,
+        LaneOptions { context, submit: SubmitOptions { mode, observer, .. }, adopted, elide }: LaneOptions,
     ) -> Self {
         // Only an in-order list can signal a counter-based event.
         let counter_based = timeline.device.capabilities.counter_events.is_ok()

@@ -57,7 +57,7 @@ impl Batched {
         Ok(())
     }
 
-    pub fn record(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub fn record(&mut self, entry: &Entry<'_>) -> Result<()> {
         let batch = self.open.as_mut().expect("room was made");
         entry.append_to(batch.list())?;
         batch.last_point = entry.point;
@@ -121,7 +121,7 @@ impl Batched {
 }
 
 impl Submit for Batched {
-    fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+    fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         self.make_room()?;
         self.record(entry)
     }
@@ -130,7 +130,7 @@ impl Submit for Batched {
         work(self.send()?)
     }
 
-    fn trim(&mut self) -> Result<()> {
+    fn note_idle(&mut self, _unasked: bool) -> Result<()> {
         self.drop_surplus();
         Ok(())
     }

@@ -6,7 +6,7 @@ use event_pool::{Event, Provider};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, List, Result};
 
-use super::{Entry, Waits};
+use super::{Entry, Submit, Waits};
 
 pub(crate) struct Direct {
     pub list: List,
@@ -24,12 +24,16 @@ impl Direct {
     }
 
     #[inline(always)]
-    pub fn append(&mut self, entry: Entry<'_>) -> Result<()> {
-        if entry.waits.needs_any { self.append_with_any_wait(entry) } else { self.append_as_given(entry) }
+    pub fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
+        if entry.waits.needs_any {
+            self.append_with_any_wait(&Entry { ..*entry })
+        } else {
+            self.append_as_given(entry)
+        }
     }
 
     #[inline(never)]
-    fn append_with_any_wait(&mut self, entry: Entry<'_>) -> Result<()> {
+    fn append_with_any_wait(&mut self, entry: &Entry<'_>) -> Result<()> {
         let event = match &self.complete_event {
             Some(event) => event.clone(),
             None => {
@@ -38,11 +42,11 @@ impl Direct {
                 self.complete_event.insert(self.provider.foreign(native)).clone()
             }
         };
-        self.append_as_given(Entry { waits: Waits { events: &[&event], needs_any: false }, ..entry })
+        self.append_as_given(&Entry { waits: Waits { events: &[&event], needs_any: false }, ..*entry })
     }
 
     #[inline(always)]
-    fn append_as_given(&mut self, entry: Entry<'_>) -> Result<()> {
+    fn append_as_given(&mut self, entry: &Entry<'_>) -> Result<()> {
         if self.adopted {
             self.list.append_full_barrier()?;
         }
@@ -68,5 +72,20 @@ impl Direct {
         self.make_offload_safe()?;
         self.exported = true;
         Ok(self.list.raw())
+    }
+}
+
+impl Submit for Direct {
+    #[inline(never)]
+    fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
+        Direct::append(self, entry)
+    }
+
+    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
+        work(self)
+    }
+
+    fn note_idle(&mut self, _unasked: bool) -> Result<()> {
+        Ok(())
     }
 }

@@ -5,9 +5,11 @@
 mod batched;
 mod direct;
 mod pipelined;
+mod replay;
 mod ring;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use event_pool::{Event, Provider, Timeline};
 use level_zero::{Command, EventRef, List, Result, Sync};
@@ -16,16 +18,21 @@ use smallvec::SmallVec;
 use self::batched::Batched;
 pub(crate) use self::direct::Direct;
 use self::pipelined::Pipelined;
+use self::replay::Replay;
+pub(crate) use self::replay::wait_for_alarms;
 use crate::append_lock::AppendFlag;
+use crate::observer::Observer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// Each command is on an immediate list when its call returns.
     #[default]
     Direct,
+    /// As `Direct`, but runs of commands that recur are replayed from recorded lists.
+    Auto,
     /// Commands gather in a regular list until it is full or something could observe them.
     Batched,
-    /// A worker thread makes the driver calls.
+    /// As `Auto`, and a worker thread makes the driver calls for the other commands.
     Pipelined,
 }
 
@@ -33,8 +40,16 @@ impl Mode {
     /// Whether commands may signal their events from regular lists. A counter-based event would then be tied to a
     /// counter that starts again with each use of the list.
     pub(crate) fn signals_from_regular_lists(self) -> bool {
-        self != Self::Direct
+        matches!(self, Self::Batched | Self::Pipelined)
     }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SubmitOptions {
+    pub mode: Mode,
+    /// As [`EngineOptions::hold`](crate::EngineOptions::hold).
+    pub hold: Duration,
+    pub observer: Option<&'static dyn Observer>,
 }
 
 pub(crate) type WaitList<'a> = SmallVec<[&'a Event; 8]>;
@@ -64,7 +79,7 @@ pub(crate) struct Entry<'a> {
 
 impl Entry<'_> {
     #[inline(always)]
-    pub fn append_to(self, list: &mut List) -> Result<()> {
+    pub fn append_to(&self, list: &mut List) -> Result<()> {
         let mut waits = SmallVec::<[EventRef<'_>; 8]>::new();
         for event in self.waits.events {
             waits.push(event.native().borrow());
@@ -76,7 +91,7 @@ impl Entry<'_> {
     }
 
     /// Whether the command can be appended later, and to a regular list.
-    fn can_be_held(self) -> bool {
+    fn can_be_held(&self) -> bool {
         // By then, a foreign event may have been reset.
         let foreign =
             self.waits.events.iter().copied().chain(self.signal).any(|event| event.timeline().is_none());
@@ -89,13 +104,13 @@ impl Entry<'_> {
 /// A way of submitting that may hold commands back. It notes on the timeline which points it has sent.
 pub(crate) trait Submit: Send {
     /// Takes the next command. After a failure it has not taken it, and has lost no earlier one.
-    fn append(&mut self, entry: Entry<'_>) -> Result<()>;
+    fn append(&mut self, entry: &Entry<'_>) -> Result<()>;
 
     /// Sends all that is held back, and then lends the immediate list.
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()>;
 
-    /// Frees what an idle lane does not need.
-    fn trim(&mut self) -> Result<()>;
+    /// Frees what an idle lane does not need. `unasked` is true if the program was not waiting for it.
+    fn note_idle(&mut self, unasked: bool) -> Result<()>;
 }
 
 /// Direct submission is not boxed, so that a launch is inlined down to the driver call.
@@ -107,28 +122,36 @@ pub(crate) enum Submitter {
 impl Submitter {
     pub fn new(
         direct: Direct,
-        mode: Mode,
+        options: SubmitOptions,
         timeline: &Arc<Timeline>,
         provider: &Arc<Provider>,
     ) -> Result<Self> {
-        let way: Box<dyn Submit> = match mode {
-            Mode::Direct => {
-                timeline.note_sent(Timeline::END);
-                return Ok(Self::Direct(direct));
+        let capabilities = &timeline.device.capabilities;
+        let replays =
+            capabilities.immediate_append.and(capabilities.counter_events).is_ok() && !options.hold.is_zero();
+        if matches!(options.mode, Mode::Direct | Mode::Auto) {
+            timeline.note_sent(Timeline::END);
+        }
+        let batched = |direct| Batched::new(direct, timeline, provider);
+        let way: Box<dyn Submit> = match options.mode {
+            Mode::Auto if replays => Box::new(Replay::new(direct, options, timeline, provider)),
+            Mode::Direct | Mode::Auto => return Ok(Self::Direct(direct)),
+            Mode::Batched => Box::new(batched(direct)),
+            Mode::Pipelined if replays => {
+                Box::new(Replay::new(Pipelined::new(batched(direct), timeline)?, options, timeline, provider))
             }
-            Mode::Batched => Box::new(Batched::new(direct, timeline, provider)),
-            Mode::Pipelined => Box::new(Pipelined::new(Batched::new(direct, timeline, provider), timeline)?),
+            Mode::Pipelined => Box::new(Pipelined::new(batched(direct), timeline)?),
         };
         Ok(Self::Holding { way, timeline: timeline.clone(), exported: false })
     }
 
     #[inline(always)]
-    pub fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         match self {
             Self::Direct(direct) => direct.append(entry),
             Self::Holding { way, timeline, exported } => {
                 // Building the entry anew here keeps it out of memory on the direct path.
-                append_or_hold(&mut **way, timeline, *exported, &Entry { ..entry })
+                append_or_hold(&mut **way, timeline, *exported, &Entry { ..*entry })
             }
         }
     }
@@ -155,8 +178,8 @@ impl Submitter {
         Ok(list)
     }
 
-    pub fn trim(&mut self) -> Result<()> {
-        if let Self::Holding { way, .. } = self { way.trim() } else { Ok(()) }
+    pub fn note_idle(&mut self, unasked: bool) -> Result<()> {
+        if let Self::Holding { way, .. } = self { way.note_idle(unasked) } else { Ok(()) }
     }
 }
 
@@ -168,7 +191,7 @@ fn append_or_hold(
     entry: &Entry<'_>,
 ) -> Result<()> {
     if !exported && entry.can_be_held() {
-        return way.append(*entry);
+        return way.append(entry);
     }
-    way.with_direct(&mut |direct| direct.append(*entry)).inspect(|()| timeline.note_sent(entry.point))
+    way.with_direct(&mut |direct| direct.append(entry)).inspect(|()| timeline.note_sent(entry.point))
 }

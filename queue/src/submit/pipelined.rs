@@ -93,7 +93,7 @@ impl Consumer {
         let (waits, signal): (WaitList<'_>, _) = (slot.waits.iter().collect(), slot.signal.as_ref());
         let command = slot.command.as_ref().unwrap_or(&OwnedCommand::Operation(Operation::Barrier));
         command.lend(|command| {
-            let entry = Entry {
+            let entry = &Entry {
                 point: slot.point,
                 command,
                 waits: Waits { events: &waits, needs_any: false },
@@ -146,7 +146,7 @@ impl Pipelined {
 }
 
 impl Submit for Pipelined {
-    fn append(&mut self, entry: Entry<'_>) -> Result<()> {
+    fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         // The driver may read a copy's source during the append, or block there, and the caller has to be the one
         // who sees that.
         if self.direct_left > 0 || copies::is_copy(entry.command) {
@@ -181,8 +181,8 @@ impl Submit for Pipelined {
         drain(&self.ring, work)
     }
 
-    fn trim(&mut self) -> Result<()> {
-        self.ring.front().consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.trim())
+    fn note_idle(&mut self, unasked: bool) -> Result<()> {
+        self.ring.front().consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.note_idle(unasked))
     }
 }
 

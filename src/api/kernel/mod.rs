@@ -45,7 +45,10 @@ entry_points!(
         hKernel: &Handle<Kernel>,
         phNativeKernel: Out<ur_native_handle_t>,
     ) -> Result<()> {
-        phNativeKernel.write(hKernel.natives[0].export().expose_provenance());
+        let native = hKernel.natives[0].export();
+        // A launch that was held would later overwrite the arguments that the program sets on the handle.
+        hKernel.context.engine.flush_all()?;
+        phNativeKernel.write(native.expose_provenance());
         Ok(())
     }
 

@@ -49,7 +49,7 @@ pub struct Sampler {
     /// None for an adopted sampler, whose settings the driver does not report.
     pub sampling: Option<Sampling>,
     /// By root device.
-    natives: Mutex<Vec<(&'static level_zero::Device, level_zero::Sampler)>, rank::Leaf>,
+    natives: Mutex<Vec<(&'static level_zero::Device, level_zero::Sampler)>, rank::Samplers>,
     pub context: Ref<Context>,
 }
 

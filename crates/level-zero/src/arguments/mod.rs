@@ -4,6 +4,7 @@ mod packed;
 mod stored;
 
 use std::ffi::c_void;
+use std::hash::{Hash, Hasher};
 use std::{ptr, slice};
 
 pub use self::packed::PackedArguments;
@@ -57,12 +58,58 @@ impl<'a> ArgumentsRef<'a> {
         Self { values, sizes, complete: true }
     }
 
+    /// Whether none is [`ArgumentSize::UNSET`].
+    #[inline]
+    pub fn is_complete(self) -> bool {
+        self.complete
+    }
+
+    #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = (ArgumentSize, &'a [u8])> + ExactSizeIterator {
         // SAFETY: each value can be read for its size. An unset one is a dangling pointer to no bytes.
         let read = |(&size, &value): (&ArgumentSize, &*const c_void)| unsafe {
             (size, slice::from_raw_parts(value.cast(), size.bytes()))
         };
         self.sizes.iter().zip(self.values).map(read)
+    }
+}
+
+/// Compares every size and every byte. The common sizes need no call to `memcmp`.
+impl PartialEq for ArgumentsRef<'_> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let count = self.sizes.len();
+        if other.sizes.len() != count {
+            return false;
+        }
+        // SAFETY: there are as many values as sizes, and each value can be read for its size.
+        (0..count).all(|index| unsafe {
+            let size = *self.sizes.get_unchecked(index);
+            let (own, others) = (*self.values.get_unchecked(index), *other.values.get_unchecked(index));
+            size == *other.sizes.get_unchecked(index)
+                && match size.0 {
+                    8 => own.cast::<u64>().read_unaligned() == others.cast::<u64>().read_unaligned(),
+                    4 => own.cast::<u32>().read_unaligned() == others.cast::<u32>().read_unaligned(),
+                    _ => {
+                        let bytes =
+                            |value: *const c_void| slice::from_raw_parts(value.cast::<u8>(), size.bytes());
+                        bytes(own) == bytes(others)
+                    }
+                }
+        })
+    }
+}
+
+impl Hash for ArgumentsRef<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        for (_, value) in self.iter() {
+            match (value.try_into(), value.try_into()) {
+                (Ok(word), _) => hasher.write_u64(u64::from_ne_bytes(word)),
+                (_, Ok(half)) => hasher.write_u32(u32::from_ne_bytes(half)),
+                _ => hasher.write(value),
+            }
+        }
     }
 }
 
@@ -109,6 +156,27 @@ mod tests {
                 assert_eq!(values, [vec![length as u8; length], vec![], vec![7; 4]]);
                 assert!(!source.complete);
             }
+        }
+    }
+
+    #[test]
+    fn arguments_differ_by_any_byte_and_by_size_or_kind() {
+        let of = |size, value: &[u8]| {
+            let mut arguments = Arguments::new(1);
+            arguments.set(0, size, value);
+            PackedArguments::from(arguments.borrow())
+        };
+        let mut all = vec![of(ArgumentSize::LOCAL, &[0; 8])];
+        for length in [1, 4, 8, 20] {
+            let size = ArgumentSize::value(length).unwrap();
+            all.extend(
+                (0..=length).map(|at| of(size, &Vec::from_iter((0..length).map(|it| u8::from(it == at))))),
+            );
+        }
+        for (index, one) in all.iter().enumerate() {
+            let equal: Vec<_> =
+                (0..all.len()).filter(|&other| one.clone().borrow() == all[other].borrow()).collect();
+            assert_eq!(equal, [index]);
         }
     }
 

@@ -36,6 +36,7 @@ static CLOSE: zel_loader_teardown_callback_t = Some(close);
 
 /// The process that started the driver, which a forked child is not.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+static CALLS_BEFORE_PAUSE: OnceLock<fn()> = OnceLock::new();
 static LAST_CALLS: OnceLock<fn()> = OnceLock::new();
 
 /// To be called once the driver has started, so that its own exit handlers run after ours.
@@ -55,8 +56,14 @@ pub fn before_closing(calls: fn()) {
     LAST_CALLS.get_or_init(|| calls);
 }
 
+/// Runs `calls` when the process begins to exit, while our threads still run. Only the first function given counts.
+pub fn before_pausing(calls: fn()) {
+    CALLS_BEFORE_PAUSE.get_or_init(|| calls);
+}
+
 extern "C" fn pause() {
     if !is_closed() {
+        CALLS_BEFORE_PAUSE.get().filter(|_| !is_forked()).inspect(|calls| calls());
         stop_threads();
         ACTIVITY.set(Stage::Paused);
     }

@@ -11,7 +11,7 @@ mod queries;
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use level_zero_sys::*;
 use threading::{Mutex, MutexGuard, rank};
@@ -52,6 +52,8 @@ pub struct Kernel {
     /// no other handle would have.
     slot_mask: AtomicUsize,
     settings: AtomicU32,
+    /// Never used for another kernel, as an address may be.
+    pub id: u64,
     pub device: &'static Device,
     pub properties: ze_kernel_properties_t,
     /// A private copy, because memory safety depends on it.
@@ -109,6 +111,7 @@ impl Kernel {
         first: ze_kernel_handle_t,
         ownership: Ownership,
     ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let slot = |index| {
             let (raw, settings) = if index == 0 { (first, 0) } else { (ptr::null_mut(), UNMADE) };
             Slot(Mutex::new(Handle {
@@ -122,6 +125,7 @@ impl Kernel {
             slots: std::array::from_fn(slot),
             slot_mask: AtomicUsize::new(0),
             settings: AtomicU32::new(0),
+            id: NEXT_ID.fetch_add(1, Relaxed),
             device,
             properties: Descriptor::new(),
             argument_count: 0,
@@ -180,6 +184,23 @@ impl Kernel {
     pub fn export(&self) -> ze_kernel_handle_t {
         self.slot_mask.store(0, Relaxed);
         self.with_raw(|raw| raw)
+    }
+
+    /// Whether others have its native handle, and so can change it.
+    #[inline]
+    pub fn is_known_outside(&self) -> bool {
+        self.slot_mask.load(Relaxed) == 0
+    }
+
+    /// Differs whenever the same launch of this kernel would be encoded differently.
+    #[inline(always)]
+    pub fn settings(&self) -> u64 {
+        u64::from(self.settings.load(Relaxed)) << 8 | self.slot_mask.load(Relaxed) as u64
+    }
+
+    /// Whether it may reach shared memory that is not among its arguments.
+    pub fn can_reach_shared_memory(&self) -> bool {
+        self.settings.load(Relaxed) & ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED != 0
     }
 
     /// Lets the kernel reach any allocation through pointers that are not among its arguments.

@@ -17,7 +17,7 @@ pub use self::append::Sync;
 pub use self::foreign::ForeignList;
 pub use self::mutable::MutableLaunch;
 use self::offload::Replaced;
-pub use self::offload::expect_shared_memory;
+pub use self::offload::{expect_shared_memory, has_shared_memory};
 use self::other_device::RemoteList;
 use crate::api::{Api, intercepted};
 use crate::descriptor::Descriptor;

@@ -8,13 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use level_zero_sys::*;
 
-use crate::{Device, Event, ImmediateOptions, List, Result};
+use crate::{Device, Event, ImmediateOptions, List, MemoryMap, Result};
 
 static HAS_SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// From now on, new lists do without the offload that could deadlock.
 pub fn expect_shared_memory() {
     HAS_SHARED_MEMORY.store(true, SeqCst);
+    MemoryMap::note_change();
+}
+
+/// Whether the process has ever allocated shared memory through us.
+pub fn has_shared_memory() -> bool {
+    HAS_SHARED_MEMORY.load(SeqCst)
 }
 
 /// A list that was replaced. It is kept because the events that it signalled read its counter.

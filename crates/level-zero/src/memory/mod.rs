@@ -4,6 +4,7 @@ mod external;
 mod fd;
 mod freed;
 mod ipc;
+mod map;
 mod virtual_memory;
 
 use std::ffi::c_void;
@@ -17,6 +18,8 @@ use threading::{Mutex, rank};
 pub use self::external::ExternalMemory;
 pub(crate) use self::freed::FREED;
 pub use self::ipc::{IpcHandle, duplicate_from};
+pub(crate) use self::map::MapEntry;
+pub use self::map::{Mapped, MemoryMap};
 pub use self::virtual_memory::{PhysicalMemory, VirtualRange};
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Result};
@@ -72,6 +75,7 @@ pub struct Allocation {
     size: usize,
     /// Whether it is host memory that the driver allocated for us.
     writable: bool,
+    entry: Option<MapEntry>,
     release: Release,
     context: Arc<Context>,
 }
@@ -80,7 +84,8 @@ impl Allocation {
     fn wrap(context: &Arc<Context>, start: *mut c_void, size: usize, release: Release) -> Self {
         // SAFETY: whoever made `context` has accepted its contract.
         let start = unsafe { Address::new(start) };
-        Self { start, size, writable: false, release, context: context.clone() }
+        MemoryMap::note_change();
+        Self { start, size, writable: false, entry: None, release, context: context.clone() }
     }
 
     pub fn new(
@@ -102,6 +107,7 @@ impl Allocation {
         // SAFETY: the chain is made of locals.
         let mut allocation = unsafe { Self::with_chain(context, place, size, options.alignment, next) }?;
         allocation.writable = place.kind == MemoryKind::Host;
+        allocation.entry = Some(MapEntry::new(allocation.start.pointer().addr(), size, Some(place)));
         Ok(allocation)
     }
 
@@ -245,6 +251,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         let (context, driver, start) = (&self.context, self.context.driver, self.start.pointer());
         FREED.write().add(self.start, self.size);
+        self.entry = None;
         // SAFETY: the range is ours, and is not used again.
         let _ = unsafe {
             match self.release {
@@ -261,6 +268,12 @@ impl Drop for Allocation {
 }
 
 impl Context {
+    /// Whether the driver has memory at an address that may be no pointer at all.
+    pub fn knows_address(&self, address: usize) -> Result<bool> {
+        // SAFETY: the address is only looked up.
+        self.place_of(unsafe { Address::new(ptr::without_provenance(address)) }).map(|place| place.is_some())
+    }
+
     /// Where the memory at `address` lives, or none if the driver did not allocate it.
     pub fn place_of(&self, address: Address) -> Result<Option<Place>> {
         let mut properties = ze_memory_allocation_properties_t::new();

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use level_zero_sys::*;
 
-use super::FREED;
 use super::fd::duplicate;
+use super::{FREED, MemoryMap};
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Raw, Result};
 
@@ -88,7 +88,9 @@ impl PhysicalMemory {
     ) -> Result<()> {
         let (api, context, start, size) = to.raw();
         // SAFETY: the memory is alive, and the driver checks the range against its reservations.
-        unsafe { call!(api, zeVirtualMemMap(context, start, size, self.raw.0, offset, access)) }
+        unsafe { call!(api, zeVirtualMemMap(context, start, size, self.raw.0, offset, access)) }?;
+        MemoryMap::note_change();
+        Ok(())
     }
 }
 

@@ -1,0 +1,178 @@
+//! Automatic replay: runs of commands that recur are recorded once, and from then on submitted as whole lists.
+//!
+//! Most of a launch's cost is the driver encoding it, and a closed list is encoded only once. So this layer, which
+//! stands in front of another way of submitting, treats each command in one of three ways:
+//!
+//! 1. A command that it has not seen before is passed on, and its hash is remembered.
+//! 2. A command that it has seen is passed on too, and is added to a [tree] behind the command before it.
+//! 3. A command that follows a path of the tree is *held*. When the path ends, or anything could observe the commands,
+//!    the held *segment* is submitted as the list that was [recorded](lists) for that path.
+//!
+//! A few launches of a run may have other arguments or another range each time. Where the device allows, those are held
+//! too, and patched into the list. Every other held command was compared in full with the tree's copy, so the program gets exactly what it asked for however
+//! soon it leaves the path. [`rules`] says what may be held, [`pace`] for how long, and [`alarm`] enforces the bound.
+
+mod alarm;
+mod learn;
+mod lists;
+mod pace;
+mod pattern;
+mod rules;
+mod segment;
+mod tree;
+
+use std::sync::Arc;
+
+use event_pool::{Provider, Timeline};
+use level_zero::{Command, Result};
+
+pub(crate) use self::alarm::wait_for_alarms;
+use self::pace::{Pace, Payoff};
+use self::rules::Reason;
+use self::segment::Segment;
+use self::tree::{NodeId, ROOT, Tree};
+use super::{Direct, Entry, Submit, SubmitOptions};
+use crate::observer::Observer;
+
+pub(crate) struct Replay<S> {
+    // First, so that the immediate list is destroyed before the lists that it ran.
+    inner: S,
+    segment: Segment,
+    tree: Tree,
+    /// The node of the previous command, or the root if no path can go on from it.
+    at: NodeId,
+    /// The point of that command. Commands that cannot be held back pass this layer by, and leave a gap.
+    at_point: u64,
+    /// The last point that the lane found idle without the program asking.
+    idle_unasked: u64,
+    pace: Pace,
+    payoff: Payoff,
+    timeline: Arc<Timeline>,
+    provider: Arc<Provider>,
+    observer: Option<&'static dyn Observer>,
+}
+
+impl<S: Submit> Replay<S> {
+    pub fn new(
+        inner: S,
+        SubmitOptions { hold, observer, .. }: SubmitOptions,
+        timeline: &Arc<Timeline>,
+        provider: &Arc<Provider>,
+    ) -> Self {
+        Self {
+            inner,
+            segment: Segment::new(timeline, provider, observer),
+            tree: Tree::new(),
+            at: ROOT,
+            at_point: 0,
+            idle_unasked: u64::MAX,
+            pace: Pace::new(hold.as_nanos() as u64, timeline.device),
+            payoff: Payoff::new(),
+            timeline: timeline.clone(),
+            provider: provider.clone(),
+            observer,
+        }
+    }
+
+    #[inline(always)]
+    fn segment_can_grow(&self) -> bool {
+        !self.segment.is_empty() && self.tree[self.at].next_elapsed <= self.pace.allowance
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, node: NodeId, entry: &Entry<'_>) {
+        (self.at, self.at_point) = (node, entry.point);
+        self.segment.push(node, entry.signal);
+        if self.tree[node].next_elapsed > self.pace.allowance {
+            self.end_of_path(entry.point);
+        }
+    }
+
+    /// SYCL keeps a launch's event until the next launch has been made. If that is all that stands in the way of
+    /// using a list, the segment waits for whatever comes next.
+    #[inline(never)]
+    fn end_of_path(&mut self, point: u64) {
+        if !self.segment.waits_for_a_release() {
+            // The command has been taken. After a failure it stays held, and the next call tries again and reports it.
+            let _ = self.send_held();
+            self.pace.note_return(point);
+        }
+    }
+
+    fn send_held(&mut self) -> Result<()> {
+        if self.segment.is_empty() {
+            return Ok(());
+        }
+        // Nothing may join a segment that has been sent in part.
+        let allowance = std::mem::take(&mut self.pace.allowance);
+        let is_whole_path = self.tree[self.at].next_elapsed > allowance;
+        let worth_a_list = self.tree[self.at].depth >= self.pace.shortest_segment;
+        self.payoff.replayed +=
+            self.segment.send(&mut self.inner, &mut self.tree, is_whole_path, worth_a_list)?;
+        self.pace.allowance = allowance;
+        Ok(())
+    }
+
+    /// Takes a command that is not the one that was expected.
+    #[inline(never)]
+    fn append_unexpected(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let choice = match rules::check_command(entry) {
+            Err(reason) => self.send_held().map(|()| Err(reason))?,
+            Ok(()) => self.place(entry)?,
+        };
+        match choice {
+            Ok(node) => {
+                self.hold(node, entry);
+                Ok(())
+            }
+            Err(reason) => self.pass_on(entry, reason),
+        }
+    }
+
+    fn pass_on(&mut self, entry: &Entry<'_>, reason: Reason) -> Result<()> {
+        let is_on_a_path = matches!(reason, Reason::Learning | Reason::Short);
+        let at = std::mem::replace(&mut self.at, ROOT);
+        self.inner.append(entry)?;
+        if is_on_a_path {
+            (self.at, self.at_point) = (at, entry.point);
+            self.pace.note_return(entry.point);
+        }
+        if let (Some(observer), Command::Launch(_)) = (self.observer, entry.command) {
+            observer.not_replayed(1, reason.text());
+        }
+        Ok(())
+    }
+}
+
+impl<S: Submit> Submit for Replay<S> {
+    fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let next = self.tree[self.at].expected;
+        if self.segment_can_grow()
+            && entry.waits.events.is_empty()
+            && !entry.signal.is_some_and(|event| event.is_timed())
+            && self.tree[next].pattern.matches(entry.command)
+            && self.can_hold(next)
+        {
+            self.hold(next, entry);
+            return Ok(());
+        }
+        self.append_unexpected(entry)
+    }
+
+    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
+        if !self.segment.is_empty() {
+            if self.segment.is_overdue() {
+                self.tree.note_break(self.at);
+            }
+            self.send_held()?;
+            self.at = ROOT;
+        }
+        self.inner.with_direct(work)
+    }
+
+    fn note_idle(&mut self, unasked: bool) -> Result<()> {
+        self.idle_unasked = if unasked { self.timeline.submitted() } else { u64::MAX };
+        self.segment.lists.destroy_idle();
+        self.inner.note_idle(unasked)
+    }
+}
