@@ -37,8 +37,13 @@ impl LaneState {
     /// Does what has to come before the program's next command or barrier.
     #[inline(always)]
     pub(super) fn prepare(&mut self) -> Result<()> {
-        self.check_progress_if_due()?;
-        self.signal_barrier_event()
+        if self.is_check_due() { self.check_and_signal() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn check_and_signal(&mut self) -> Result<()> {
+        self.check_progress()?;
+        self.signal_barrier_event().inspect_err(|_| self.ask_for_check())
     }
 
     #[inline(always)]

@@ -35,6 +35,7 @@ impl LaneState {
             } else {
                 event.assign(Timeline::UNASSIGNED);
                 self.barrier.event = Some(event.clone());
+                self.ask_for_check();
                 return Ok(Some(event.clone()));
             }
         }
@@ -71,13 +72,11 @@ impl LaneState {
     }
 
     /// Signals the pending barrier's event, or drops it, before anything is put behind that barrier.
-    #[inline(always)]
+    #[inline]
     pub(super) fn signal_barrier_event(&mut self) -> Result<()> {
-        if self.barrier.event.is_some() { self.signal_or_drop_barrier_event() } else { Ok(()) }
-    }
-
-    #[inline(never)]
-    fn signal_or_drop_barrier_event(&mut self) -> Result<()> {
+        if self.barrier.event.is_none() {
+            return Ok(());
+        }
         let Some(event) = self.barrier.take_observable_event() else {
             self.report(Elision::Barrier, None);
             return Ok(());
@@ -89,7 +88,7 @@ impl LaneState {
 
     /// A [join](crate::elision::PendingJoins) of `parts`. The lane must take no other commands.
     pub fn join(&mut self, parts: &[Event]) -> Result<Event> {
-        self.check_progress_if_due()?;
+        self.prepare()?;
         self.drop_released_joins();
         if self.joins.is_full() {
             self.signal_oldest_join()?;

@@ -153,7 +153,7 @@ impl Lane {
     /// Gives out the native list. From now on nothing is folded or held back.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
         let mut state = self.lock();
-        state.check_progress_if_due()?;
+        state.prepare()?;
         state.send()?;
         let list = state.submitter.export()?;
         state.shared = true;

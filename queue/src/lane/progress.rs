@@ -90,7 +90,7 @@ impl LaneState {
 
     /// Has the lane's next command put a marker ahead of itself, and leave it in the result.
     pub(super) fn ask_for_finish_marker(&mut self) -> Arc<OnceLock<Event>> {
-        self.progress.next_check = 0;
+        self.ask_for_check();
         self.progress.finish_marker.get_or_insert_default().clone()
     }
 
@@ -116,7 +116,8 @@ impl LaneState {
     }
 
     pub(super) fn deactivate(&mut self) {
-        (self.progress.is_active, self.progress.next_check) = (false, 0);
+        self.progress.is_active = false;
+        self.ask_for_check();
     }
 
     fn append_marker(&mut self) -> Result<Event> {
@@ -202,16 +203,20 @@ impl LaneState {
         Ok(false)
     }
 
-    /// To be called before anything is appended or folded for the program.
     #[inline(always)]
-    pub(super) fn check_progress_if_due(&mut self) -> Result<()> {
-        if self.timeline.submitted() >= self.progress.next_check { self.check_progress() } else { Ok(()) }
+    pub(super) fn is_check_due(&self) -> bool {
+        self.timeline.submitted() >= self.progress.next_check
     }
 
-    /// Does what other threads have asked for, then makes at most one query and one marker. It releases somewhat more events than were retained since the last
-    /// check, so that a backlog shrinks and no one call pays for all of it.
-    #[inline(never)]
-    fn check_progress(&mut self) -> Result<()> {
+    /// Makes the lane's next command or barrier [prepare](Self::prepare) in full.
+    #[inline]
+    pub(super) fn ask_for_check(&mut self) {
+        self.progress.next_check = 0;
+    }
+
+    /// Does what other threads have asked for, and now and then looks at the device.
+    #[inline]
+    pub(super) fn check_progress(&mut self) -> Result<()> {
         self.activate();
         self.leave_finish_marker()?;
         let is_due = self.timeline.submitted() >= self.progress.last_check + CHECK_INTERVAL;
@@ -219,9 +224,13 @@ impl LaneState {
             self.progress.last_check = self.timeline.submitted();
         }
         self.progress.next_check = self.progress.last_check + CHECK_INTERVAL;
-        if !is_due {
-            return Ok(());
-        }
+        if is_due { self.keep_up().inspect_err(|_| self.ask_for_check()) } else { Ok(()) }
+    }
+
+    /// Makes at most one query and one marker. It releases somewhat more events than were retained since the last
+    /// time, so that a backlog shrinks and no one call pays for all of it.
+    #[inline(never)]
+    fn keep_up(&mut self) -> Result<()> {
         if self.timeline.submitted() >= self.progress.next_idle_query && self.is_all_sent() {
             self.ask_list(Duration::ZERO, true)?;
         } else if self.retained.len() > 0 && !self.timeline.is_holding() && !self.is_marker_pending()? {

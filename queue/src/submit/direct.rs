@@ -76,7 +76,7 @@ impl Direct {
 }
 
 impl Submit for Direct {
-    #[inline(never)]
+    #[inline(always)]
     fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         Direct::append(self, entry)
     }

@@ -139,7 +139,7 @@ fn memory_that_took_advice_is_not_handed_out_again() {
 
 #[test]
 fn a_warm_copy_is_one_driver_call_and_no_allocation() {
-    test().zeal_only().without_env("ZEAL_SUBMIT").run(|t| {
+    test().zeal_only().env("ZEAL_SUBMIT", "direct").run(|t| {
         let (queue, to, from) = (t.queue(IN_ORDER), t.device_memory::<u8>(64), t.device_memory::<u8>(64));
         let copy = || queue.submit(&Memcpy::new(&to, &from));
         let _held = t.hold();

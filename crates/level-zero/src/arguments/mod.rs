@@ -4,7 +4,7 @@ mod packed;
 mod stored;
 
 use std::ffi::c_void;
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 use std::{ptr, slice};
 
 pub use self::packed::PackedArguments;
@@ -74,40 +74,55 @@ impl<'a> ArgumentsRef<'a> {
     }
 }
 
-/// Compares every size and every byte. The common sizes need no call to `memcmp`.
-impl PartialEq for ArgumentsRef<'_> {
+/// The value of an argument, in a form that the common sizes make cheap to compare and to hash.
+#[derive(PartialEq)]
+enum Value<'a> {
+    Word(u64),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> ArgumentsRef<'a> {
+    /// # Safety
+    /// `value` is one of these arguments, and `size` is its size.
     #[inline(always)]
-    fn eq(&self, other: &Self) -> bool {
+    unsafe fn read(size: ArgumentSize, value: *const c_void) -> Value<'a> {
+        // SAFETY: each value can be read for its size.
+        unsafe {
+            if size.0 == 8 {
+                Value::Word(value.cast::<u64>().read_unaligned())
+            } else if size.0 == 4 {
+                Value::Word(value.cast::<u32>().read_unaligned().into())
+            } else {
+                Value::Bytes(slice::from_raw_parts(value.cast(), size.bytes()))
+            }
+        }
+    }
+
+    /// Whether every size and every byte is the same.
+    #[inline(always)]
+    pub fn equals(self, other: Self) -> bool {
         let count = self.sizes.len();
         if other.sizes.len() != count {
             return false;
         }
-        // SAFETY: there are as many values as sizes, and each value can be read for its size.
-        (0..count).all(|index| unsafe {
-            let size = *self.sizes.get_unchecked(index);
-            let (own, others) = (*self.values.get_unchecked(index), *other.values.get_unchecked(index));
-            size == *other.sizes.get_unchecked(index)
-                && match size.0 {
-                    8 => own.cast::<u64>().read_unaligned() == others.cast::<u64>().read_unaligned(),
-                    4 => own.cast::<u32>().read_unaligned() == others.cast::<u32>().read_unaligned(),
-                    _ => {
-                        let bytes =
-                            |value: *const c_void| slice::from_raw_parts(value.cast::<u8>(), size.bytes());
-                        bytes(own) == bytes(others)
-                    }
-                }
-        })
+        let (own, others) = (&self.values[..count], &other.values[..count]);
+        for (index, &size) in self.sizes.iter().enumerate() {
+            // SAFETY: it is called only if both arguments have this size.
+            let same_value = || unsafe { Self::read(size, own[index]) == Self::read(size, others[index]) };
+            if size != other.sizes[index] || !same_value() {
+                return false;
+            }
+        }
+        true
     }
-}
 
-impl Hash for ArgumentsRef<'_> {
-    #[inline]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        for (_, value) in self.iter() {
-            match (value.try_into(), value.try_into()) {
-                (Ok(word), _) => hasher.write_u64(u64::from_ne_bytes(word)),
-                (_, Ok(half)) => hasher.write_u32(u32::from_ne_bytes(half)),
-                _ => hasher.write(value),
+    #[inline(always)]
+    pub fn add_to_hash(self, hasher: &mut impl Hasher) {
+        for (&size, &value) in self.sizes.iter().zip(self.values) {
+            // SAFETY: the argument has this size.
+            match unsafe { Self::read(size, value) } {
+                Value::Word(word) => hasher.write_u64(word),
+                Value::Bytes(bytes) => hasher.write(bytes),
             }
         }
     }
@@ -175,7 +190,7 @@ mod tests {
         }
         for (index, one) in all.iter().enumerate() {
             let equal: Vec<_> =
-                (0..all.len()).filter(|&other| one.clone().borrow() == all[other].borrow()).collect();
+                (0..all.len()).filter(|&other| one.clone().borrow().equals(all[other].borrow())).collect();
             assert_eq!(equal, [index]);
         }
     }

@@ -20,7 +20,15 @@ pub struct Mapped {
     pub id: u64,
     /// `None` for the handle of an image or a sampler.
     pub place: Option<Place>,
+    start: usize,
     end: usize,
+}
+
+impl Mapped {
+    #[inline]
+    pub fn contains(&self, address: usize) -> bool {
+        (self.start..self.end).contains(&address)
+    }
 }
 
 /// The map, locked. Nothing in it is freed meanwhile.
@@ -43,7 +51,11 @@ impl MemoryMap {
     }
 
     pub fn find(&self, address: usize) -> Option<Mapped> {
-        self.0.range(..=address).next_back().map(|(_, &mapped)| mapped).filter(|mapped| address < mapped.end)
+        self.0
+            .range(..=address)
+            .next_back()
+            .map(|(_, &mapped)| mapped)
+            .filter(|mapped| mapped.contains(address))
     }
 }
 
@@ -53,7 +65,7 @@ pub(crate) struct MapEntry(usize);
 impl MapEntry {
     pub fn new(start: usize, size: usize, place: Option<Place>) -> Self {
         let mut map = MAP.write();
-        map.insert(start, Mapped { id: MemoryMap::note_change(), place, end: start + size });
+        map.insert(start, Mapped { id: MemoryMap::note_change(), place, start, end: start + size });
         Self(start)
     }
 

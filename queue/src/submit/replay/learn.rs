@@ -144,6 +144,7 @@ impl<S: Submit> Replay<S> {
     }
 
     /// Begins a segment with a command that has been seen, or at least a path.
+    #[inline(never)]
     fn begin_path(&mut self, entry: &Entry<'_>, found: &Lookup) -> Place {
         let now = host_nanoseconds();
         if !self.pace.begin_segment(entry.point, now) {

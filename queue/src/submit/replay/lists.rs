@@ -23,6 +23,21 @@ const NOT_SHARED: &str = "a list is shared only while it is being submitted";
 
 static LISTS: AtomicUsize = AtomicUsize::new(0);
 
+/// Making a list costs as much as three launches, which a short segment does not save at once. So that learning slows no
+/// step down, lists are paid for from a credit that the process's segments earn: one for each command that was held,
+/// and more for each that was replayed. No more than one list's price is saved up.
+static CREDIT: AtomicUsize = AtomicUsize::new(0);
+const CREDIT_FOR_REPLAY: usize = 3;
+const PRICE_OF_A_LIST: usize = 10;
+
+pub(super) fn earn_credit(commands: usize, replayed: bool) {
+    let earned = if replayed { CREDIT_FOR_REPLAY * commands } else { commands };
+    // At the limit nothing is written, so that lanes in their steady state share no cache line.
+    let _ = CREDIT.fetch_update(Relaxed, Relaxed, |credit| {
+        (credit < PRICE_OF_A_LIST).then(|| PRICE_OF_A_LIST.min(credit + earned))
+    });
+}
+
 pub(super) struct RecordedList {
     pub list: Arc<List>,
     /// The generation of the memory map in which it was recorded, or `None` if it holds nothing usable.
@@ -146,6 +161,9 @@ impl Lists {
         if self.is_full() {
             return Err(Reason::Full);
         }
+        CREDIT
+            .fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(PRICE_OF_A_LIST))
+            .or(Err(Reason::Learning))?;
         let make = if patchable { List::mutable } else { List::regular };
         let list = make(&self.provider.context, self.timeline.device, RegularOptions { in_order: true });
         let list = Arc::new(list.map_err(|_| Reason::Failure)?);

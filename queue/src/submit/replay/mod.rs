@@ -99,10 +99,13 @@ impl<S: Submit> Replay<S> {
         }
     }
 
+    #[inline(always)]
     fn send_held(&mut self) -> Result<()> {
-        if self.segment.is_empty() {
-            return Ok(());
-        }
+        if self.segment.is_empty() { Ok(()) } else { self.send_segment() }
+    }
+
+    #[inline(never)]
+    fn send_segment(&mut self) -> Result<()> {
         // Nothing may join a segment that has been sent in part.
         let allowance = std::mem::take(&mut self.pace.allowance);
         let is_whole_path = self.tree[self.at].next_elapsed > allowance;
@@ -129,6 +132,7 @@ impl<S: Submit> Replay<S> {
         }
     }
 
+    #[inline(always)]
     fn pass_on(&mut self, entry: &Entry<'_>, reason: Reason) -> Result<()> {
         let is_on_a_path = matches!(reason, Reason::Learning | Reason::Short);
         let at = std::mem::replace(&mut self.at, ROOT);

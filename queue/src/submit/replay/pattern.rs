@@ -44,15 +44,17 @@ impl Pattern {
     }
 
     /// Equal for commands that [match](Self::matches) the same pattern.
-    #[inline]
+    #[inline(always)]
     pub fn hash(command: Command<'_>) -> u64 {
         let mut hasher = FxHasher::default();
         match command {
             Command::Launch(launch) => {
                 let Geometry { groups: [x, y, z], group_size: [width, ..], offset: [first, ..] } =
                     *launch.geometry;
-                (launch.kernel.id, launch.kernel.settings(), x, y, z, width, first).hash(&mut hasher);
-                launch.arguments.hash(&mut hasher);
+                let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+                (launch.kernel.id, launch.kernel.settings(), pair(x, y), pair(z, width), first)
+                    .hash(&mut hasher);
+                launch.arguments.add_to_hash(&mut hasher);
             }
             Command::Operation(Operation::Copy { to, from, size }) => (to, from, size).hash(&mut hasher),
             Command::Operation(Operation::Fill { to, pattern, size }) => {
@@ -78,7 +80,7 @@ impl Pattern {
                     && *settings == launch.kernel.settings()
                     && geometry == launch.geometry
                     && !launch.cooperative
-                    && arguments.borrow() == launch.arguments
+                    && arguments.borrow().equals(launch.arguments)
             }
             (Self::Operation(own), Command::Operation(other)) => match (own, other) {
                 (Copy { to, from, size }, Copy { to: a, from: b, size: c }) => (to, from, size) == (a, b, c),

@@ -1,7 +1,7 @@
 //! Which commands may be held and replayed, and the reasons why others are not.
 
 use event_pool::Provider;
-use level_zero::{Address, Command, Device, MemoryKind, MemoryMap, Operation};
+use level_zero::{Address, Command, Device, Mapped, MemoryKind, MemoryMap, Operation};
 
 use crate::submit::Entry;
 
@@ -83,8 +83,11 @@ pub(super) fn check_memory(
     device: &'static Device,
 ) -> Result<(Allocations, u64), Reason> {
     let (map, mut named) = (MemoryMap::lock(), Allocations::default());
+    let mut last: Option<Mapped> = None;
     let mut kind_of = |address: usize| {
-        let Some(found) = map.find(address) else { return Ok(None) };
+        // A launch's pointers often lie in one allocation.
+        last = last.filter(|last| last.contains(address)).or_else(|| map.find(address));
+        let Some(found) = last else { return Ok(None) };
         let place =
             found.place.filter(|place| place.device.is_none_or(|owner| owner.root() == device.root()));
         named = Allocations { count: named.count + 1, newest: named.newest.max(found.id) };

@@ -8,7 +8,7 @@ use level_zero::{Command, Error, MemoryMap, Operation, Result};
 use smallvec::SmallVec;
 
 use super::alarm::Alarm;
-use super::lists::{Lists, RecordedList};
+use super::lists::{Lists, RecordedList, earn_credit};
 use super::rules::Reason;
 use super::tree::{NodeId, Tree};
 use crate::observer::Observer;
@@ -122,11 +122,12 @@ impl Segment {
                 Err(reason) => observer.not_replayed(launches, reason.text()),
             }
         }
-        let count = if replayed.is_ok() { self.commands.len() as u64 } else { 0 };
+        let count = if replayed.is_ok() { self.commands.len() } else { 0 };
+        earn_credit(count, true);
         self.commands.clear();
         self.waits.clear();
         self.sent = 0;
-        Ok(count)
+        Ok(count as u64)
     }
 
     /// Submits the commands as one list. After an `Err`, none has been submitted.
@@ -156,6 +157,7 @@ impl Segment {
             return Err(Reason::Interrupted);
         }
 
+        earn_credit(self.commands.len(), false);
         let patchable = tree[last].varying > 0;
         let mut copy = self.lists.take_idle(tree[last].recording.get_or_insert_default(), patchable)?;
         let mut submitted = Err(Reason::Failure);

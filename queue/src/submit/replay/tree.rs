@@ -90,7 +90,7 @@ impl Tree {
     }
 
     /// Remembers a command's hash, and says whether it was known.
-    #[inline]
+    #[inline(always)]
     pub fn note_seen(&mut self, hash: u64) -> bool {
         if self.seen.len() == MAX_SEEN {
             self.seen.clear();
@@ -99,7 +99,7 @@ impl Tree {
     }
 
     /// The child of `parent` that `command` matches, which is expected from now on.
-    #[inline]
+    #[inline(always)]
     pub fn child(&mut self, parent: NodeId, hash: u64, command: Command<'_>) -> Option<NodeId> {
         let child = *self
             .children
