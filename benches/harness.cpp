@@ -8,10 +8,11 @@
 //   run NAME STEPS      Makes that many steps with their waits, on a device that runs freely.
 //
 // The first three keep the device in lockstep with the host: it stands still while a step is submitted, and
-// catches up after the step or when the host waits. The others must have a process of their own.
+// catches up after the step or when the host waits. `simulate` needs a process of its own.
 #include "harness.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 #include <valgrind/callgrind.h>
 
 #include <chrono>
@@ -27,14 +28,16 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Nanoseconds = std::chrono::duration<double, std::nano>;
 
+// Only a hang should reach this, and it ends the process.
+constexpr unsigned SECONDS_FOR_A_REQUEST = 600;
 constexpr int LEARNING_STEPS = 8;
 // These fill pools and caches, and let an adapter learn.
 constexpr int WARM_BATCHES = 2;
 constexpr int WARM_SIMULATED_STEPS = 12;
 constexpr std::chrono::milliseconds SIMULATED_BATCH{3};
-// A query that finds work pending yields once, as a wait does again and again. Outside the program's own
+// A query that finds work pending polls once, as a wait does again and again. Outside the program's own
 // waits the device lets this many pass, so that queries find it busy and a wait inside a call still ends.
-constexpr uint32_t YIELDS_WHILE_SUBMITTING = 1000;
+constexpr uint32_t POLLS_WHILE_SUBMITTING = 1000;
 
 template <class Function> Function *mock(const char *name) {
   return reinterpret_cast<Function *>(dlsym(RTLD_DEFAULT, name));
@@ -52,7 +55,7 @@ void submit(const Workload &work) {
 }
 
 void step(const Workload &work) {
-  catch_up_after(work.pace.waits == Waits::WithinRounds ? 1 : YIELDS_WHILE_SUBMITTING);
+  catch_up_after(work.pace.waits == Waits::WithinRounds ? 1 : POLLS_WHILE_SUBMITTING);
   submit(work);
   catch_up_after(1);
   if (work.pace.waits != Waits::AfterBatch)
@@ -114,6 +117,7 @@ struct FreeRun {
   ~FreeRun() {
     hold(true);
     catch_up_after(1);
+    catch_up();
   }
 };
 
@@ -163,12 +167,15 @@ void serve(const Workload *(*prepare)(const char *name)) {
     std::string verb, name;
     uint64_t number = 0;
     std::istringstream(request) >> verb >> name >> number;
+    alarm(SECONDS_FOR_A_REQUEST);
     const Workload *&work = workloads[name];
-    if (!work)
+    if (!work) {
+      const FreeRun free_run;
       work = prepare(name.c_str());
+    }
     const double value = answer(verb, name, *work, number, requests.insert(request).second);
+    alarm(0);
     std::cout << "answer " << value << std::endl;
   }
-  set_kernel_time(0);
   hold(false);
 }

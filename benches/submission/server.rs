@@ -1,5 +1,6 @@
 //! A program on Intel's driver that answers the requests of `harness.cpp`.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -61,7 +62,7 @@ impl Program {
     }
 
     /// Starts it, under `tool` and its options if there are any.
-    pub fn start(self, run: Run, tool: &[String], variables: &[(&str, &str)]) -> Server {
+    pub fn start(self, run: Run, tool: &[String], variables: &[(&str, &OsStr)]) -> Server {
         let (words, tool) = (self.words(run.release), tool.iter().map(String::as_str).collect::<Vec<_>>());
         let log = artifacts::scratch("bench").join(run.name(self.name()) + ".log");
         let mut command = run.contender.setup(Bed::Intel, run.release).command_under(&tool, &words[0]);
@@ -83,13 +84,15 @@ impl Server {
         answer.unwrap_or_else(|| panic!("no answer to `{request}`: see {}", self.log.display()))
     }
 
-    /// Ends the program, and gives what it wrote to stderr.
-    pub fn finish(mut self) -> String {
+    /// Ends the program by closing its input.
+    pub fn finish(mut self) {
         let status = self.child.wait().expect("the child can be waited for");
         assert!(status.success(), "the program ended with {status}: see {}", self.log.display());
-        let log = String::from_utf8_lossy(&fs::read(&self.log).expect("the log was made")).into_owned();
+        let log = fs::read(&self.log).expect("the log was made");
         // A setting that was refused would put another contender's figures under this one's name.
-        log.lines().filter(|line| line.starts_with("zeal: ignoring")).for_each(|line| eprintln!("{line}"));
-        log
+        String::from_utf8_lossy(&log)
+            .lines()
+            .filter(|line| line.starts_with("zeal: ignoring"))
+            .for_each(|line| eprintln!("{line}"));
     }
 }

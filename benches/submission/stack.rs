@@ -1,12 +1,14 @@
 //! Measures whole programs on Intel's driver: the SYCL patterns and llama.cpp.
 
-use test_support::Release;
+use std::fs;
+
+use test_support::{Release, artifacts};
 
 use crate::callgrind::{Profiles, in_parallel};
 use crate::contender::Contender::{self, Caller, Control, Direct, Legacy, Pipelined, V2, Zeal};
 use crate::report::{Figure, Quantity};
 use crate::selection::{RELEASES, Run, Selection};
-use crate::server::{LLAMA_RELEASE, Program};
+use crate::server::{LLAMA_RELEASE, Program, Server};
 use crate::statistics::{Ratio, median};
 
 pub const LLAMA: &str = "llama_token";
@@ -40,7 +42,7 @@ pub const REPLAYED_STEPS: u32 = 300;
 /// as long as it lives, so several sets tell more than many turns.
 const TURNS: usize = 9;
 /// Valgrind slows a program some fifty times, and would make zeal's usual bound end every run.
-const PATIENT: (&str, &str) = ("ZEAL_HOLD_US", "10000000");
+const HOLD_US: &str = "10000000";
 
 /// Processes that run the same patterns, one for each contender.
 struct Field {
@@ -108,23 +110,26 @@ pub fn simulated(selection: &Selection) -> Vec<Figure> {
     fields(selection, &SIMULATED, &RELEASES[1..], contenders).iter().flat_map(simulate).collect()
 }
 
-/// The share of launches that zeal's own summary says were replayed, with its usual bound on holding them.
+/// The share of launches that zeal's own statistics say were replayed, with its usual bound on holding them.
 pub fn replayed(selection: &Selection) -> Vec<Figure> {
     let mut figures = Vec::new();
     for field in fields(selection, &[LLAMA], &RELEASES[1..], &[Zeal]) {
-        for (&name, &run) in field.names.iter().zip(field.runs.iter().cycle()) {
+        for name in field.names {
+            let run = field.runs[0];
             eprintln!("measuring {}", run.name(name));
-            let mut server = field.program.start(run, &[], &[("ZEAL_STATS", "1")]);
+            let file = artifacts::empty_scratch(&format!("bench/{}", run.name(name))).join("stats.json");
+            let mut server = field.program.start(run, &[], &[("ZEAL_STATS_JSON", file.as_os_str())]);
             server.ask(&format!("run {name} {REPLAYED_STEPS}"));
-            let summary = server.finish();
-            let lines = summary.lines().filter(|line| line.contains("replayed"));
-            let share = lines
-                .filter_map(|line| line.split_once('%')?.0.rsplit([' ', '(']).next()?.parse().ok())
-                .next();
-            match share {
-                Some(share) => figures.push(run.figure(name, Quantity::Replayed, share)),
-                None => eprintln!("zeal's summary gives no share of launches replayed"),
-            }
+            server.finish();
+            let stats: serde_json::Value =
+                serde_json::from_slice(&fs::read(file).expect("zeal writes its statistics"))
+                    .expect("they are JSON");
+            let count = |name: &str| stats[name].as_f64().expect("they count launches");
+            figures.push(run.figure(
+                name,
+                Quantity::Replayed,
+                100.0 * count("launches_replayed") / count("launches"),
+            ));
         }
     }
     figures
@@ -145,7 +150,8 @@ impl Field {
         // The toggle turns counting off inside the function only if it is followed by the next option.
         let options =
             ["--instr-atstart=no", "--toggle-collect=mock_xe_catch_up", "--collect-atstart=yes", threads];
-        let mut server = self.program.start(run, &profiles.tool(&options), &[PATIENT]);
+        let mut server =
+            self.program.start(run, &profiles.tool(&options), &[("ZEAL_HOLD_US", HOLD_US.as_ref())]);
         let mut dumps = Vec::new();
         for &name in &self.names {
             if LEARNED.contains(&name) && [Zeal, V2, Legacy].contains(&run.contender) {
@@ -190,7 +196,7 @@ impl Field {
                     order.into_iter().for_each(|(server, times)| times.push(server.ask(request)));
                 }
             }
-            servers.into_iter().for_each(|server| _ = server.finish());
+            servers.into_iter().for_each(Server::finish);
         }
         let compare =
             |(&(name, quantity, _), times): (_, Vec<_>)| self.compare(name, quantity, &times, references);

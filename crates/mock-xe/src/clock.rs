@@ -7,9 +7,14 @@ const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
 /// The host clock that the driver compares timestamps with.
 pub fn nanoseconds() -> u64 {
+    read(libc::CLOCK_MONOTONIC_RAW)
+}
+
+/// One of the host's clocks, in nanoseconds.
+pub fn read(clock: libc::clockid_t) -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the output is valid.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
+    unsafe { libc::clock_gettime(clock, &mut now) };
     now.tv_sec as u64 * NANOSECONDS_PER_SECOND + now.tv_nsec as u64
 }
 

@@ -104,7 +104,7 @@ fn fault(message: std::fmt::Arguments) -> ! {
 
 fn trace(message: std::fmt::Arguments) {
     static ENABLED: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| std::env::var_os("MOCK_XE_TRACE").is_some());
+        std::sync::LazyLock::new(|| setting::read("MOCK_XE_TRACE", setting::flag).unwrap_or(false));
     if *ENABLED {
         eprintln!("mock-xe: {message}");
     }

@@ -1,7 +1,8 @@
 //! Runs a frozen GPU on the host's own threads, so that a benchmark measures the host's work and no waiting.
 //!
-//! Intel's driver waits by polling memory, and yields between polls. The GPU catches up inside that yield,
-//! so a wait ends at its next poll however much work there was, and however the threads are scheduled.
+//! Intel's driver waits by polling memory, and between polls it yields or reads the clock. The GPU catches up
+//! inside those calls, so a wait ends at its next poll however much work there was, and however the threads
+//! are scheduled.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -9,17 +10,18 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::card::Card;
+use crate::clock;
 
 static PATIENCE: AtomicU32 = AtomicU32::new(0);
-/// The yields of all threads since the GPU last caught up.
-static YIELDS: AtomicU32 = AtomicU32::new(0);
+/// The polls of all threads since the GPU last caught up.
+static POLLS: AtomicU32 = AtomicU32::new(0);
 
 thread_local!(static TIME_AS_GPU: Cell<Duration> = const { Cell::new(Duration::ZERO) });
 
-/// Has the GPU catch up once the host has yielded this often. 0, the default, is never.
+/// Has the GPU catch up once the host has polled this often. 0, the default, is never.
 #[unsafe(no_mangle)]
-pub extern "C" fn mock_xe_catch_up_after(yields: u32) {
-    PATIENCE.store(yields, Relaxed);
+pub extern "C" fn mock_xe_catch_up_after(polls: u32) {
+    PATIENCE.store(polls, Relaxed);
 }
 
 /// Has the calling thread do all that the GPU can do now. Callgrind leaves this function out by its name.
@@ -27,7 +29,7 @@ pub extern "C" fn mock_xe_catch_up_after(yields: u32) {
 #[inline(never)]
 pub extern "C" fn mock_xe_catch_up() {
     let start = Instant::now();
-    YIELDS.store(0, Relaxed);
+    POLLS.store(0, Relaxed);
     if Card::lock().catch_up() {
         TIME_AS_GPU.set(TIME_AS_GPU.get() + start.elapsed());
     }
@@ -42,10 +44,22 @@ pub extern "C" fn mock_xe_time_as_gpu() -> u64 {
 /// Stands in for the C library's `sched_yield`.
 #[unsafe(no_mangle)]
 pub extern "C" fn sched_yield() -> c_int {
-    let patience = PATIENCE.load(Relaxed);
-    if patience > 0 && YIELDS.fetch_add(1, Relaxed) >= patience - 1 {
-        mock_xe_catch_up();
-    }
+    count_poll();
     // SAFETY: takes no argument.
     unsafe { libc::syscall(libc::SYS_sched_yield) as c_int }
+}
+
+/// Stands in for C++'s `std::chrono::system_clock::now`. A wait with no time limit calls only this, to see
+/// when it should look for a hang.
+#[unsafe(export_name = "_ZNSt6chrono3_V212system_clock3nowEv")]
+pub extern "C" fn system_clock_now() -> i64 {
+    count_poll();
+    clock::read(libc::CLOCK_REALTIME) as i64
+}
+
+fn count_poll() {
+    let patience = PATIENCE.load(Relaxed);
+    if patience > 0 && POLLS.fetch_add(1, Relaxed) >= patience - 1 {
+        mock_xe_catch_up();
+    }
 }
