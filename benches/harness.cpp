@@ -2,7 +2,8 @@
 // a line `answer NUMBER`.
 //
 //   learn NAME          Has callgrind dump each of the first steps, as `NAME.stepN`. Gives a step's rounds.
-//   count NAME          Has callgrind dump a batch in steady state, as `NAME.steady`. Gives its rounds.
+//   count NAME PAUSES   Has callgrind dump a batch in steady state, as `NAME.steady`. Gives its rounds.
+//                       Pauses that often after each step's submissions, for other threads to work.
 //   time NAME           Gives the host's nanoseconds for a round.
 //   simulate NAME NS    Gives the nanoseconds for a step and its wait, if kernels take NS.
 //   run NAME STEPS      Makes that many steps with their waits, on a device that runs freely.
@@ -54,9 +55,19 @@ void submit(const Workload &work) {
     work.round(work.state);
 }
 
-void step(const Workload &work) {
+// Valgrind runs one thread at a time. Each pause gives another thread a turn, and is not counted itself.
+void let_others_run(uint64_t pauses) {
+  CALLGRIND_TOGGLE_COLLECT;
+  for (uint64_t pause = 0; pause < pauses; ++pause)
+    usleep(100);
+  CALLGRIND_TOGGLE_COLLECT;
+}
+
+void step(const Workload &work, uint64_t pauses = 0) {
   catch_up_after(work.pace.waits == Waits::WithinRounds ? 1 : POLLS_WHILE_SUBMITTING);
   submit(work);
+  if (pauses)
+    let_others_run(pauses);
   catch_up_after(1);
   if (work.pace.waits != Waits::AfterBatch)
     work.wait(work.state);
@@ -64,9 +75,9 @@ void step(const Workload &work) {
 }
 
 // Ends with a wait, so that an adapter can leave nothing for later. Gives the number of rounds.
-int batch(const Workload &work) {
+int batch(const Workload &work, uint64_t pauses = 0) {
   for (int index = 0; index < work.pace.steps_in_batch; ++index)
-    step(work);
+    step(work, pauses);
   if (work.pace.waits == Waits::AfterBatch)
     work.wait(work.state);
   return work.pace.steps_in_batch * work.pace.rounds_in_step;
@@ -87,12 +98,12 @@ double learn(const std::string &name, const Workload &work) {
   return work.pace.rounds_in_step;
 }
 
-double count(const std::string &name, const Workload &work) {
+double count(const std::string &name, const Workload &work, uint64_t pauses) {
   for (int index = 0; index < WARM_BATCHES; ++index)
-    batch(work);
+    batch(work, pauses);
   CALLGRIND_START_INSTRUMENTATION;
   CALLGRIND_ZERO_STATS;
-  const int rounds = batch(work);
+  const int rounds = batch(work, pauses);
   dump(name + ".steady");
   CALLGRIND_STOP_INSTRUMENTATION;
   return rounds;
@@ -144,7 +155,7 @@ double answer(const std::string &verb, const std::string &name, const Workload &
   if (verb == "learn")
     return learn(name, work);
   if (verb == "count")
-    return count(name, work);
+    return count(name, work, number);
   if (verb == "time")
     return time(work, is_new);
   if (verb == "simulate")

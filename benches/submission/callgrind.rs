@@ -1,5 +1,6 @@
 //! Starts callgrind and reads its profiles.
 
+use std::arch::asm;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -20,8 +21,15 @@ impl Profiles {
         let output =
             format!("--callgrind-out-file={}/profile", self.0.display().to_string().replace('%', "%%"));
         // Without fair scheduling, a thread that polls can starve the one that it waits for.
-        let words =
-            ["valgrind", "--tool=callgrind", "--quiet", "--fair-sched=yes", "--compress-strings=no", &output];
+        let words = [
+            "valgrind",
+            "--tool=callgrind",
+            "--quiet",
+            "--fair-sched=yes",
+            "--compress-strings=no",
+            "--instr-atstart=no",
+            &output,
+        ];
         words.iter().chain(options).map(|&word| word.to_owned()).collect()
     }
 
@@ -43,6 +51,16 @@ impl Profiles {
             Some((label.to_owned(), total(&profile)))
         };
         paths.into_iter().filter_map(name).collect()
+    }
+}
+
+/// Makes the client request `CALLGRIND_START_INSTRUMENTATION`, before which valgrind runs a program much faster.
+pub fn start_instrumentation() {
+    let request: [u64; 6] = [0x4354_0004, 0, 0, 0, 0, 0];
+    // SAFETY: the rotations add up to two whole turns, so this does nothing. Valgrind knows the sequence,
+    // reads the request at rax and answers in rdx.
+    unsafe {
+        asm!("rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx", in("rax") &request, out("rdx") _);
     }
 }
 

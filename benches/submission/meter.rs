@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use criterion::{Criterion, SamplingMode};
 use test_support::{Control, Release, artifacts};
 
+use crate::callgrind::start_instrumentation;
 use crate::contender::Contender;
 
 /// Batches that fill pools and caches before one is counted.
@@ -58,6 +59,7 @@ impl Meter {
         (0..WARM_BATCHES).for_each(|_| batch(&mut prepare()));
         let mut state = prepare();
         let before = Control.calls(None);
+        start_instrumentation();
         zeal_measured(&mut || batch(&mut state));
         if self.counts_calls {
             self.note("calls", (Control.calls(None) - before) as f64 / operations as f64);
@@ -67,6 +69,7 @@ impl Meter {
 
     /// Measures what a process can do only once.
     pub fn once<T>(&self, work: impl FnOnce() -> T) -> T {
+        start_instrumentation();
         let (mut work, mut result, start) = (Some(work), None, Instant::now());
         zeal_measured(&mut || result = work.take().map(|work| work()));
         if self.timing {

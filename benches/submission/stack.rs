@@ -44,6 +44,9 @@ const TURNS: usize = 9;
 /// Valgrind slows a program some fifty times, and would make zeal's usual bound end every run.
 const HOLD_US: &str = "10000000";
 
+/// Enough for a worker to empty its ring, as it would on a core of its own.
+const PAUSES_FOR_WORKER: u32 = 20;
+
 /// Processes that run the same patterns, one for each contender.
 struct Field {
     program: Program,
@@ -148,10 +151,10 @@ impl Field {
         let threads =
             if run.contender == Caller { "--separate-threads=yes" } else { "--separate-threads=no" };
         // The toggle turns counting off inside the function only if it is followed by the next option.
-        let options =
-            ["--instr-atstart=no", "--toggle-collect=mock_xe_catch_up", "--collect-atstart=yes", threads];
+        let options = ["--toggle-collect=mock_xe_catch_up", "--collect-atstart=yes", threads];
         let mut server =
             self.program.start(run, &profiles.tool(&options), &[("ZEAL_HOLD_US", HOLD_US.as_ref())]);
+        let pauses = if run.contender == Caller { PAUSES_FOR_WORKER } else { 0 };
         let mut dumps = Vec::new();
         for &name in &self.names {
             if LEARNED.contains(&name) && [Zeal, V2, Legacy].contains(&run.contender) {
@@ -159,7 +162,7 @@ impl Field {
                 let dump = |step| (name, format!("{name}.step{step}"), Quantity::Learning { step }, rounds);
                 dumps.extend((1..=LEARNING_STEPS).map(dump));
             }
-            let rounds = server.ask(&format!("count {name}"));
+            let rounds = server.ask(&format!("count {name} {pauses}"));
             dumps.push((name, format!("{name}.steady"), Quantity::Instructions, rounds));
         }
         server.finish();
