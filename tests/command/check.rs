@@ -17,6 +17,19 @@ fn failures(report: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_sound_device_passes_and_the_report_has_versions_but_no_paths() {
+    let output = check(Release::V2026_2).args(["--profile", "integrated"]).succeed();
+    let versions =
+        ["(integrated profile)", "Driver             1.", "loader  1.33.1", "runtime       2026.2."];
+    assert_has(&output.stdout, &versions);
+    assert_has(
+        &output.stdout,
+        &["ZEAL_CPU_CACHE=PATH", "of Intel's", "nothing about a GPU", "Every check passed"],
+    );
+    assert!(!output.stdout.contains('/') && output.stderr.is_empty(), "{output}");
+}
+
+#[test]
 fn each_way_to_misbehave_fails_the_check_that_is_about_it() {
     for (fault, profile, name) in [
         ("waits", "battlemage", "order between queues"),
@@ -30,6 +43,14 @@ fn each_way_to_misbehave_fails_the_check_that_is_about_it() {
         let report = json(&command.fail(1, &["does not work correctly"]));
         assert!(failures(&report).contains(&name) && report["passed"] == false, "{fault}: {report:#}");
     }
+}
+
+#[test]
+fn it_needs_no_sycl_runtime_and_no_loader() {
+    let mut command = bare(wheel::prefix().join("bin/zeal"));
+    command.env("OCL_ICD_FILENAMES", toolchain::opencl()).env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
+    let output = command.args(["check", "--device", "cpu", "--timeout", "100"]).succeed();
+    assert_has(&output.stdout, &["Intel's adapter was not measured: no SYCL runtime", "Every check passed"]);
 }
 
 #[test]
