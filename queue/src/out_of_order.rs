@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use event_pool::Event;
-use level_zero::Result;
+use level_zero::{Command, Operation, Result};
 use threading::{Mutex, MutexGuard, rank};
 
 use crate::context::{LaneKind, Shared};
@@ -59,19 +59,16 @@ impl OutOfOrder {
 impl<'a> Locked<'a> {
     #[inline(always)]
     pub fn submit(&mut self, submission: &Submission<'_>) -> Result<Option<Event>> {
-        let is_own_join =
-            |event: &Event| self.queue.join_lane.get().is_some_and(|lane| event.is_on(&lane.timeline));
-        let others: EventSet<Event>;
-        let mut waits = submission.waits;
-        // Every command follows the queue's barriers anyway, and waiting for a join would make the driver signal it.
-        if waits.iter().any(is_own_join) {
-            // A copy must keep some wait, and the join's parts need no signal of their own.
-            let parts =
-                waits.iter().filter(|event| is_own_join(event) && copies::is_copy(submission.command));
-            let parts = parts.flat_map(Event::parts);
-            others = waits.iter().filter(|event| !is_own_join(event)).cloned().chain(parts).collect();
-            waits = &others;
-        }
+        let join_lane = if submission.waits.is_empty() { None } else { self.queue.join_lane.get() };
+        let others;
+        let waits =
+            match join_lane.filter(|lane| submission.waits.iter().any(|event| event.is_on(&lane.timeline))) {
+                None => submission.waits,
+                Some(lane) => {
+                    others = without_joins(submission.waits, lane, copies::is_copy(submission.command));
+                    &others
+                }
+            };
         let index = self.state.schedule.choose(waits)?;
         self.submit_to(index, &Submission { waits, ..*submission })
     }
@@ -79,7 +76,8 @@ impl<'a> Locked<'a> {
     #[inline(always)]
     fn submit_to(&mut self, index: usize, submission: &Submission<'_>) -> Result<Option<Event>> {
         let result = if self.state.schedule.slots[index].owes_barrier {
-            self.submit_after_barrier(index, &Submission { ..*submission })
+            let Submission { waits, steps, command, signal } = *submission;
+            self.submit_after_barrier(index, waits, steps, command, signal)
         } else {
             self.engine.submit(&self.state.schedule.slots[index].lane, submission)
         };
@@ -98,15 +96,21 @@ impl<'a> Locked<'a> {
 
     /// Submits a lane's first command since the queue's last barrier.
     #[inline(never)]
-    fn submit_after_barrier(&mut self, index: usize, submission: &Submission<'_>) -> Result<Option<Event>> {
+    fn submit_after_barrier(
+        &mut self,
+        index: usize,
+        waits: &[Event],
+        steps: &[Operation],
+        command: Command<'_>,
+        signal: Signal<'_>,
+    ) -> Result<Option<Event>> {
         let lane = self.lane(index)?;
-        let (barrier, mut waits) = (&self.state.barrier.events[..], submission.waits);
-        if waits.is_empty() {
-            waits = barrier;
+        let waits = if waits.is_empty() {
+            &self.state.barrier.events
         } else {
-            self.follow_barrier(lane)?;
-        }
-        let event = self.engine.submit(lane, &Submission { waits, ..*submission })?;
+            self.follow_barrier(lane).map(|()| waits)?
+        };
+        let event = self.engine.submit(lane, &Submission { waits, steps, command, signal })?;
         self.state.schedule.slots[index].owes_barrier = false;
         Ok(event)
     }
@@ -218,4 +222,19 @@ impl<'a> Locked<'a> {
         self.state.schedule.exported = true;
         Ok(())
     }
+}
+
+/// Every command follows its queue's barriers anyway, and waiting for one of their joins would make the driver signal
+/// it. A copy [has to keep some wait](copies), so it gets the join's parts.
+#[inline(never)]
+fn without_joins(waits: &[Event], join_lane: &Lane, is_copy: bool) -> EventSet<Event> {
+    let mut others = EventSet::new();
+    for event in waits {
+        if !event.is_on(&join_lane.timeline) {
+            others.push(event.clone());
+        } else if is_copy {
+            others.extend(event.parts());
+        }
+    }
+    others
 }

@@ -93,7 +93,7 @@ impl Queue {
             (Command::Operation(_), [], [], Signal::Nothing) => {
                 self.submit_inlined(&Submission::of(command, signal))
             }
-            _ => self.submit_any(&Submission { waits, steps, command, signal }),
+            _ => self.submit_parts(waits, steps, command, signal),
         }
     }
 
@@ -103,9 +103,17 @@ impl Queue {
         self.submit_inlined(&Submission::of(Command::Launch(launch), signal))
     }
 
+    /// A function that is not inlined takes a submission in parts. Given a reference, the compiler would keep the
+    /// whole of it in memory on every path, and no longer see which parts are constant.
     #[inline(never)]
-    fn submit_any(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
-        self.submit_inlined(submission)
+    fn submit_parts(
+        &self,
+        waits: &[Event],
+        steps: &[Operation],
+        command: Command<'_>,
+        signal: Signal<'_>,
+    ) -> Result<Option<Event>> {
+        self.submit_inlined(&Submission { waits, steps, command, signal })
     }
 
     #[inline(always)]
@@ -135,7 +143,7 @@ impl Queue {
         match &self.order {
             Order::In(_) => self.barrier(waits, signal),
             Order::OutOf(queue) if waits.is_empty() => queue.lock(&self.engine).join(signal),
-            Order::OutOf(_) => self.submit_any(&Submission::barrier(waits, signal)),
+            Order::OutOf(_) => self.submit_parts(waits, &[], Command::BARRIER, signal),
         }
     }
 
@@ -199,10 +207,11 @@ impl Queue {
         append: impl FnOnce(),
     ) -> Result<Option<Event>> {
         self.export()?;
-        let start = Submission { steps, ..Submission::barrier(waits, signal.own_event()) };
-        let start = self.submit_any(&start)?.expect("an event was asked for");
+        let start = self
+            .submit_parts(waits, steps, Command::BARRIER, signal.own_event())?
+            .expect("an event was asked for");
         append();
-        Ok(self.submit_any(&Submission::barrier(&[], signal))?.inspect(|event| event.begin_with(start)))
+        Ok(self.submit_parts(&[], &[], Command::BARRIER, signal)?.inspect(|event| event.begin_with(start)))
     }
 
     /// Hands the driver everything that is held back.

@@ -86,20 +86,27 @@ impl Schedule {
         }
     }
 
-    /// Passes over lanes that may be waiting for the host, unless all are.
     #[inline(always)]
     fn next_in_turn(&mut self) -> Result<usize> {
-        for _ in 0..=MAX_LANES {
+        if self.slots[self.turn % MAX_LANES].blocked_at != 0 {
+            self.pass_over_blocked()?;
+        }
+        self.turn += 1;
+        Ok((self.turn - 1) % MAX_LANES)
+    }
+
+    /// Passes over lanes that may be waiting for the host, unless all are.
+    #[cold]
+    fn pass_over_blocked(&mut self) -> Result<()> {
+        for _ in 0..MAX_LANES {
             let slot = &mut self.slots[self.turn % MAX_LANES];
-            let point = slot.blocked_at;
-            let free = point == 0 || slot.timeline.is_known_complete(point) || slot.lane.poll(point)?;
-            self.turn += 1;
-            if free {
+            if slot.timeline.is_known_complete(slot.blocked_at) || slot.lane.poll(slot.blocked_at)? {
                 slot.blocked_at = 0;
                 break;
             }
+            self.turn += 1;
         }
-        Ok((self.turn - 1) % MAX_LANES)
+        Ok(())
     }
 
     /// The slot on which all work is joined. One that has work saves a wait.
