@@ -28,7 +28,7 @@ use crate::host_task::discard;
 use crate::lane::{Lane, LaneOptions};
 use crate::observer::Observer;
 use crate::submission::{Signal, Submission};
-use crate::submit::{Mode, SubmitOptions};
+use crate::submit::{Mode, SpareLists, SubmitOptions};
 
 /// A wait whose failure cannot be reported is tried this often before its work is taken for lost.
 const WAIT_ATTEMPTS: usize = 3;
@@ -52,6 +52,7 @@ pub(crate) struct Shared {
     pub options: EngineOptions,
     pub provider: Arc<Provider>,
     cache: CommandListCache,
+    spare_lists: Arc<SpareLists>,
     cross_device: Mutex<CrossDevice, rank::CrossDevice>,
     pub in_flight: Arc<InFlight>,
 }
@@ -62,6 +63,7 @@ impl Engine {
             options,
             provider: Arc::new(Provider::new(context, options.event_header)),
             cache: CommandListCache::default(),
+            spare_lists: Arc::default(),
             cross_device: Mutex::default(),
             in_flight: InFlight::register(),
         }))
@@ -158,7 +160,12 @@ impl Shared {
     ) -> Result<Arc<Lane>> {
         let EngineOptions { elide, hold, observer, .. } = self.options;
         let context = Arc::downgrade(&self.in_flight);
-        let options = LaneOptions { context, submit: SubmitOptions { mode, hold, observer }, adopted, elide };
+        let options = LaneOptions {
+            context,
+            submit: SubmitOptions { mode, hold, spare_lists: self.spare_lists.clone(), observer },
+            adopted,
+            elide,
+        };
         Lane::new(&self.provider, device, list, options).inspect(|lane| self.in_flight.add(lane))
     }
 

@@ -4,9 +4,7 @@
 //! and go in the wait list of the next command, where they cost the driver a twentieth of a call of their own.
 //! Until then the barrier is *pending*, and anything that could observe it makes the lane append it.
 
-use smallvec::SmallVec;
-
-use super::{Dependency, Elision, WaitFilter, keep_latest};
+use super::{Dependency, Elision, WaitFilter, replace_earlier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Plan {
@@ -32,14 +30,14 @@ pub(crate) fn plan(filter: &WaitFilter, waits: &[impl Dependency], may_fold: boo
 
 /// The barriers since a lane's last command, as one.
 pub(crate) struct PendingBarrier<E> {
-    pub waits: SmallVec<[E; 4]>,
+    pub waits: Vec<E>,
     /// The last barrier's event, which nothing signals yet. There is none unless there are waits.
     pub event: Option<E>,
 }
 
 impl<E: Dependency + Clone> PendingBarrier<E> {
     pub fn new() -> Self {
-        Self { waits: SmallVec::new(), event: None }
+        Self { waits: Vec::new(), event: None }
     }
 
     #[inline(always)]
@@ -51,11 +49,11 @@ impl<E: Dependency + Clone> PendingBarrier<E> {
     #[inline(always)]
     pub fn fold(&mut self, filter: &WaitFilter, wait: &E) -> Elision {
         filter.reason_to_drop(wait).unwrap_or_else(|| {
-            if keep_latest::<E, _>(&mut self.waits, wait.clone()) {
-                Elision::WaitFolded
-            } else {
-                Elision::WaitImplied
-            }
+            let Some(wait) = replace_earlier::<E, _>(&mut self.waits, wait.clone()) else {
+                return Elision::WaitImplied;
+            };
+            self.waits.push(wait);
+            Elision::WaitFolded
         })
     }
 

@@ -26,7 +26,7 @@ pub(crate) use self::finish::LastIdle;
 pub(crate) use self::in_order_barriers::PendingBarrier;
 pub(crate) use self::joins::PendingJoins;
 pub(crate) use self::out_of_order_barriers::QueueBarrier;
-pub(crate) use self::waits::{WaitFilter, keep_latest};
+pub(crate) use self::waits::{WaitFilter, replace_earlier};
 
 /// Something that was asked for and did not become a driver call of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Dependency, keep_latest};
+use super::{Dependency, replace_earlier};
 
 pub(crate) type EventSet<E> = SmallVec<[E; 4]>;
 
@@ -46,7 +46,11 @@ impl<E: Dependency> QueueBarrier<E> {
             self.events = events;
         } else {
             self.events.retain(|event| !event.is_known_complete());
-            events.into_iter().for_each(|event| _ = keep_latest::<E, _>(&mut self.events, event));
+            for event in events {
+                if let Some(event) = replace_earlier::<E, _>(&mut self.events, event) {
+                    self.events.push(event);
+                }
+            }
         }
     }
 }

@@ -4,8 +4,6 @@
 
 use std::borrow::Borrow;
 
-use smallvec::{Array, SmallVec};
-
 use super::{Dependency, Elision};
 
 /// Programs hand work between few lanes. Forgetting a lane only costs one more wait.
@@ -51,22 +49,18 @@ impl WaitFilter {
     }
 }
 
-/// Adds `event` to a wait list that keeps only the latest event of each lane. Says whether the list grew.
+/// Keeps only the latest event of each lane in a wait list. Gives `event` back, to be added, if the list has none of
+/// its lane.
 #[inline(always)]
-pub(crate) fn keep_latest<E: Dependency, A: Array<Item: Borrow<E>>>(
-    list: &mut SmallVec<A>,
-    event: A::Item,
-) -> bool {
+pub(crate) fn replace_earlier<E: Dependency, T: Borrow<E>>(list: &mut [T], event: T) -> Option<T> {
     let (lane, point) = (event.borrow().lane(), event.borrow().point());
-    match list.iter_mut().find(|kept| lane.is_some() && (**kept).borrow().lane() == lane) {
-        Some(kept) if (*kept).borrow().point() < point => *kept = event,
-        Some(_) => {}
-        None => {
-            list.push(event);
-            return true;
-        }
+    let Some(kept) = list.iter_mut().find(|kept| lane.is_some() && (**kept).borrow().lane() == lane) else {
+        return Some(event);
+    };
+    if (*kept).borrow().point() < point {
+        *kept = event;
     }
-    false
+    None
 }
 
 #[cfg(test)]
@@ -99,9 +93,10 @@ mod tests {
 
     #[test]
     fn a_wait_list_keeps_the_latest_of_each_lane_and_every_foreign_event() {
-        let mut list = SmallVec::<[TestEvent; 4]>::new();
+        let mut list = Vec::new();
         for event in [pending(OTHER, 2), foreign(), pending(OTHER, 7), pending(OTHER, 3), foreign()] {
-            keep_latest::<TestEvent, _>(&mut list, event);
+            let added = replace_earlier::<TestEvent, _>(&mut list, event);
+            list.extend(added);
         }
         assert_eq!(list[..], [pending(OTHER, 7), foreign(), foreign()]);
     }

@@ -8,7 +8,7 @@ use level_zero::{Command, Operation, Result};
 
 use super::state::LaneState;
 use crate::elision::copies::{self, CopyWait};
-use crate::elision::{Elision, keep_latest};
+use crate::elision::{Elision, replace_earlier};
 use crate::submission::{Signal, Submission};
 use crate::submit::{Entry, WaitList, Waits};
 
@@ -96,10 +96,14 @@ impl LaneState {
 
     #[inline(always)]
     fn append_after(&mut self, waits: &[Event], command: Command<'_>, signal: Option<&Event>) -> Result<()> {
-        if waits.is_empty()
-            && self.barrier.is_empty()
-            && !(copies::is_copy(command) && self.is_writer_pending())
-        {
+        // Most waits are on the lane's own events. Dropping those needs no list, unless an observer is to hear of each.
+        let is_own = |event: &Event| event.is_on(&self.timeline) && self.elide && self.observer.is_none();
+        let needs_none = if copies::is_copy(command) {
+            waits.is_empty() && !self.is_writer_pending()
+        } else {
+            waits.iter().all(is_own)
+        };
+        if needs_none && self.barrier.is_empty() {
             self.append(Waits::NONE, command, signal)
         } else {
             self.append_with_waits(waits, command, signal)
@@ -121,7 +125,7 @@ impl LaneState {
         command: Command<'_>,
         signal: Option<&Event>,
     ) -> Result<()> {
-        let folded = std::mem::take(&mut self.barrier.waits);
+        let mut folded = std::mem::take(&mut self.barrier.waits);
         let mut needed = WaitList::new();
         for event in folded.iter().filter(|event| !event.is_known_complete()) {
             needed.push(event);
@@ -131,7 +135,9 @@ impl LaneState {
                 needed.push(event);
             } else if let Some(reason) = self.filter.reason_to_drop(event) {
                 self.report(reason, Some(event));
-            } else if !keep_latest::<Event, _>(&mut needed, event) {
+            } else if let Some(event) = replace_earlier::<Event, _>(&mut needed, event) {
+                needed.push(event);
+            } else {
                 self.report(Elision::WaitImplied, Some(event));
             }
         }
@@ -143,14 +149,15 @@ impl LaneState {
                 CopyWait::None => {}
             }
         }
-        if let Err(error) = self.append(Waits { events: &needed, needs_any: needs_any_wait }, command, signal)
-        {
-            drop(needed);
-            self.barrier.waits = folded;
-            return Err(error);
+        let appended = self.append(Waits { events: &needed, needs_any: needs_any_wait }, command, signal);
+        let appended = appended.map(|()| needed.iter().for_each(|&event| self.filter.remember(event)));
+        drop(needed);
+        if appended.is_ok() {
+            folded.clear();
         }
-        needed.iter().for_each(|&event| self.filter.remember(event));
-        Ok(())
+        // Swapping it back keeps its memory, and leaves an empty vector that needs no dropping.
+        std::mem::forget(std::mem::replace(&mut self.barrier.waits, folded));
+        appended
     }
 
     /// Makes `command` the lane's next point, with exactly these waits.

@@ -44,7 +44,7 @@ impl Lane {
         let (timeline, retained) = (Arc::new(Timeline::new(device)), Arc::default());
         let submitter = Submitter::new(
             Direct::new(list, options.adopted, provider),
-            options.submit,
+            &options.submit,
             &timeline,
             provider,
         )?;

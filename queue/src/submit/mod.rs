@@ -19,7 +19,7 @@ use self::batched::Batched;
 pub(crate) use self::direct::Direct;
 use self::pipelined::Pipelined;
 use self::replay::Replay;
-pub(crate) use self::replay::wait_for_alarms;
+pub(crate) use self::replay::{SpareLists, wait_for_alarms};
 use crate::append_lock::AppendFlag;
 use crate::observer::Observer;
 
@@ -44,11 +44,11 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Copy)]
 pub(crate) struct SubmitOptions {
     pub mode: Mode,
     /// As [`EngineOptions::hold`](crate::EngineOptions::hold).
     pub hold: Duration,
+    pub spare_lists: Arc<SpareLists>,
     pub observer: Option<&'static dyn Observer>,
 }
 
@@ -122,7 +122,7 @@ pub(crate) enum Submitter {
 impl Submitter {
     pub fn new(
         direct: Direct,
-        options: SubmitOptions,
+        options: &SubmitOptions,
         timeline: &Arc<Timeline>,
         provider: &Arc<Provider>,
     ) -> Result<Self> {

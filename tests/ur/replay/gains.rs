@@ -238,7 +238,11 @@ fn the_cache_of_lists_is_bounded() {
                 queue.finish();
             }
         }
-        assert_eq!(t.control.counter("live:command_list"), 1 + 256);
+        assert_eq!(
+            t.control.counter("live:command_list"),
+            1 + 256,
+            "the immediate list, and the lane's limit"
+        );
     });
 }
 

@@ -75,7 +75,6 @@ impl<'a> ArgumentsRef<'a> {
 }
 
 /// The value of an argument, in a form that the common sizes make cheap to compare and to hash.
-#[derive(PartialEq)]
 enum Value<'a> {
     Word(u64),
     Bytes(&'a [u8]),
@@ -107,9 +106,17 @@ impl<'a> ArgumentsRef<'a> {
         }
         let (own, others) = (&self.values[..count], &other.values[..count]);
         for (index, &size) in self.sizes.iter().enumerate() {
-            // SAFETY: it is called only if both arguments have this size.
-            let same_value = || unsafe { Self::read(size, own[index]) == Self::read(size, others[index]) };
-            if size != other.sizes[index] || !same_value() {
+            if size != other.sizes[index] {
+                return false;
+            }
+            // SAFETY: both arguments have this size.
+            let (own, other) = unsafe { (Self::read(size, own[index]), Self::read(size, others[index])) };
+            let is_same = match (own, other) {
+                (Value::Word(own), Value::Word(other)) => own == other,
+                (Value::Bytes(own), Value::Bytes(other)) => own == other,
+                _ => false,
+            };
+            if !is_same {
                 return false;
             }
         }

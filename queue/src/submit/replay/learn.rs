@@ -57,7 +57,7 @@ impl<S: Submit> Replay<S> {
         if self.payoff.is_resting(point) {
             return Some(Reason::NoGain);
         }
-        if self.payoff.should_forget(point, self.tree.is_full() || self.segment.lists.is_full()) {
+        if self.payoff.should_forget(point, || self.tree.is_full() || self.segment.lists.is_full()) {
             self.segment.lists.retire(self.tree.clear());
             self.at = ROOT;
         }

@@ -9,34 +9,22 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use event_pool::{Event, Provider, Timeline};
 use level_zero::sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
-use level_zero::{Command, Error, List, MutableLaunch, RegularOptions, Sync};
+use level_zero::{Command, Error, List, MutableLaunch, Sync};
 
 use super::pattern::Pattern;
 use super::rules::Reason;
+use super::spares::{IN_ORDER, SpareLists};
 
 /// A host that is further ahead of the device than this gains nothing from cheaper launches.
 const MAX_COPIES: usize = 8;
 const MAX_LISTS_OF_A_LANE: usize = 256;
 const MAX_LISTS: usize = 1024;
+/// A segment of this many commands saves more than the spare lists cost.
+const LONG_SEGMENT: usize = 32;
 
 const NOT_SHARED: &str = "a list is shared only while it is being submitted";
 
 static LISTS: AtomicUsize = AtomicUsize::new(0);
-
-/// Making a list costs as much as three launches, which a short segment does not save at once. So that learning slows no
-/// step down, lists are paid for from a credit that the process's segments earn: one for each command that was held,
-/// and more for each that was replayed. No more than one list's price is saved up.
-static CREDIT: AtomicUsize = AtomicUsize::new(0);
-const CREDIT_FOR_REPLAY: usize = 3;
-const PRICE_OF_A_LIST: usize = 10;
-
-pub(super) fn earn_credit(commands: usize, replayed: bool) {
-    let earned = if replayed { CREDIT_FOR_REPLAY * commands } else { commands };
-    // At the limit nothing is written, so that lanes in their steady state share no cache line.
-    let _ = CREDIT.fetch_update(Relaxed, Relaxed, |credit| {
-        (credit < PRICE_OF_A_LIST).then(|| PRICE_OF_A_LIST.min(credit + earned))
-    });
-}
 
 pub(super) struct RecordedList {
     pub list: Arc<List>,
@@ -128,6 +116,9 @@ pub(super) struct Recording(pub VecDeque<RecordedList>);
 
 /// Makes a lane's lists, and destroys them once they are idle.
 pub(super) struct Lists {
+    spares: Arc<SpareLists>,
+    /// Whether this lane has taken a spare since it last made more.
+    took_spare: bool,
     retired: Vec<RecordedList>,
     count: Arc<()>,
     timeline: Arc<Timeline>,
@@ -135,12 +126,23 @@ pub(super) struct Lists {
 }
 
 impl Lists {
-    pub fn new(timeline: &Arc<Timeline>, provider: &Arc<Provider>) -> Self {
+    pub fn new(timeline: &Arc<Timeline>, provider: &Arc<Provider>, spares: &Arc<SpareLists>) -> Self {
+        spares.fill(&provider.context, timeline.device);
+        let (timeline, provider) = (timeline.clone(), provider.clone());
         Self {
+            spares: spares.clone(),
+            took_spare: false,
             retired: Vec::new(),
             count: Arc::default(),
-            timeline: timeline.clone(),
-            provider: provider.clone(),
+            timeline,
+            provider,
+        }
+    }
+
+    #[inline]
+    pub fn note_replayed(&mut self, commands: usize) {
+        if commands >= LONG_SEGMENT && std::mem::take(&mut self.took_spare) {
+            self.spares.fill(&self.provider.context, self.timeline.device);
         }
     }
 
@@ -157,15 +159,22 @@ impl Lists {
         if recording.0.len() >= MAX_COPIES {
             return Err(Reason::Behind);
         }
+        self.make(patchable)
+    }
+
+    #[cold]
+    fn make(&mut self, patchable: bool) -> Result<RecordedList, Reason> {
         self.destroy_idle();
         if self.is_full() {
             return Err(Reason::Full);
         }
-        CREDIT
-            .fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(PRICE_OF_A_LIST))
-            .or(Err(Reason::Learning))?;
-        let make = if patchable { List::mutable } else { List::regular };
-        let list = make(&self.provider.context, self.timeline.device, RegularOptions { in_order: true });
+        let (context, device) = (&self.provider.context, self.timeline.device);
+        self.took_spare |= !patchable;
+        let list = if patchable {
+            List::mutable(context, device, IN_ORDER)
+        } else {
+            self.spares.take_or_make(context, device)
+        };
         let list = Arc::new(list.map_err(|_| Reason::Failure)?);
         LISTS.fetch_add(1, Relaxed);
         Ok(RecordedList {

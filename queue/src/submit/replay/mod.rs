@@ -19,6 +19,7 @@ mod pace;
 mod pattern;
 mod rules;
 mod segment;
+mod spares;
 mod tree;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub(crate) use self::alarm::wait_for_alarms;
 use self::pace::{Pace, Payoff};
 use self::rules::Reason;
 use self::segment::Segment;
+pub(crate) use self::spares::SpareLists;
 use self::tree::{NodeId, ROOT, Tree};
 use super::{Direct, Entry, Submit, SubmitOptions};
 use crate::observer::Observer;
@@ -55,22 +57,22 @@ pub(crate) struct Replay<S> {
 impl<S: Submit> Replay<S> {
     pub fn new(
         inner: S,
-        SubmitOptions { hold, observer, .. }: SubmitOptions,
+        options: &SubmitOptions,
         timeline: &Arc<Timeline>,
         provider: &Arc<Provider>,
     ) -> Self {
         Self {
             inner,
-            segment: Segment::new(timeline, provider, observer),
+            segment: Segment::new(timeline, provider, options),
             tree: Tree::new(),
             at: ROOT,
             at_point: 0,
             idle_unasked: u64::MAX,
-            pace: Pace::new(hold.as_nanos() as u64, timeline.device),
+            pace: Pace::new(options.hold.as_nanos() as u64, timeline.device),
             payoff: Payoff::new(),
             timeline: timeline.clone(),
             provider: provider.clone(),
-            observer,
+            observer: options.observer,
         }
     }
 
@@ -150,8 +152,8 @@ impl<S: Submit> Replay<S> {
 
 impl<S: Submit> Submit for Replay<S> {
     fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let next = self.tree[self.at].expected;
-        if self.segment_can_grow()
+        let next = if self.segment_can_grow() { self.tree[self.at].expected } else { ROOT };
+        if next != ROOT
             && entry.waits.events.is_empty()
             && !entry.signal.is_some_and(|event| event.is_timed())
             && self.tree[next].pattern.matches(entry.command)

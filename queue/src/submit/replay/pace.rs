@@ -119,7 +119,7 @@ impl Payoff {
 
     /// Whether what was learnt should be forgotten: it did not pay, or it fills the tree and is partly out of date.
     #[inline]
-    pub fn should_forget(&mut self, point: u64, is_full: bool) -> bool {
+    pub fn should_forget(&mut self, point: u64, is_full: impl FnOnce() -> bool) -> bool {
         let commands = point - self.resting_until;
         if commands < WINDOW {
             return false;
@@ -128,7 +128,7 @@ impl Payoff {
         let pays = replayed * SHARE_THAT_PAYS >= commands;
         self.last_rest = if pays { 0 } else { (2 * self.last_rest).clamp(WINDOW, LONGEST_REST) };
         self.resting_until = point + self.last_rest;
-        !pays || (is_full && replayed * 10 < commands * 9)
+        !pays || (is_full() && replayed * 10 < commands * 9)
     }
 }
 
@@ -141,18 +141,18 @@ mod tests {
         let (mut payoff, mut point) = (Payoff::new(), 0);
         for rest in [1, 2, 4, 4].map(|windows| windows * WINDOW) {
             point += WINDOW;
-            assert!(!payoff.should_forget(point - 1, false) && payoff.should_forget(point, false));
+            assert!(!payoff.should_forget(point - 1, || false) && payoff.should_forget(point, || false));
             assert!(payoff.is_resting(point + rest - 1) && !payoff.is_resting(point + rest));
             point += rest;
         }
         payoff.replayed = WINDOW / 2;
-        assert!(!payoff.should_forget(point + WINDOW, false) && !payoff.is_resting(point + WINDOW));
+        assert!(!payoff.should_forget(point + WINDOW, || false) && !payoff.is_resting(point + WINDOW));
     }
 
     #[test]
     fn a_full_tree_is_forgotten_unless_it_serves_nearly_every_command() {
         for (replayed, forgotten) in [(WINDOW / 2, true), (WINDOW, false)] {
-            assert_eq!(Payoff { replayed, ..Payoff::new() }.should_forget(WINDOW, true), forgotten);
+            assert_eq!(Payoff { replayed, ..Payoff::new() }.should_forget(WINDOW, || true), forgotten);
         }
     }
 }

@@ -8,11 +8,11 @@ use level_zero::{Command, Error, MemoryMap, Operation, Result};
 use smallvec::SmallVec;
 
 use super::alarm::Alarm;
-use super::lists::{Lists, RecordedList, earn_credit};
+use super::lists::{Lists, RecordedList};
 use super::rules::Reason;
 use super::tree::{NodeId, Tree};
 use crate::observer::Observer;
-use crate::submit::{Direct, Entry, Submit, WaitList, Waits};
+use crate::submit::{Direct, Entry, Submit, SubmitOptions, WaitList, Waits};
 
 pub(super) struct Segment {
     /// Each with the event that it is to signal.
@@ -38,22 +38,18 @@ fn is_kept(event: &Event) -> bool {
 }
 
 impl Segment {
-    pub fn new(
-        timeline: &Arc<Timeline>,
-        provider: &Arc<Provider>,
-        observer: Option<&'static dyn Observer>,
-    ) -> Self {
+    pub fn new(timeline: &Arc<Timeline>, provider: &Arc<Provider>, options: &SubmitOptions) -> Self {
         Self {
             commands: Vec::new(),
             waits: SmallVec::new(),
             first_point: 0,
             sent: 0,
             generation: 0,
-            lists: Lists::new(timeline, provider),
+            lists: Lists::new(timeline, provider, &options.spare_lists),
             events: EventPool::new(provider, timeline, true, false),
             alarm: Alarm::new(timeline),
             timeline: timeline.clone(),
-            observer,
+            observer: options.observer,
         }
     }
 
@@ -123,7 +119,7 @@ impl Segment {
             }
         }
         let count = if replayed.is_ok() { self.commands.len() } else { 0 };
-        earn_credit(count, true);
+        self.lists.note_replayed(count);
         self.commands.clear();
         self.waits.clear();
         self.sent = 0;
@@ -157,7 +153,6 @@ impl Segment {
             return Err(Reason::Interrupted);
         }
 
-        earn_credit(self.commands.len(), false);
         let patchable = tree[last].varying > 0;
         let mut copy = self.lists.take_idle(tree[last].recording.get_or_insert_default(), patchable)?;
         let mut submitted = Err(Reason::Failure);

@@ -23,7 +23,7 @@ pub(super) const ROOT: NodeId = 0;
 
 pub(super) struct Node {
     pub pattern: Pattern,
-    /// The child that followed last time. It is the root, which matches no command, if there is none.
+    /// The child that followed last time. It is the root if there is none.
     pub expected: NodeId,
     /// Nanoseconds that the program took from the path's first command to this one, when it was learnt.
     pub elapsed: u64,
