@@ -69,7 +69,9 @@ fn as_many_copies_are_reached_as_were_submitted() {
 
 #[test]
 fn intels_driver_flushes_the_cache_for_a_finish_only_where_the_gpu_needs_it() {
-    for (test, needs_it) in [(test().bed(Bed::Intel), false), (test().flushing(), true)] {
+    for (test, needs_it) in
+        [(test().bed(Bed::Intel).without_env("AllowDcFlush"), false), (test().flushing(), true)]
+    {
         test.run(|t| {
             let (queue, launch) = (t.queue(IN_ORDER), t.empty());
             let launch_and_finish = || {

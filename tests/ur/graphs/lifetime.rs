@@ -116,7 +116,7 @@ fn a_buffer_outlives_its_queues_and_its_context() {
 fn endless_updates_and_replays_leave_no_driver_objects_behind() {
     // Not pipelined, where the events in use also depend on how far the worker lags.
     for profile in DRIVERS {
-        zeal().profile(profile).noop().without_env("ZEAL_SUBMIT").run(|t| {
+        zeal().profile(profile).noop().env("ZEAL_SUBMIT", "direct").run(|t| {
             let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
             let (graph, handle) = updatable(t, &t.add(&data, 1));
             let live_after = |replays: u32| {

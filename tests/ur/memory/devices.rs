@@ -184,7 +184,7 @@ fn native_memory_has_the_latest_bytes_when_it_is_given_out_or_back() {
 
 #[test]
 fn what_carries_work_between_devices_goes_with_its_queue_or_after_a_burst() {
-    test().zeal_only().devices(2, false).run(|t| {
+    test().zeal_only().devices(2, false).env("ZEAL_SUBMIT", "direct").run(|t| {
         let [here, there] = [0, 1].map(|index| t.memory_on::<u32>(t.devices[index], 64));
         let (copy, waiter) = (Memcpy::new(&there, &here), t.queue_on(t.devices[1], IN_ORDER));
         let (queues, held): (Vec<_>, _) = ((0..100).map(|_| t.queue(IN_ORDER)).collect(), t.hold());

@@ -15,6 +15,7 @@ mod bad_input;
 mod exit;
 mod faults;
 mod finish;
+mod hardware;
 mod many_queues;
 mod pageable;
 mod polling;
