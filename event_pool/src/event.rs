@@ -163,7 +163,7 @@ impl Event {
 
     /// Whether it is a reusable event that has never been signalled.
     #[inline]
-    pub fn is_blank(&self) -> bool {
+    pub fn was_never_signalled(&self) -> bool {
         self.0.never_signalled.load(Acquire)
     }
 

@@ -8,6 +8,18 @@
 //! them to it when they are dropped. The context's [`Provider`] makes native pool events and foreign events.
 //! `wait.rs` and `callback.rs` wait for completion, `flush.rs` makes writes visible to the host, and
 //! `timing.rs` and `clock.rs` turn ticks into times.
+//!
+//! A low-power wait sleeps between its queries, and so gives them no time to wait in the driver:
+//!
+//! ```
+//! let mut queries = 0;
+//! let waited = event_pool::WaitMode::Sleep.wait_until(|timeout| {
+//!     assert!(timeout.is_zero());
+//!     queries += 1;
+//!     Ok(queries == 3)
+//! });
+//! assert_eq!((waited, queries), (Ok(()), 3));
+//! ```
 
 mod callback;
 mod clock;

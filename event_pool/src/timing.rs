@@ -125,8 +125,11 @@ impl Event {
     /// A moment in nanoseconds of the device's [`Clock`], or `None` if the event is not timed. Asking for
     /// the start or the end waits for the command.
     pub fn time(&self, moment: Moment) -> Result<Option<u64>> {
-        let timing =
-            self.0.timing.as_ref().filter(|timing| !self.is_blank() && !timing.times.lock().concealed);
+        let timing = self
+            .0
+            .timing
+            .as_ref()
+            .filter(|timing| !self.was_never_signalled() && !timing.times.lock().concealed);
         let Some(timing) = timing else { return Ok(None) };
         if matches!(moment, Moment::Started | Moment::Ended) {
             self.wait()?;

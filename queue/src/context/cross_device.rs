@@ -56,7 +56,7 @@ impl CrossDevice {
         match event.device() {
             Some(device)
                 if device.capabilities.counter_events.is_ok()
-                    && !event.is_blank()
+                    && !event.was_never_signalled()
                     && !self.can_access(waiter, device)? =>
             {
                 self.make_proxy(provider, device, event)

@@ -130,7 +130,7 @@ impl LaneState {
         for event in folded.iter().filter(|event| !event.is_known_complete()) {
             needed.push(event);
         }
-        for event in waits.iter().filter(|event| !event.is_blank()) {
+        for event in waits.iter().filter(|event| !event.was_never_signalled()) {
             if !self.elide {
                 needed.push(event);
             } else if let Some(reason) = self.filter.reason_to_drop(event) {
