@@ -15,6 +15,9 @@ pub trait Sender: Send + Sync {
     /// Hands the driver all that is held back.
     fn send(&self) -> Result<()>;
 
+    /// The same, unless the lane is locked. Says whether it was not.
+    fn try_send(&self) -> bool;
+
     /// Sends a [flush marker](crate::EventPool::flush_marker) behind all commands so far, unless that could block.
     fn send_flush_marker(&self) -> Result<()>;
 
@@ -125,6 +128,11 @@ impl Timeline {
         } else {
             Ok(())
         }
+    }
+
+    /// As [`Sender::try_send`].
+    pub fn try_send(&self) -> bool {
+        self.sender.get().and_then(Weak::upgrade).is_none_or(|sender| sender.try_send())
     }
 
     /// Has the lane hand the driver all that it holds back.

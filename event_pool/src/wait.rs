@@ -17,7 +17,7 @@ const SLEEP_DIVISOR: u32 = 16;
 
 /// The bounds of one wait in the driver, during which the caller may hold a lock that other threads want.
 const FIRST_TIMEOUT: Duration = Duration::from_micros(20);
-const LONGEST_TIMEOUT: Duration = Duration::from_millis(1);
+const LONGEST_TIMEOUT: Duration = Duration::from_micros(200);
 
 static WATCHER: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
 

@@ -65,8 +65,9 @@ impl<T> AppendLock<T> {
         guard
     }
 
-    /// For a thread that takes the lock again and again, so that it cannot keep those others out.
-    pub fn give_way(&self) {
+    /// Unlocks for a thread that takes the lock again and again, and lets all who wait for it go first.
+    pub fn give_way(&self, guard: RankedGuard<'_, T>) {
+        RankedGuard::unlock_fair(guard);
         while self.waiting.load(Relaxed) > 0 {
             thread::yield_now();
         }
@@ -108,7 +109,7 @@ mod models {
         });
     }
 
-    /// Waiting for the lock here would be reported as a deadlock.
+    /// Waiting for the lock here would never end, which loom reports.
     #[test]
     fn a_flush_passes_an_append_that_waits_for_the_flushing_thread() {
         loom::model(|| {

@@ -1,8 +1,8 @@
 //! The threads that all host tasks and pipelined queues of the process share.
 //!
-//! One worker runs the jobs in turn. A job may block for as long as it likes, even on a later job, so while jobs are
-//! waiting a watcher checks that they keep being started, and adds a worker when they are not. Workers beyond the
-//! first end once they have been idle for a while.
+//! One worker runs the jobs in turn. While jobs are waiting, a watcher adds a worker if they wait long, up to one for
+//! each core. A job may block for as long as it likes, even on a later job, so the watcher goes beyond that number if no
+//! job is started at all. Workers beyond the first end once they have been idle for a while.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use level_zero::{Error, Result};
 use threading::{Condvar, Mutex, rank};
 
-/// If no waiting job is started for this long, the workers count as blocked. Draining a full ring takes about as long.
+/// How long a job may wait before the watcher acts. Draining a full ring takes about as long.
 const STALL: Duration = Duration::from_millis(3);
 /// Long enough that a loop of blocking tasks keeps its threads.
 const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -93,19 +93,21 @@ fn work() {
 }
 
 fn watch() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     loop {
-        let started = {
+        let (started, posted) = {
             let mut pool = POOL.lock();
             JOBS_WAITING.wait_while_for(&mut pool, |pool| !pool.has_waiting_jobs(), IDLE_LIFE);
             pool.has_watcher = pool.has_waiting_jobs();
             if !pool.has_watcher {
                 return;
             }
-            pool.started
+            (pool.started, pool.started + pool.jobs.len() as u64)
         };
         std::thread::sleep(STALL);
         let mut pool = POOL.lock();
-        if pool.started == started && pool.idle == 0 {
+        let (is_blocked, is_behind) = (pool.started == started, pool.started < posted);
+        if pool.idle == 0 && (is_blocked || (is_behind && pool.workers < cores)) {
             // A failure is met again, and tried again, in the next round.
             let _ = pool.add_worker();
         }

@@ -55,6 +55,11 @@ pub struct MutexGuard<'a, T> {
 }
 
 impl<T> MutexGuard<'_, T> {
+    /// Unlocks the mutex and gives it straight to a thread that is waiting, if there is one.
+    pub fn unlock_fair(guard: Self) {
+        parking_lot::MutexGuard::unlock_fair(guard.inner);
+    }
+
     /// Unlocks the mutex while `work` runs.
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn unlocked<U>(guard: &mut Self, work: impl FnOnce() -> U) -> U {

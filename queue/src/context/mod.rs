@@ -24,7 +24,7 @@ pub(crate) use self::command_list_cache::LaneKind;
 use self::cross_device::CrossDevice;
 pub use self::fence::Fence;
 use self::in_flight::InFlight;
-use crate::host_task::discard;
+use crate::host_task::{discard, is_in_host_task};
 use crate::lane::{Lane, LaneOptions};
 use crate::observer::Observer;
 use crate::submission::{Signal, Submission};
@@ -128,6 +128,14 @@ impl Engine {
         Ok(())
     }
 
+    /// Gives the driver back the memory of the lists that replay has recorded, in every context.
+    pub fn free_recorded_lists() {
+        // Destroying a list frees memory, which may wait for the calling host task.
+        if !is_in_host_task() {
+            InFlight::lanes_of_all().for_each(|lane| lane.forget_runs());
+        }
+    }
+
     /// Waits for all work on `device` and its parts, in every context.
     pub fn finish_device(device: &'static Device) -> Result<()> {
         let within =
@@ -175,6 +183,7 @@ impl Shared {
         if !lane.is_shared()
             && let Ok(is_idle) = lane.is_idle()
         {
+            lane.forget_runs();
             self.in_flight.close(&self.cache.put(kind, lane.clone(), is_idle));
         } else {
             // Whoever else has the list may destroy it as soon as the queue is gone.

@@ -5,9 +5,8 @@
 //! wait goes in short slices, and a thread that submits between two of them first leaves a marker to wait for instead.
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use event_pool::{Event, WaitMode};
+use event_pool::{Event, Sender, WaitMode};
 use level_zero::Result;
 
 use super::Lane;
@@ -28,17 +27,20 @@ impl Lane {
     #[inline(never)]
     fn wait_for_list_or(&self, marker: &OnceLock<Event>, point: u64, mode: WaitMode) -> Result<()> {
         mode.wait_until(|timeout| {
-            self.state.give_way();
-            let mut state = self.lock();
-            Ok(marker.get().is_some()
-                || state.wait_idle(timeout)?
-                || self.timeline.note_pending().map(|()| false)?)
+            // A thread that is appending has left the marker, and may be blocked by work that comes after it.
+            let Some(mut state) = self.state.lock_unless_appending().filter(|_| marker.get().is_none())
+            else {
+                return Ok(marker.get().is_some());
+            };
+            let is_idle = state.wait_idle(timeout)?;
+            self.state.give_way(state);
+            Ok(is_idle || self.timeline.note_pending().map(|()| false)?)
         })?;
         if let Some(marker) = marker.get() {
             self.timeline.watch(marker.wait_in(mode))?;
             self.timeline.note_synchronized(point);
-            // This prints the device's output if the list is idle. Otherwise that is left to a later call.
-            self.lock().wait_idle(Duration::ZERO)?;
+            // If the list is not idle, the device's output is left to a later call.
+            self.print_output()?;
         }
         self.timeline.check()
     }

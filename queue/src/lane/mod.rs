@@ -150,6 +150,13 @@ impl Lane {
         self.timeline.watch(state.submitter.with_direct(Direct::make_offload_safe))
     }
 
+    /// Forgets what replay has learnt and destroys its idle lists, unless the lane is in use.
+    pub fn forget_runs(&self) {
+        if let Some(mut state) = self.state.try_lock() {
+            state.submitter.forget();
+        }
+    }
+
     /// Gives out the native list. From now on nothing is folded or held back.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
         let mut state = self.lock();
@@ -171,6 +178,10 @@ impl Drop for Lane {
 impl Sender for Lane {
     fn send(&self) -> Result<()> {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send())
+    }
+
+    fn try_send(&self) -> bool {
+        self.state.try_lock().map(|mut state| state.send()).is_some()
     }
 
     fn print_output(&self) -> Result<()> {

@@ -146,8 +146,8 @@ impl LaneState {
         if self.is_all_sent() { self.wait_idle(Duration::ZERO).map(drop) } else { Ok(()) }
     }
 
-    /// `unasked` is true if the program is not waiting, and the lane is only keeping up with the device.
-    fn ask_list(&mut self, timeout: Duration, unasked: bool) -> Result<bool> {
+    /// `routine` is true if the program is not waiting, and the lane is only keeping up with the device.
+    fn ask_list(&mut self, timeout: Duration, routine: bool) -> Result<bool> {
         // The list of a closed lane may be one that its owner has destroyed.
         if self.timeline.is_known_complete(Timeline::END) {
             return Ok(true);
@@ -164,7 +164,7 @@ impl LaneState {
             self.retained.clear();
             self.progress.retained_at_last_check = 0;
         }
-        self.submitter.note_idle(unasked).map(|()| true)
+        self.submitter.note_idle(routine).map(|()| true)
     }
 
     #[inline]

@@ -130,7 +130,7 @@ impl Submit for Batched {
         work(self.send()?)
     }
 
-    fn note_idle(&mut self, _unasked: bool) -> Result<()> {
+    fn note_idle(&mut self, _routine: bool) -> Result<()> {
         self.drop_surplus();
         Ok(())
     }

@@ -85,7 +85,7 @@ impl Submit for Direct {
         work(self)
     }
 
-    fn note_idle(&mut self, _unasked: bool) -> Result<()> {
+    fn note_idle(&mut self, _routine: bool) -> Result<()> {
         Ok(())
     }
 }

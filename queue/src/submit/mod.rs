@@ -109,8 +109,12 @@ pub(crate) trait Submit: Send {
     /// Sends all that is held back, and then lends the immediate list.
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()>;
 
-    /// Frees what an idle lane does not need. `unasked` is true if the program was not waiting for it.
-    fn note_idle(&mut self, unasked: bool) -> Result<()>;
+    /// Frees what an idle lane does not need. `routine` is true if the lane found that out by its own checks, and
+    /// not because the program waited or asked.
+    fn note_idle(&mut self, routine: bool) -> Result<()>;
+
+    /// Frees what was kept only to make later commands cheaper.
+    fn forget(&mut self) {}
 }
 
 /// Direct submission is not boxed, so that a launch is inlined down to the driver call.
@@ -178,8 +182,14 @@ impl Submitter {
         Ok(list)
     }
 
-    pub fn note_idle(&mut self, unasked: bool) -> Result<()> {
-        if let Self::Holding { way, .. } = self { way.note_idle(unasked) } else { Ok(()) }
+    pub fn forget(&mut self) {
+        if let Self::Holding { way, .. } = self {
+            way.forget();
+        }
+    }
+
+    pub fn note_idle(&mut self, routine: bool) -> Result<()> {
+        if let Self::Holding { way, .. } = self { way.note_idle(routine) } else { Ok(()) }
     }
 }
 

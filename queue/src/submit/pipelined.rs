@@ -181,8 +181,8 @@ impl Submit for Pipelined {
         drain(&self.ring, work)
     }
 
-    fn note_idle(&mut self, unasked: bool) -> Result<()> {
-        self.ring.front().consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.note_idle(unasked))
+    fn note_idle(&mut self, routine: bool) -> Result<()> {
+        self.ring.front().consumer.as_mut().map_or(Ok(()), |consumer| consumer.batched.note_idle(routine))
     }
 }
 

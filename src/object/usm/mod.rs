@@ -179,6 +179,7 @@ impl Usm {
         match allocate() {
             Err(error) if error.is_out_of_memory() => {
                 self.shared.reclaim(Effort::Wait)?;
+                Engine::free_recorded_lists();
                 for shared in shared::contexts() {
                     let unused = shared.heap.lock().trim(None, 0);
                     discard(unused);

@@ -66,6 +66,29 @@ fn a_finish_shows_host_memory_and_does_not_wait_for_another_threads_later_work()
     }
 }
 
+#[test]
+fn a_finish_does_not_wait_for_another_threads_download_that_is_blocked() {
+    test().zeal_only().bed(Bed::Cpu).run(|t| {
+        let (queue, launch, held) = (t.queue(IN_ORDER), t.empty(), t.hold());
+        let (data, mut target) = (t.device_memory::<u32>(1), 0u32);
+        let download = Memcpy { to: (&raw mut target).cast(), from: data.raw(), size: 4 };
+        queue.submit(&launch);
+        t.control.stall(Some("zeCommandListAppendMemoryCopy"));
+        thread::scope(|scope| {
+            start_waiting(t, scope, || {
+                queue.finish();
+                t.control.stall(None);
+            });
+            scope.spawn(|| {
+                assert!(eventually(|| t.control.counter("stalled") == 1));
+                drop(held);
+            });
+            queue.submit(&download);
+        });
+        queue.finish();
+    });
+}
+
 /// Lists share a hardware ring, so what a queue holds back has to be sent before another's wait for the host, however
 /// long its own thread keeps it locked.
 #[test]

@@ -78,8 +78,9 @@ fn host_tasks_and_pipelined_queues_share_a_few_threads() {
             queue.submit(&launch);
             queue.submit(&task);
         }
-        // A worker that a loaded machine leaves waiting looks blocked, so there may be more than three.
-        assert!(threads_of_zeal() < 40, "{} threads", threads_of_zeal());
+        // A worker that a loaded machine leaves waiting looks blocked, so there may be more than one for each core.
+        let most = 40 + std::thread::available_parallelism().unwrap().get();
+        assert!(threads_of_zeal() < most, "{} threads", threads_of_zeal());
         assert!(eventually(|| runs.load(SeqCst) == queues.len()));
     });
 }

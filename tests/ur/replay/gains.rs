@@ -27,7 +27,9 @@ fn a_run_is_replayed_with_or_without_events_in_a_few_growing_segments() {
                     1,
                     "only the first launch finds the device idle"
                 );
-                assert_eq!(t.calls_to(APPEND_LISTS, || step(0)), 4, "of 4, 20, 100 and 75 launches");
+                // They have 4, 20, 100 and 75 launches. The markers of a lane with pool events can split them while it learns.
+                let most = if mode == "pipelined" && events { 7 } else { 4 };
+                assert!((4..=most).contains(&t.calls_to(APPEND_LISTS, || step(0))));
                 t.assert_data(&data, &[(STEPS + 1) * sum_to(200)]);
             }
         });
@@ -206,6 +208,23 @@ fn allocating_and_freeing_other_memory_keeps_the_lists() {
 }
 
 #[test]
+fn a_list_that_is_patched_is_recorded_again_after_memory_has_changed() {
+    replaying().env("UR_L0_DISABLE_USM_ALLOCATOR", "1").run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
+        let run = run_of(t, &data, 24);
+        for step in 0..10 {
+            let target = t.host(&[0]);
+            run[..10].iter().for_each(|launch| queue.submit(launch));
+            queue.submit(&t.set(&target, step));
+            run[10..].iter().for_each(|launch| queue.submit(launch));
+            let lists = t.calls_to(APPEND_LISTS, || queue.finish());
+            assert_eq!((target.get(0), data.get(0), lists), (step, (step + 1) * sum_to(24), 0));
+        }
+        assert!(t.control.calls(Some("zeCommandListReset")) > 0);
+    });
+}
+
+#[test]
 fn a_lone_launch_and_one_that_finds_the_device_idle_are_never_held() {
     replaying().run(|t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
@@ -240,9 +259,34 @@ fn the_cache_of_lists_is_bounded() {
         }
         assert_eq!(
             t.control.counter("live:command_list"),
-            1 + 256,
+            1 + 128,
             "the immediate list, and the lane's limit"
         );
+    });
+}
+
+#[test]
+fn lists_go_with_their_queue_and_when_the_device_is_full() {
+    replaying().run(|t| {
+        let (data, lists) = (t.host(&[0]), || t.control.counter("live:command_list"));
+        let run = run_of(t, &data, 200);
+        for is_full in [false, true] {
+            let queue = t.queue(IN_ORDER);
+            let before = lists();
+            warm(t, &queue, &run);
+            assert!(lists() > before);
+            if is_full {
+                t.control.fail(
+                    Some("zeMemAllocDevice"),
+                    1,
+                    level_zero_sys::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
+                );
+                drop(t.device_memory::<u8>(1 << 30));
+            } else {
+                drop(queue);
+            }
+            assert!(lists() <= before);
+        }
     });
 }
 

@@ -278,6 +278,56 @@ fn no_failure_of_a_driver_call_loses_or_repeats_a_launch() {
 }
 
 #[test]
+fn a_held_launch_that_is_refused_twice_is_reported_and_the_queue_goes_on() {
+    replaying().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
+        let run = run_of(t, &data, 25);
+        warm(t, &queue, &run);
+        data.set(0, 0);
+        run[..PART].iter().for_each(|launch| queue.submit(launch));
+        for _ in 0..2 {
+            t.control.fail(Some(LAUNCH), 1, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
+            assert_eq!(ur!(urQueueFinish(queue.raw())), UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
+        }
+        queue.finish();
+        assert_eq!(data.get(0), sum_to(PART as u32) - 6, "only the first held launch is lost");
+    });
+}
+
+/// The signal arrives while the thread has the lane locked, with launches held.
+#[test]
+fn a_signal_handler_can_exit_in_the_middle_of_a_segment() {
+    extern "C" fn leave(_: i32) {
+        // SAFETY: programs do this, and the adapter has to allow it.
+        unsafe { libc::exit(7) }
+    }
+    // The handler ends a child of this test's process, so that the test itself goes on.
+    if std::env::var_os("EXITS_IN_HANDLER").is_none() {
+        replaying().run_bare(|| {
+            let mut child = std::process::Command::new(artifacts::this_program());
+            let status = child.args(std::env::args_os().skip(1)).env("EXITS_IN_HANDLER", "1").status();
+            assert_eq!(status.unwrap().code(), Some(7));
+        });
+        return;
+    }
+    let t = &Fixture::new();
+    let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
+    let run = run_of(t, &data, 25);
+    warm(t, &queue, &run);
+    // SAFETY: the handler has the right type, and the thread lives until the process ends.
+    let thread =
+        unsafe { (libc::signal(libc::SIGUSR1, leave as *const () as usize), libc::pthread_self()).1 };
+    run[..PART].iter().for_each(|launch| queue.submit(launch));
+    t.control.stall(Some(LAUNCH));
+    std::thread::spawn(move || {
+        assert!(eventually(|| Control.counter("stalled") == 1));
+        // SAFETY: as above.
+        unsafe { libc::pthread_kill(thread, libc::SIGUSR1) };
+    });
+    queue.flush();
+}
+
+#[test]
 fn a_lost_device_is_reported_though_launches_are_held() {
     replaying().may_leak().run(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));

@@ -211,9 +211,9 @@ impl List {
         Ok(())
     }
 
-    /// Empties a regular list that the device has finished with. A mutable list becomes an ordinary one.
+    /// Empties a regular list that the device has finished with. The launches of a mutable one can no longer be patched.
     pub fn reset(&mut self) -> Result<()> {
-        (self.is_closed, self.mutable_id) = (false, None);
+        (self.is_closed, self.mutable_id) = (false, self.mutable_id.map(|_| mutable::new_id()));
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
         unsafe { call!(self.api, zeCommandListReset(self.raw())) }
     }

@@ -24,6 +24,12 @@ pub struct MutableLaunch {
     freed_before: usize,
 }
 
+/// Tells one recording of a mutable list from every other.
+pub(super) fn new_id() -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    NEXT_ID.fetch_add(1, Relaxed)
+}
+
 fn pointers_of<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + use<'a> {
     launch.arguments.iter().filter_map(|(_, value)| value.try_into().ok().map(usize::from_ne_bytes))
 }
@@ -34,11 +40,10 @@ impl List {
     /// # Panics
     /// If the device has no mutable lists.
     pub fn mutable(context: &Arc<Context>, device: &'static Device, options: RegularOptions) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         device.capabilities.mutable_lists.expect("the caller has checked the capability");
         let mutable = ze_mutable_command_list_exp_desc_t::new();
         let mut list = Self::regular_with(context, device, options, Some(&mutable))?;
-        list.mutable_id = Some(NEXT_ID.fetch_add(1, Relaxed));
+        list.mutable_id = Some(new_id());
         Ok(list)
     }
 
@@ -91,8 +96,8 @@ impl List {
     ///
     /// Every argument is given, changed or not: a pointer may be a new allocation at the old address.
     ///
-    /// It fails if memory that the launch pointed to has been freed. If that is not known, it fails only for a list
-    /// that `is_replaceable`.
+    /// It fails if memory that the launch pointed to has been freed. After very many frees that can no longer be told.
+    /// It then fails if the caller can record the list again (`is_replaceable`), and goes ahead otherwise.
     pub fn mutate(
         &mut self,
         recorded: &mut MutableLaunch,

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -19,6 +19,9 @@ use crate::primitives::sync::atomic::Ordering::SeqCst;
 
 /// Listing a lane again costs its thread a system call, which is about what this many idle wake-ups cost the other.
 const QUIET_PERIODS: u32 = 16;
+
+/// An exit waits about a second for a lane that is locked, as it does for a thread that is in the driver.
+const TRIES_AT_EXIT: usize = 1000;
 
 /// A time of the host's clock, or one of two states in which nothing is held.
 struct Deadline(AtomicU64);
@@ -55,7 +58,8 @@ impl Deadline {
 
 pub(super) struct Alarm {
     deadline: Deadline,
-    timeline: Arc<Timeline>,
+    /// The list keeps an alarm for a while after its lane has gone, and must not keep the timeline's events.
+    timeline: Weak<Timeline>,
 }
 
 struct Listed {
@@ -74,7 +78,7 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 impl Alarm {
     pub fn new(timeline: &Arc<Timeline>) -> Arc<Self> {
-        Arc::new(Self { deadline: Deadline::new(), timeline: timeline.clone() })
+        Arc::new(Self { deadline: Deadline::new(), timeline: Arc::downgrade(timeline) })
     }
 
     /// Has the lane sent at `deadline`, which is `period` from now. False if no thread would do so.
@@ -112,17 +116,31 @@ pub(crate) fn wait_for_alarms() {
     drop(RINGING.lock());
 }
 
-/// Sends the lanes whose deadlines are not after `now`. One that fails keeps its commands, and is tried again.
-fn ring(now: u64) {
-    let _ringing = RINGING.lock();
-    let due: Vec<_> =
-        LISTED.lock().alarms.iter().filter(|(alarm, _)| alarm.is_due(now)).map(|it| it.0.clone()).collect();
-    due.iter().for_each(|alarm| _ = alarm.timeline.send());
+impl Listed {
+    /// The timelines whose deadlines are not after `now`.
+    fn due(&self, now: u64) -> Vec<Arc<Timeline>> {
+        let due = self.alarms.iter().filter(|(alarm, _)| alarm.is_due(now));
+        due.filter_map(|(alarm, _)| alarm.timeline.upgrade()).collect()
+    }
 }
 
+/// A lane that fails to send keeps its commands, and is tried again.
+fn ring(now: u64) {
+    let _ringing = RINGING.lock();
+    let due = LISTED.lock().due(now);
+    due.into_iter().for_each(|timeline| _ = timeline.send());
+}
+
+/// This waits for no lock. If a signal handler is exiting, its own thread may have one, and will never give it up.
 fn ring_at_exit() {
     IS_EXITING.store(true, Relaxed);
-    ring(u64::MAX);
+    for _ in 0..TRIES_AT_EXIT {
+        let due = LISTED.try_lock().map(|listed| listed.due(u64::MAX));
+        if due.is_some_and(|due| due.iter().filter(|timeline| !timeline.try_send()).count() == 0) {
+            return;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
 }
 
 fn run() {

@@ -14,7 +14,7 @@ use crate::submit::{Entry, Submit};
 const REJOIN_DEPTH: u32 = 32;
 
 /// The node under which a command is to be held, or why it is to be passed on.
-pub(super) type Place = Result<NodeId, Reason>;
+pub(super) type Holding = Result<NodeId, Reason>;
 
 /// What the tree knows of an arriving command.
 struct Lookup {
@@ -24,7 +24,7 @@ struct Lookup {
     /// This command's node behind that one.
     child: Option<NodeId>,
     /// Its node at the beginning of a path.
-    first: Option<NodeId>,
+    as_first: Option<NodeId>,
     /// Whether it has never been seen. It can then only take the place of a launch that varies.
     is_new: bool,
 }
@@ -32,7 +32,7 @@ struct Lookup {
 impl<S: Submit> Replay<S> {
     /// Unless the command can join the open segment, this sends that segment first.
     #[inline(always)]
-    pub(super) fn place(&mut self, entry: &Entry<'_>) -> level_zero::Result<Place> {
+    pub(super) fn place(&mut self, entry: &Entry<'_>) -> level_zero::Result<Holding> {
         if self.segment.is_empty()
             && let Some(reason) = self.reason_not_to_look(entry.point)
         {
@@ -58,11 +58,11 @@ impl<S: Submit> Replay<S> {
             return Some(Reason::NoGain);
         }
         if self.payoff.should_forget(point, || self.tree.is_full() || self.segment.lists.is_full()) {
-            self.segment.lists.retire(self.tree.clear());
-            self.at = ROOT;
+            self.forget();
         }
-        // If the program was not waiting, this is an arbitrary place, and starting short here would only split a run.
-        let is_idle = self.timeline.is_known_complete(point - 1) && self.idle_unasked != point - 1;
+        // A routine check can find the lane idle anywhere in a run. Starting with short segments there would cut the run at a
+        // new place each time, so that none of its lists could be used.
+        let is_idle = self.timeline.is_known_complete(point - 1) && self.routine_idle_point != point - 1;
         is_idle.then(|| {
             self.pace.note_idle(point);
             Reason::Idle
@@ -76,19 +76,20 @@ impl<S: Submit> Replay<S> {
         let parent =
             (self.at != ROOT && self.at_point + 1 == point && waits.events.is_empty()).then_some(self.at);
         let mut child = parent.and_then(|parent| self.tree.child(parent, hash, command));
-        let first = self.tree.child(ROOT, hash, command);
-        let is_new = !self.tree.note_seen(hash) && child.is_none() && first.is_none();
+        let as_first = self.tree.child(ROOT, hash, command);
+        let is_new = !self.tree.note_seen(hash) && child.is_none() && as_first.is_none();
         if is_new {
             child = parent.and_then(|parent| self.tree.varying_child(parent, command));
         }
-        Lookup { hash, parent, child, first, is_new }
+        Lookup { hash, parent, child, as_first, is_new }
     }
 
     /// Whether the open segment can go on with `node`.
     #[inline(always)]
     pub(super) fn can_hold(&mut self, node: NodeId) -> bool {
         self.tree[node].elapsed <= self.pace.allowance
-            && (self.tree[node].checked == self.segment.generation || self.check_memory_again(node).is_ok())
+            && (self.tree[node].checked_in == self.segment.generation
+                || self.check_memory_again(node).is_ok())
     }
 
     /// The same for a launch that varies, whose node takes a copy of it.
@@ -121,7 +122,7 @@ impl<S: Submit> Replay<S> {
             Some(child) => (child, Reason::Short),
             None if found.is_new && !self.may_vary_after(parent, entry.command) => return None,
             None => {
-                let rejoins = self.tree[parent].depth >= REJOIN_DEPTH && found.first.is_some();
+                let rejoins = self.tree[parent].depth >= REJOIN_DEPTH && found.as_first.is_some();
                 let gap = (!rejoins).then(|| self.pace.gap(entry.point, host_nanoseconds()));
                 match self.add(parent, entry.command, found, gap) {
                     Ok(node) => (node, Reason::Learning),
@@ -145,12 +146,12 @@ impl<S: Submit> Replay<S> {
 
     /// Begins a segment with a command that has been seen, or at least a path.
     #[inline(never)]
-    fn begin_path(&mut self, entry: &Entry<'_>, found: &Lookup) -> Place {
+    fn begin_path(&mut self, entry: &Entry<'_>, found: &Lookup) -> Holding {
         let now = host_nanoseconds();
         if !self.pace.begin_segment(entry.point, now) {
             return Err(Reason::Idle);
         }
-        let Some(first) = found.first else {
+        let Some(first) = found.as_first else {
             self.at = self.add(ROOT, entry.command, found, Some(self.pace.least_gap()))?;
             return Err(Reason::Learning);
         };
@@ -162,7 +163,7 @@ impl<S: Submit> Replay<S> {
             return Err(Reason::Traced);
         }
         let generation = MemoryMap::generation();
-        if self.tree[first].checked != generation {
+        if self.tree[first].checked_in != generation {
             self.check_memory_again(first)?;
         }
         self.segment.begin(entry, generation, self.pace.deadline(now)).map(|()| first)
@@ -170,7 +171,7 @@ impl<S: Submit> Replay<S> {
 
     /// With no `gap`, the node only records that the path ends before this command.
     #[inline(never)]
-    fn add(&mut self, parent: NodeId, command: Command<'_>, found: &Lookup, gap: Option<u64>) -> Place {
+    fn add(&mut self, parent: NodeId, command: Command<'_>, found: &Lookup, gap: Option<u64>) -> Holding {
         let memory = self.check_memory(command)?;
         let node =
             self.tree.add(parent, (!found.is_new).then_some(found.hash), command, gap).ok_or(Reason::Full)?;

@@ -17,8 +17,9 @@ use super::spares::{IN_ORDER, SpareLists};
 
 /// A host that is further ahead of the device than this gains nothing from cheaper launches.
 const MAX_COPIES: usize = 8;
-const MAX_LISTS_OF_A_LANE: usize = 256;
-const MAX_LISTS: usize = 1024;
+/// Intel's driver gives each list a command buffer of 1 MiB. A small language model's token needs about 30 lists.
+const MAX_LISTS_OF_A_LANE: usize = 128;
+const MAX_LISTS: usize = 256;
 /// A segment of this many commands saves more than the spare lists cost.
 const LONG_SEGMENT: usize = 32;
 
@@ -41,8 +42,8 @@ pub(super) struct RecordedList {
 }
 
 impl RecordedList {
-    /// Makes this idle list hold `commands`, each of which comes with whether it varies. `generation` is that of the
-    /// locked memory map, and the commands have named the same allocations `since` another.
+    /// Makes this idle list hold `commands`, each of which comes with whether it varies. `generation` is the current one
+    /// of the locked memory map. A recording from before the generation `since` names an allocation that is gone.
     pub fn prepare<'a>(
         &mut self,
         commands: impl Iterator<Item = (&'a Pattern, bool)>,

@@ -45,8 +45,8 @@ pub(crate) struct Replay<S> {
     at: NodeId,
     /// The point of that command. Commands that cannot be held back pass this layer by, and leave a gap.
     at_point: u64,
-    /// The last point that the lane found idle without the program asking.
-    idle_unasked: u64,
+    /// The last point at which a routine check, and not a wait of the program's, found the lane idle.
+    routine_idle_point: u64,
     pace: Pace,
     payoff: Payoff,
     timeline: Arc<Timeline>,
@@ -67,7 +67,7 @@ impl<S: Submit> Replay<S> {
             tree: Tree::new(),
             at: ROOT,
             at_point: 0,
-            idle_unasked: u64::MAX,
+            routine_idle_point: u64::MAX,
             pace: Pace::new(options.hold.as_nanos() as u64, timeline.device),
             payoff: Payoff::new(),
             timeline: timeline.clone(),
@@ -94,7 +94,7 @@ impl<S: Submit> Replay<S> {
     /// using a list, the segment waits for whatever comes next.
     #[inline(never)]
     fn end_of_path(&mut self, point: u64) {
-        if !self.segment.waits_for_a_release() {
+        if !self.segment.previous_event_is_kept() {
             // The command has been taken. After a failure it stays held, and the next call tries again and reports it.
             let _ = self.send_held();
             self.pace.note_return(point);
@@ -176,9 +176,16 @@ impl<S: Submit> Submit for Replay<S> {
         self.inner.with_direct(work)
     }
 
-    fn note_idle(&mut self, unasked: bool) -> Result<()> {
-        self.idle_unasked = if unasked { self.timeline.submitted() } else { u64::MAX };
+    fn note_idle(&mut self, routine: bool) -> Result<()> {
+        self.routine_idle_point = if routine { self.timeline.submitted() } else { u64::MAX };
         self.segment.lists.destroy_idle();
-        self.inner.note_idle(unasked)
+        self.inner.note_idle(routine)
+    }
+
+    fn forget(&mut self) {
+        if self.segment.is_empty() && !self.tree.is_empty() {
+            self.segment.lists.retire(self.tree.clear());
+            self.at = ROOT;
+        }
     }
 }

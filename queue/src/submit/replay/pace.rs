@@ -7,8 +7,8 @@
 use event_pool::host_nanoseconds;
 use level_zero::Device;
 
-/// Times are reckoned in this fraction of the bound on holding, which by default is a third of what replaying a launch
-/// saves. A command counts as at least one unit.
+/// Times are counted in units of this fraction of the bound on holding, so that they all scale with it. By default a
+/// unit is 0.8 µs, and replaying a launch saves about three. A command counts as at least one unit.
 const UNITS_IN_BOUND: u64 = 256;
 /// Each command since the device was idle lets a segment span this many more units.
 const UNITS_EARNED: u64 = 4;

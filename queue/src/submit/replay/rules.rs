@@ -20,6 +20,8 @@ pub(super) enum Reason {
     Timed,
     Traced,
     Kernel,
+    /// Any command but a launch, a copy or a fill. Only the reasons of launches are shown.
+    OtherCommand,
     SharedMemory,
     ForeignMemory,
     MemoryChanged,
@@ -42,6 +44,7 @@ impl Reason {
             Self::Timed => "they were timed: turn off profiling and --trace",
             Self::Traced => "a tool was tracing Level Zero",
             Self::Kernel => "the launch was cooperative, or its native kernel is known outside",
+            Self::OtherCommand => "the command was of a kind that is never replayed",
             Self::SharedMemory => "they can reach shared USM: use device or host USM only",
             Self::ForeignMemory => {
                 "they use an image, a sampler, or memory that zeal did not allocate on this device"
@@ -63,8 +66,7 @@ pub(super) fn check_command(entry: &Entry<'_>) -> Result<(), Reason> {
             Err(Reason::Kernel)
         }
         Command::Launch(_) | Command::Operation(Operation::Copy { .. } | Operation::Fill { .. }) => Ok(()),
-        // Only the reasons of launches are shown.
-        Command::Operation(_) => Err(Reason::Kernel),
+        Command::Operation(_) => Err(Reason::OtherCommand),
     }
 }
 
@@ -101,7 +103,7 @@ pub(super) fn check_memory(
         // The driver would choose another engine or method for these if the host were involved.
         Command::Operation(&Operation::Copy { to, from, .. }) => on_device(to).and(on_device(from))?,
         Command::Operation(&Operation::Fill { to, .. }) => on_device(to)?,
-        Command::Operation(_) => return Err(Reason::Kernel),
+        Command::Operation(_) => return Err(Reason::OtherCommand),
         Command::Launch(launch) => {
             // The driver migrates shared memory when a launch is submitted. That must not happen later, on another
             // thread, while the program writes to it. An integrated device migrates nothing.

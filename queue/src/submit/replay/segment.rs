@@ -20,8 +20,10 @@ pub(super) struct Segment {
     /// Those of the first command.
     waits: SmallVec<[Event; 2]>,
     first_point: u64,
-    /// How many commands were sent one by one before the driver refused one.
+    /// How many commands have been sent one by one.
     sent: usize,
+    /// Whether the driver has refused one of them.
+    was_refused: bool,
     /// The generation of the memory map when the first command was held.
     pub generation: u64,
     pub lists: Lists,
@@ -44,6 +46,7 @@ impl Segment {
             waits: SmallVec::new(),
             first_point: 0,
             sent: 0,
+            was_refused: false,
             generation: 0,
             lists: Lists::new(timeline, provider, &options.spare_lists),
             events: EventPool::new(provider, timeline, true, false),
@@ -80,7 +83,7 @@ impl Segment {
     }
 
     /// Whether the event of the last command but one is still kept.
-    pub fn waits_for_a_release(&self) -> bool {
+    pub fn previous_event_is_kept(&self) -> bool {
         matches!(&self.commands[..], [.., (_, Some(event)), _] if is_kept(event))
     }
 
@@ -97,7 +100,7 @@ impl Segment {
         worth_a_list: bool,
     ) -> Result<u64> {
         let replayed = match () {
-            () if self.sent > 0 => Err(Reason::Failure),
+            () if self.was_refused => Err(Reason::Failure),
             () if !worth_a_list => Err(Reason::Short),
             () => self.replay(to, tree, is_whole_path),
         };
@@ -122,7 +125,7 @@ impl Segment {
         self.lists.note_replayed(count);
         self.commands.clear();
         self.waits.clear();
-        self.sent = 0;
+        (self.sent, self.was_refused) = (0, false);
         Ok(count as u64)
     }
 
@@ -216,15 +219,24 @@ impl Segment {
         Ok(())
     }
 
+    /// The first refusal ends the try. In a later one, a command that is refused is given up, so that it cannot block the
+    /// lane for ever: a barrier takes over its events, and the queue's next wait reports the error.
     #[inline(never)]
     fn send_one_by_one(&mut self, to: &mut impl Submit, tree: &Tree) -> Result<()> {
         for (index, (node, signal)) in self.commands.iter().enumerate().skip(self.sent) {
             let waits: WaitList<'_> = self.waits.iter().filter(|_| index == 0).collect();
             let (point, waits) =
                 (self.first_point + index as u64, Waits { events: &waits, needs_any: false });
-            tree[*node].pattern.try_lend(|command| {
+            let mut append = |command: Command<'_>| {
                 to.append(&Entry { point, command, waits, signal: signal.as_ref(), flag: None })
-            })?;
+            };
+            if let Err(error) = tree[*node].pattern.try_lend(&mut append) {
+                if !std::mem::replace(&mut self.was_refused, true) {
+                    return Err(error);
+                }
+                append(Command::BARRIER)?;
+                self.timeline.fail(error);
+            }
             self.sent += 1;
             self.timeline.hold_from(point + 1);
         }

@@ -20,6 +20,8 @@ const BREAKS_THAT_END_SEGMENTS: u8 = 2;
 
 pub(super) type NodeId = u32;
 pub(super) const ROOT: NodeId = 0;
+/// A time since the beginning of a path that no segment is allowed to span.
+const OUT_OF_REACH: u64 = u64::MAX;
 
 pub(super) struct Node {
     pub pattern: Pattern,
@@ -27,10 +29,10 @@ pub(super) struct Node {
     pub expected: NodeId,
     /// Nanoseconds that the program took from the path's first command to this one, when it was learnt.
     pub elapsed: u64,
-    /// The least `elapsed` of any child, or the largest number if segments end here.
+    /// The least `elapsed` of any child, or [`OUT_OF_REACH`] if segments end here.
     pub next_elapsed: u64,
     /// The generation of the memory map in which the command last passed the rules.
-    pub checked: u64,
+    pub checked_in: u64,
     /// The generation from which it has named the same allocations. Lists from before then are stale.
     pub unchanged_since: u64,
     allocations: Allocations,
@@ -39,6 +41,7 @@ pub(super) struct Node {
     pub depth: u32,
     /// How many of the path's launches vary, up to here.
     pub varying: u32,
+    /// The first node of its path.
     first: NodeId,
     /// On the first node of a path: the greatest depth below it.
     pub longest_path: u32,
@@ -55,8 +58,8 @@ impl Node {
             pattern,
             expected: ROOT,
             elapsed,
-            next_elapsed: u64::MAX,
-            checked: 0,
+            next_elapsed: OUT_OF_REACH,
+            checked_in: 0,
             unchanged_since: 0,
             allocations: Allocations::default(),
             varies: false,
@@ -115,6 +118,10 @@ impl Tree {
         (self[child].varies && self[child].pattern.can_become(command)).then_some(child)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.seen.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.nodes.len() >= MAX_NODES || self.bytes >= MAX_BYTES
     }
@@ -132,7 +139,7 @@ impl Tree {
             return None;
         }
         let (node, depth) = (self.nodes.len() as NodeId, self[parent].depth + 1);
-        let elapsed = gap.map_or(u64::MAX, |gap| self[parent].elapsed.saturating_add(gap));
+        let elapsed = gap.map_or(OUT_OF_REACH, |gap| self[parent].elapsed.saturating_add(gap));
         let first = if parent == ROOT { node } else { self[parent].first };
         let (varies, varying) = (hash.is_none(), self[parent].varying + u32::from(hash.is_none()));
         self.nodes.push(Node { varies, varying, ..Node::new(Pattern::of(command), elapsed, depth, first) });
@@ -152,7 +159,7 @@ impl Tree {
         if std::mem::replace(&mut node.allocations, allocations) != allocations {
             node.unchanged_since = generation;
         }
-        node.checked = generation;
+        node.checked_in = generation;
     }
 
     /// Notes that the program paused after the command, or kept its event.
@@ -160,13 +167,13 @@ impl Tree {
         let node = &mut self[node];
         node.breaks = node.breaks.saturating_add(1);
         if node.ends_segments() {
-            node.next_elapsed = u64::MAX;
+            node.next_elapsed = OUT_OF_REACH;
         }
     }
 
     /// Makes segments end before a launch that the driver will not patch.
     pub fn refuse(&mut self, node: NodeId) {
-        self[node].elapsed = u64::MAX;
+        self[node].elapsed = OUT_OF_REACH;
     }
 
     /// Forgets everything, and gives the recordings, whose lists may be in flight.
