@@ -7,7 +7,7 @@ release = $${CARGO_TARGET_DIR:-target}/release
 build:
 	cargo build --release --workspace
 
-demo: target/examples/conjugate_gradient build
+demo: target/examples/wave build
 	"$(release)/zeal" run --stats -- $<
 
 target/examples/%: examples/%.cpp

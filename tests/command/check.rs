@@ -24,8 +24,9 @@ fn a_sound_device_passes_and_the_report_has_versions_but_no_paths() {
     assert_has(&output.stdout, &versions);
     assert_has(
         &output.stdout,
-        &["ZEAL_CPU_CACHE=PATH", "of Intel's", "nothing about a GPU", "Every check passed"],
+        &["ZEAL_CPU_CACHE=PATH", "of Intel's", "nothing about a GPU", "No check failed"],
     );
+    assert_has(&output.stdout, &["ok        replay of repeated launches: "]);
     assert!(!output.stdout.contains('/') && output.stderr.is_empty(), "{output}");
 }
 
@@ -35,6 +36,7 @@ fn each_way_to_misbehave_fails_the_check_that_is_about_it() {
         ("waits", "battlemage", "order between queues"),
         ("staging", "battlemage", "pageable uploads"),
         ("flushes", "arc", "cache flushes at waits"),
+        ("replays", "battlemage", "replay of repeated launches"),
     ] {
         let mut command = check(Release::V2026_2);
         command
@@ -49,8 +51,10 @@ fn each_way_to_misbehave_fails_the_check_that_is_about_it() {
 fn it_needs_no_sycl_runtime_and_no_loader() {
     let mut command = bare(wheel::prefix().join("bin/zeal"));
     command.env("OCL_ICD_FILENAMES", toolchain::opencl()).env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
-    let output = command.args(["check", "--device", "cpu", "--timeout", "100"]).succeed();
-    assert_has(&output.stdout, &["Intel's adapter was not measured: no SYCL runtime", "Every check passed"]);
+    command.args(["check", "--device", "cpu", "--timeout", "100"]);
+    let output = command.env("ZEAL_SUBMIT", "direct").succeed();
+    assert_has(&output.stdout, &["untested  replay of repeated launches: none was replayed"]);
+    assert_has(&output.stdout, &["Intel's adapter was not measured: no SYCL runtime", "No check failed"]);
 }
 
 #[test]

@@ -25,6 +25,16 @@ fn conjugate_gradients_reach_the_hosts_answer() {
 }
 
 #[test]
+fn the_demo_is_replayed_and_reaches_the_hosts_answer() {
+    let mut command = installed(WITH_TOOLS);
+    command.args(["compare", "--device", "cpu", "--runs", "2", "--json"]).arg(example("wave"));
+    // The share must not depend on how busy the machine is.
+    let report = json(&command.env("ZEAL_HOLD_US", "1000000").succeed());
+    assert!(report["replay"]["share"].as_f64() > Some(0.5), "{report:#}");
+    assert!(report["replay"]["not_replayed"][0]["reason"].is_string(), "{report:#}");
+}
+
+#[test]
 fn a_replayed_and_updated_graph_reaches_the_hosts_answer() {
     assert_agrees_with_the_host("heat_graph");
 }

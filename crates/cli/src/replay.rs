@@ -58,7 +58,6 @@ impl fmt::Display for Replay {
         if self.launches == 0 {
             return f.write_str("no launch was counted");
         }
-        write!(f, "{:.1}% of {} launches", 100.0 * self.share(), self.launches)?;
-        self.reasons.first().map_or(Ok(()), |(reason, count)| write!(f, "; not {count} where {reason}"))
+        write!(f, "{:.1}% of {} launches", 100.0 * self.share(), self.launches)
     }
 }

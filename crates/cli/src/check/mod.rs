@@ -48,7 +48,7 @@ pub fn show(request: &CheckRequest) -> Result<()> {
     let device = runner.run("Finding the device", || describe_device(&zeal, stack.device));
     let device = device.map_err(|cause| Error::new(cause, "`zeal info` says what is missing."))?;
     let checks: Vec<_> = cases::ALL.iter().map(|case| runner.check(case, &zeal)).collect::<Result<_>>()?;
-    let passed = checks.iter().all(|check| check["result"] == "ok");
+    let passed = checks.iter().all(|check| check["result"] == "ok" || check["result"] == "untested");
 
     let runtime = places.runtime();
     let intel = intels_adapter(runtime.as_ref(), &stack);
@@ -106,15 +106,23 @@ impl Runner {
         // Only this one is counted, so that the others take the paths of a program that nobody watches.
         let stats = (case.name == cases::REPLAY).then(Scratch::new).transpose()?;
         let mut counting = Environment::default();
-        stats.iter().for_each(|file| counting.set(replay::VARIABLE, file.path()));
+        if let Some(file) = &stats {
+            counting.set(replay::VARIABLE, file.path());
+            // A busy machine then does not cut every run short.
+            counting.set_default("ZEAL_HOLD_US", "100000");
+        }
         let outcome = self.run(&format!("Checking {}", case.name), || {
             counting.apply();
             (case.run)(&Gpu::open(&Table::load(zeal, Release::V2026_2)?)?).map(|()| Value::Null)
         });
         let replay = stats.as_ref().map(Replay::read).transpose()?;
-        let (result, detail) = match outcome {
-            Ok(_) => ("ok", replay.as_ref().map(Replay::to_string)),
-            Err(cause) => (failure, Some(cause)),
+        let (result, detail) = match (outcome, &replay) {
+            (Err(cause), _) => (failure, Some(cause)),
+            (Ok(_), Some(Replay { replayed: 0, reasons, .. })) => {
+                let cause = reasons.first().map_or("it is off", |(reason, _)| reason);
+                ("untested", Some(format!("none was replayed: {cause}")))
+            }
+            (Ok(_), replay) => ("ok", replay.as_ref().map(Replay::to_string)),
         };
         Ok(
             json!({ "name": case.name, "result": result, "detail": detail, "replay": replay.map(|r| r.to_json()) }),

@@ -23,7 +23,7 @@ pub fn render(report: &Value) -> String {
     for check in items(&report["checks"]) {
         let result = if check["result"] == "failed" { "FAILED".into() } else { plain(&check["result"]) };
         let detail = check["detail"].as_str().map(|detail| format!(": {detail}")).unwrap_or_default();
-        lines.push(format!("  {result:<9}{}{detail}", plain(&check["name"])));
+        lines.push(format!("  {result:<10}{}{detail}", plain(&check["name"])));
     }
 
     let launch = &report["launch_microseconds"];
@@ -44,7 +44,7 @@ pub fn render(report: &Value) -> String {
     }
     lines.push(format!(
         "\n{}\n",
-        if report["passed"] == true { "Every check passed." } else { "Some checks FAILED." }
+        if report["passed"] == true { "No check failed." } else { "Some checks FAILED." }
     ));
     lines.join("\n")
 }

@@ -14,6 +14,7 @@ use crate::value;
 
 /// A line of the program's is cut to this many characters.
 const QUOTE_WIDTH: usize = 200;
+const REASONS_SHOWN: usize = 2;
 
 /// Every run has succeeded.
 pub struct Report {
@@ -49,6 +50,9 @@ impl Report {
             }
             _ if metric.is_some_and(|verdict| verdict != Verdict::NotShown) => {
                 "Go by your metric: it differs, though the time of the whole run does not."
+            }
+            _ if self.replay.share() < 0.5 && !self.replay.reasons.is_empty() => {
+                "Most of zeal's gain comes from replay, and few launches were replayed: see the reasons above."
             }
             (_, Verdict::Lower) => {
                 "zeal is not shown to be faster for this program, but it takes less CPU time."
@@ -124,7 +128,11 @@ impl Display for Report {
                 writeln!(f, "  Intel  {}\n  zeal   {}", quote(&at.intel), quote(&at.zeal))?;
             }
         }
-        writeln!(f, "Replayed     {}\n\n{}", self.replay, self.advice())
+        writeln!(f, "Replayed     {}", self.replay)?;
+        for (reason, count) in self.replay.reasons.iter().take(REASONS_SHOWN) {
+            writeln!(f, "{count:>11}  not, where {reason}")?;
+        }
+        writeln!(f, "\n{}", self.advice())
     }
 }
 
