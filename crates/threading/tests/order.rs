@@ -13,13 +13,16 @@ fn refusal(work: impl FnOnce()) -> String {
 
 #[test]
 fn an_earlier_rank_can_be_tried_but_not_waited_for() {
-    let (lanes, lane) = (RwLock::<(), rank::Lanes>::default(), Mutex::<(), rank::Lane>::default());
+    let (contexts, lane) = (RwLock::<(), rank::Contexts>::default(), Mutex::<(), rank::Lane>::default());
     let schedule = Mutex::<(), rank::Schedule>::default();
     let held = lane.lock();
     assert!(schedule.try_lock().is_some());
-    assert_eq!(refusal(|| drop(lanes.read())), "lock order: a Lanes lock is taken while a Lane lock is held");
+    assert_eq!(
+        refusal(|| drop(contexts.read())),
+        "lock order: a Contexts lock is taken while a Lane lock is held"
+    );
     drop(held);
-    drop((schedule.lock(), lanes.write(), lane.lock()));
+    drop((schedule.lock(), contexts.write(), lane.lock()));
 }
 
 #[test]
