@@ -8,6 +8,8 @@ mod arguments;
 mod range;
 mod resources;
 
+// A closure can have an attribute only where it is an argument.
+use std::convert::identity as inlined;
 use std::hint::black_box;
 
 use command_buffer::{Action, Entry};
@@ -18,7 +20,7 @@ pub use self::arguments::{KernelArguments, StoredArguments, value_of};
 pub use self::range::{OwnedRange, Range, suggest_group_size};
 pub use self::resources::{check_resources, max_cooperative_groups};
 use super::{Enqueue, Kernel, Steps, Target, Uses};
-use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle};
+use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved};
 use crate::error::{Result, ensure};
 
 /// A launch as the caller describes it.
@@ -32,68 +34,78 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Checks the launch and lends it to `use_it`. None if the range is empty, which SYCL allows.
+    /// Checks the launch and lends it to `use_it`. `otherwise` is called instead if the range is empty, which
+    /// SYCL allows. Whichever is called gets `call`.
     ///
     /// `steps` gets what brings the launch's buffers and images to the device. Few launches have any, and making
-    /// `Steps` has a cost, so callers first try without. The result is then also None if they are needed.
+    /// `Steps` has a cost, so callers first try without. `otherwise` is then also called if they are needed.
     #[inline(always)]
-    fn prepare<R>(
+    fn prepare<C, R>(
         self,
         on: Target,
         mut steps: Option<&mut Steps>,
-        use_it: impl FnOnce(Command, Option<&mut Steps>) -> Result<R>,
-    ) -> Result<Option<R>> {
+        call: C,
+        use_it: impl FnOnce(C, Command, Option<&mut Steps>) -> Result<R>,
+        otherwise: impl FnOnce(C) -> Result<R>,
+    ) -> Result<R> {
         let Self { kernel, range, arguments: list, cooperative } = self;
         ensure!(*kernel.context == *on.context, INVALID_KERNEL, "hKernel is of another context");
         let native = kernel.on(on.device)?;
 
         let mut geometry = Geometry::ONE_ITEM;
         if !range.split_into_groups(native, &mut geometry)? {
-            return Ok(None);
+            return otherwise(call);
         }
 
-        let mut table = ArgumentTable::new();
-        let resolve = steps.as_deref_mut().map(|steps| move |binding| value_of(binding, on, steps));
-        let given = if list.len() == kernel.argument_count { table.fill(list, resolve)? } else { None };
+        let launch_with = inlined(
+            #[inline(always)]
+            |call, (arguments, local_bytes): Resolved, steps: Option<&mut Steps>| {
+                let launch = Launch { kernel: native, arguments, geometry: &geometry, cooperative };
+                check_resources(&launch, local_bytes)?;
+                use_it(call, Command::Launch(&launch), steps)
+            },
+        );
 
-        let snapshot;
-        let (arguments, local_bytes) = match (given, steps.as_deref_mut()) {
-            // A list of all the arguments is used where it lies.
-            (Some(given), _) => given,
-            // Any other list changes the stored arguments.
-            (None, Some(steps)) => {
-                snapshot = kernel.arguments.resolve(list, on, steps)?;
-                snapshot.resolved()
+        // A list of all the arguments is used where it lies.
+        if list.len() == kernel.argument_count {
+            let mut table = ArgumentTable::new();
+            let resolve = steps.as_deref_mut().map(|steps| move |binding| value_of(binding, on, steps));
+            if let Some(arguments) = table.fill(list, resolve)? {
+                return launch_with(call, arguments, steps);
             }
-            (None, None) => {
-                snapshot = kernel.arguments.snapshot();
-                if list.len() > 0 || snapshot.bindings().len() > 0 {
-                    return Ok(None);
-                }
-                snapshot.resolved()
+        }
+
+        // Any other list changes the stored arguments.
+        let snapshot = match steps.as_deref_mut() {
+            Some(steps) => Some(kernel.arguments.resolve(list, on, steps)?),
+            None => {
+                (list.len() == 0).then(|| kernel.arguments.snapshot()).filter(|it| it.bindings().len() == 0)
             }
         };
-
-        let launch = Launch { kernel: native, arguments, geometry: &geometry, cooperative };
-        check_resources(&launch, local_bytes)?;
-        use_it(Command::Launch(&launch), steps).map(Some)
+        match snapshot {
+            Some(snapshot) => launch_with(call, snapshot.resolved(), steps),
+            None => otherwise(call),
+        }
     }
 
     #[inline(always)]
     pub fn enqueue(self, call: Enqueue) -> Result<()> {
-        if !self.cooperative
-            && !call.queue.may_be_capturing()
-            && let Some(event) = self.prepare(
-                call.queue.target(),
-                None,
-                #[inline(always)]
-                |launch, steps| call.send(steps, launch, false),
-            )?
-        {
-            return call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false);
+        // Copying the two at this call lets them stay in registers everywhere else.
+        let with_steps = inlined(
+            #[inline(always)]
+            move |call| black_box(self).enqueue_with_steps(black_box(call)),
+        );
+        if self.cooperative || call.queue.may_be_capturing() {
+            return with_steps(call);
         }
-        // Copying the two here lets them stay in registers above.
-        black_box(self).enqueue_with_steps(black_box(call))
+        self.prepare(
+            call.queue.target(),
+            None,
+            call,
+            #[inline(always)]
+            |call, launch, _| submit(call, launch, None),
+            with_steps,
+        )
     }
 
     #[cold]
@@ -105,30 +117,30 @@ impl Request<'_> {
             self.keep_alive(&mut graph.uses.lock());
             return Ok(());
         }
-        match self
-            .prepare(on, Some(&mut Steps::default()), |launch, steps| call.send(steps, launch, false))?
-        {
-            Some(event) => call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false),
-            // An empty launch still has its place in the queue.
-            None => call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false),
-        }
+        // An empty launch still has its place in the queue.
+        let empty = |call: Enqueue| call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
+        self.prepare(on, Some(&mut Steps::default()), call, submit, empty)
     }
 
     /// The launch in the form that a graph or a command buffer records.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn to_entry(self, on: Target) -> Result<Entry> {
-        match self.prepare(on, None, |launch, _| Ok(launch.to_owned()))? {
-            Some(launch) => Ok(Entry::new(Action::Command(launch))),
-            None => black_box(self).to_entry_with_steps(on),
-        }
+        self.prepare(
+            on,
+            None,
+            (),
+            |(), launch, _| Ok(Entry::new(Action::Command(launch.to_owned()))),
+            |()| self.to_entry_with_steps(on),
+        )
     }
 
     #[cold]
     #[inline(never)]
     fn to_entry_with_steps(self, on: Target) -> Result<Entry> {
         let mut steps = Steps::default();
-        let launch = self.prepare(on, Some(&mut steps), |launch, _| Ok(launch.to_owned()))?;
-        Ok(Entry::with_prologue(launch.map_or(Action::BARRIER, Action::Command), steps.into_prologue()))
+        let own = |(), launch: Command, _: Option<&mut Steps>| Ok(Action::Command(launch.to_owned()));
+        let action = self.prepare(on, Some(&mut steps), (), own, |()| Ok(Action::BARRIER))?;
+        Ok(Entry::with_prologue(action, steps.into_prologue()))
     }
 
     /// Adds the kernel, and the objects among its arguments, to what a recording keeps alive.
@@ -144,4 +156,10 @@ impl Request<'_> {
             uses.add_arguments(self.arguments.iter().filter_map(object));
         }
     }
+}
+
+#[inline(always)]
+fn submit(call: Enqueue, launch: Command, steps: Option<&mut Steps>) -> Result<()> {
+    let event = call.send(steps, launch, false)?;
+    call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false)
 }

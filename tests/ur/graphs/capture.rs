@@ -303,7 +303,8 @@ fn a_reusable_event_forks_and_joins_a_capture_and_works_outside_it_before_and_af
 fn a_reusable_event_that_is_signalled_elsewhere_leaves_its_capture() {
     capturing().run(|t| {
         let ([first, second, fork, eager], event) = ([(); 4].map(|()| t.queue(IN_ORDER)), reusable(t, 0));
-        let (x, y) = (t.shared(&[0]), t.shared(&[0]));
+        // Intel's driver would wait for the held device to migrate shared memory.
+        let (x, y) = (t.host(&[0]), t.host(&[0]));
         let mut held = None;
         let graph = Graph::capture(&first, || {
             signal(&first, &event);
