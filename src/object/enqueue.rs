@@ -69,6 +69,15 @@ impl<'a> Enqueue<'a> {
         command: Command,
         blocking: bool,
     ) -> Result<Option<Event>> {
+        // Asked first, this leads the commonest command straight to its arm of the queue's `submit`.
+        if self.waits.is_empty()
+            && steps.is_none()
+            && self.output.is_none()
+            && !blocking
+            && !self.queue.blocking
+        {
+            return Ok(self.queue.lanes.submit(&Submission::of(command, Signal::Nothing))?);
+        }
         let (waits, signal) = (self.waits, self.signal(blocking));
         let before = steps.as_ref().map_or(&[][..], |steps| &steps.operations);
         let event = self.queue.lanes.submit(&Submission { waits, steps: before, command, signal });
