@@ -49,7 +49,8 @@ fn footprint(t: &Fixture) -> Footprint {
     }
 }
 
-fn soak(t: &Fixture, commands: usize) {
+/// Every kind of command, on every kind of queue.
+fn mixed(t: &Fixture, commands: usize) {
     let queues = [IN_ORDER, OUT_OF_ORDER, BATCHED, PROFILING].map(|flags| t.queue(flags));
     let (data, other, buffer) = (t.device_memory(6), t.device_memory(6), t.buffer(24));
     let (launch, copy, fill) = (t.add(&data, 1), Memcpy::new(&other, &data), Fill::new(&other, 1));
@@ -60,7 +61,7 @@ fn soak(t: &Fixture, commands: usize) {
     graph.finalize();
 
     let mut latest = queues[0].event(&launch, &[]);
-    let mut round = |number: usize| {
+    assert_level(t, commands, |number| {
         // Keeps the host from running ahead of the device for ever.
         let earlier = latest.clone();
         for queue in &queues {
@@ -94,7 +95,31 @@ fn soak(t: &Fixture, commands: usize) {
         latest = queues[0].event(&Barrier, &[&latest]);
         latest = queues[1].event(&launch, &[&latest]);
         earlier.wait();
-    };
+    });
+    latest.wait();
+}
+
+/// Four runs of launches take turns. Their lists are patched at each step, and recorded again after an allocation.
+fn repeating(t: &Fixture, commands: usize) {
+    let (queue, data) = (t.queue(IN_ORDER), t.device_memory::<u32>(6));
+    assert_level(t, commands, |number| {
+        if number % 32 == 0 {
+            drop(t.device_memory::<u32>(6));
+        }
+        let value = |index: usize| {
+            index + COMMANDS_PER_ROUND * if index % 25 == 10 { 4 + number } else { number % 4 }
+        };
+        let events =
+            (0..COMMANDS_PER_ROUND).map(|index| queue.event(&t.add(&data, value(index) as u32), &[]));
+        events.reduce(|_, event| event).unwrap().wait();
+    });
+    assert!(
+        t.setup.bed != Bed::Cpu
+            || t.control.calls(Some(APPEND_LISTS)) as usize > commands / COMMANDS_PER_ROUND / 2
+    );
+}
+
+fn assert_level(t: &Fixture, commands: usize, mut round: impl FnMut(usize)) {
     let fifth = commands / COMMANDS_PER_ROUND / 5;
     let [warm, .., end] = [1, 2, 3, 4, 5].map(|part| {
         (0..fifth).for_each(&mut round);
@@ -102,7 +127,6 @@ fn soak(t: &Fixture, commands: usize) {
         println!("after {} commands: {footprint:?}", part * fifth * COMMANDS_PER_ROUND);
         footprint
     });
-    latest.wait();
     let spare = if t.setup.bed == Bed::Cpu { SPARE_MAPPINGS } else { SPARE_MAPPINGS + LATE_LISTS_MAPPINGS };
     assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + spare);
     let is_warm = t.setup.bed == Bed::Cpu || commands / 5 >= INTEL_WARM_UP;
@@ -111,21 +135,34 @@ fn soak(t: &Fixture, commands: usize) {
     assert!(end.objects <= warm.objects + warm.objects / 2);
 }
 
-#[test]
-fn memory_mappings_and_native_objects_level_off() {
+fn soak(test: Test, work: fn(&Fixture, usize)) {
     let asked =
         env::var("ZEAL_TEST_SOAK").ok().map(|count| count.parse().expect("ZEAL_TEST_SOAK is a number"));
-    let mut test = test().zeal_only().since(Release::V2026_0);
+    let mut test = test.zeal_only().since(Release::V2026_0);
     if test.setup().bed == Bed::Cpu {
         test = test.noop();
     }
     if asked.is_some() {
         test = test.timeout(Duration::from_secs(3600));
     }
-    let output = test.output(|t| soak(t, asked.unwrap_or(5000 + rounds(20_000))));
+    let output = test.output(|t| work(t, asked.unwrap_or(5000 + rounds(20_000))));
     output.inspect(|output| {
         output.stdout.lines().filter(|line| line.starts_with("after")).for_each(|line| println!("{line}"))
     });
+}
+
+#[test]
+fn memory_mappings_and_native_objects_level_off() {
+    soak(test(), mixed);
+}
+
+#[test]
+fn memory_stays_level_under_replay() {
+    let test = test()
+        .env("ZEAL_SUBMIT", "auto")
+        .env("ZEAL_HOLD_US", "1000000")
+        .env("UR_L0_DISABLE_USM_ALLOCATOR", "1");
+    soak(if test.setup().bed == Bed::Cpu { test.profile(Profile::Battlemage) } else { test }, repeating);
 }
 
 #[test]

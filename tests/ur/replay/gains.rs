@@ -194,6 +194,41 @@ fn a_loop_with_a_time_step_and_a_range_that_grows_is_patched() {
 }
 
 #[test]
+fn a_launch_that_varies_is_still_patched_when_its_values_come_again() {
+    replaying().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.device_memory(1));
+        let (mut run, steps) = (run_of(t, &data, 100), 20);
+        let mut step = |number: u32| {
+            run[50] = t.add(&data, 1000 + number % steps);
+            run.iter().for_each(|launch| queue.submit(launch));
+            queue.finish();
+        };
+        (WARM_STEPS as u32 + 1..steps + WARM_STEPS as u32 + 1).for_each(&mut step);
+        assert!(encoded_in_steady_state(t, |number| step(number + 10)) <= 3);
+    });
+}
+
+#[test]
+fn pauses_at_chance_places_do_not_fill_the_cache() {
+    replaying().env("ZEAL_HOLD_US", "4000").noop().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.device_memory(1));
+        let run = run_of(t, &data, 150);
+        for step in 0..400 {
+            for (index, launch) in run.iter().enumerate() {
+                queue.submit(launch);
+                if step >= WARM_STEPS && index == 30 + step * 37 % 100 {
+                    std::thread::sleep(std::time::Duration::from_millis(5));
+                }
+            }
+            queue.finish();
+        }
+        assert!(t.control.calls(Some(APPEND_LISTS)) > 400);
+        let lists = t.control.calls(Some("zeCommandListCreate"));
+        assert!(lists < 64, "{lists} lists were made");
+    });
+}
+
+#[test]
 fn allocating_and_freeing_other_memory_keeps_the_lists() {
     replaying().env("UR_L0_DISABLE_USM_ALLOCATOR", "1").run(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));

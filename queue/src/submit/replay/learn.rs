@@ -40,7 +40,11 @@ impl<S: Submit> Replay<S> {
         }
         let found = self.look_up(entry);
         if let Some(child) = found.child.filter(|_| self.segment_can_grow())
-            && if found.is_new { self.can_hold_varying(child, entry.command) } else { self.can_hold(child) }
+            && if self.tree[child].varies {
+                self.can_hold_varying(child, entry.command)
+            } else {
+                self.can_hold(child)
+            }
         {
             return Ok(Ok(child));
         }
@@ -78,8 +82,8 @@ impl<S: Submit> Replay<S> {
         let mut child = parent.and_then(|parent| self.tree.child(parent, hash, command));
         let as_first = self.tree.child(ROOT, hash, command);
         let is_new = !self.tree.note_seen(hash) && child.is_none() && as_first.is_none();
-        if is_new {
-            child = parent.and_then(|parent| self.tree.varying_child(parent, command));
+        if child.is_none() {
+            child = parent.and_then(|parent| self.tree.varying_child(parent, command, is_new));
         }
         Lookup { hash, parent, child, as_first, is_new }
     }
@@ -119,7 +123,8 @@ impl<S: Submit> Replay<S> {
     fn extend_path(&mut self, entry: &Entry<'_>, found: &Lookup) -> Option<Reason> {
         let parent = found.parent.filter(|&parent| !self.tree[parent].ends_segments())?;
         let (node, reason) = match found.child {
-            Some(child) => (child, Reason::Short),
+            Some(child) if self.is_too_short(child) => (child, Reason::Short),
+            Some(child) => (child, Reason::Interrupted),
             None if found.is_new && !self.may_vary_after(parent, entry.command) => return None,
             None => {
                 let rejoins = self.tree[parent].depth >= REJOIN_DEPTH && found.as_first.is_some();
@@ -134,6 +139,10 @@ impl<S: Submit> Replay<S> {
             self.at = node;
             reason
         })
+    }
+
+    fn is_too_short(&self, node: NodeId) -> bool {
+        self.tree.longest_path(node) < self.pace.shortest_segment
     }
 
     /// Recording a launch that can be patched costs twice as much as appending it, and recording another half as
@@ -156,7 +165,7 @@ impl<S: Submit> Replay<S> {
             return Err(Reason::Learning);
         };
         self.at = first;
-        if self.tree[first].longest_path < self.pace.shortest_segment {
+        if self.is_too_short(first) {
             return Err(Reason::Short);
         }
         if self.timeline.device.driver.is_traced() {

@@ -9,8 +9,9 @@
 //!    the held *segment* is submitted as the list that was [recorded](lists) for that path.
 //!
 //! A few launches of a run may have other arguments or another range each time. Where the device allows, those are held
-//! too, and patched into the list. Every other held command was compared in full with the tree's copy, so the program gets exactly what it asked for however
-//! soon it leaves the path. [`rules`] says what may be held, [`pace`] for how long, and [`alarm`] enforces the bound.
+//! too, and patched into the list. Every other held command was compared in full with the tree's copy, so the program
+//! gets exactly what it asked for however soon it leaves the path. [`rules`] says what may be held, [`pace`] for how long,
+//! and [`alarm`] enforces the bound.
 
 mod alarm;
 mod learn;
@@ -136,7 +137,7 @@ impl<S: Submit> Replay<S> {
 
     #[inline(always)]
     fn pass_on(&mut self, entry: &Entry<'_>, reason: Reason) -> Result<()> {
-        let is_on_a_path = matches!(reason, Reason::Learning | Reason::Short);
+        let is_on_a_path = matches!(reason, Reason::Learning | Reason::Short | Reason::Interrupted);
         let at = std::mem::replace(&mut self.at, ROOT);
         self.inner.append(entry)?;
         if is_on_a_path {
@@ -167,11 +168,16 @@ impl<S: Submit> Submit for Replay<S> {
 
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
         if !self.segment.is_empty() {
-            if self.segment.is_overdue() {
+            let has_paused = self.segment.is_overdue();
+            if has_paused {
                 self.tree.note_break(self.at);
             }
             self.send_held()?;
-            self.at = ROOT;
+            // A thread can be descheduled anywhere, and a path from each such place would fill the cache. So after a pause
+            // the rest of this path is passed on, and the next segment begins where it always did.
+            if !has_paused {
+                self.at = ROOT;
+            }
         }
         self.inner.with_direct(work)
     }

@@ -151,8 +151,9 @@ impl Segment {
         if any_kept {
             return Err(Reason::KeptEvent);
         }
-        // A segment that was cut short gets a list only if that has happened here before.
-        if !(std::mem::replace(&mut tree[last].has_ended_segment, true) || is_whole_path) {
+        // A segment that was cut short gets a list only if the program has cut it here before, and not by a chance pause.
+        let has_ended_here = std::mem::replace(&mut tree[last].has_ended_segment, true);
+        if !is_whole_path && (!has_ended_here || self.is_overdue()) {
             return Err(Reason::Interrupted);
         }
 

@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_SEEN: usize = 28_000;
 /// A pause or a kept event can be chance. After this many in a row at one node, segments end there.
 const BREAKS_THAT_END_SEGMENTS: u8 = 2;
+/// A launch that is new may still be a fixed part of another run. After this many in one place, it is not.
+const VARIANTS_THAT_SETTLE_IT: u8 = 8;
 
 pub(super) type NodeId = u32;
 pub(super) const ROOT: NodeId = 0;
@@ -38,13 +40,15 @@ pub(super) struct Node {
     allocations: Allocations,
     /// Whether the launch is another each time. The pattern is then that of the latest.
     pub varies: bool,
+    /// How many new launches have taken its place, if it varies.
+    variants: u8,
     pub depth: u32,
     /// How many of the path's launches vary, up to here.
     pub varying: u32,
     /// The first node of its path.
     first: NodeId,
     /// On the first node of a path: the greatest depth below it.
-    pub longest_path: u32,
+    longest_path: u32,
     pub breaks: u8,
     /// Whether a segment has ended here before.
     pub has_ended_segment: bool,
@@ -63,6 +67,7 @@ impl Node {
             unchanged_since: 0,
             allocations: Allocations::default(),
             varies: false,
+            variants: 0,
             depth,
             varying: 0,
             first,
@@ -112,10 +117,21 @@ impl Tree {
         Some(child)
     }
 
-    /// The child of `parent` that varies, and can become `command`.
-    pub fn varying_child(&self, parent: NodeId, command: Command<'_>) -> Option<NodeId> {
+    /// The child of `parent` that varies, and can become `command`. One that is known to vary also takes a command that
+    /// has been seen, as when a program counts its steps from zero again.
+    pub fn varying_child(&mut self, parent: NodeId, command: Command<'_>, is_new: bool) -> Option<NodeId> {
         let child = *self.children.get(&(parent, Pattern::hash_of_kernel(command)))?;
-        (self[child].varies && self[child].pattern.can_become(command)).then_some(child)
+        let node = &mut self[child];
+        if !(node.varies && node.pattern.can_become(command)) {
+            return None;
+        }
+        node.variants = node.variants.saturating_add(is_new.into());
+        (is_new || node.variants >= VARIANTS_THAT_SETTLE_IT).then_some(child)
+    }
+
+    /// The greatest depth of the paths that begin as this node's does.
+    pub fn longest_path(&self, node: NodeId) -> u32 {
+        self[self[node].first].longest_path
     }
 
     pub fn is_empty(&self) -> bool {
