@@ -106,6 +106,7 @@ fn env_does_what_run_does_however_often_it_is_applied() {
     assert_eq!(Path::new(&run["ZEAL_TRACE"]), folder.join(&run["FILE"]));
     let switches = ["ZEAL_CPU_SHUFFLE", "UR_L0_DEBUG", "UR_L0_LEAKS_DEBUG", "ZEAL_STATS"];
     assert_eq!(switches.map(|name| &run[name]), ["7", "3", "1", "1"]);
+    assert_eq!(run["ZEAL_SUBMIT"], "direct", "a seed has to repeat its order");
 }
 
 #[test]
