@@ -88,8 +88,8 @@ impl Queue {
         let Submission { waits, steps, command, signal } = *submission;
         // Every arm runs the same code. The first three tell the compiler what it can leave out.
         match (command, waits, steps, signal) {
-            (Command::Launch(launch), [], [], Signal::Nothing) => self.launch::<false>(launch),
-            (Command::Launch(launch), [], [], Signal::Event) => self.launch::<true>(launch),
+            (Command::Launch(launch), [], [], Signal::Nothing) => self.launch(launch).map(|()| None),
+            (Command::Launch(launch), [], [], Signal::Event) => self.launch_with_event(launch),
             (Command::Operation(_), [], [], Signal::Nothing) => {
                 self.submit_inlined(&Submission::of(command, signal))
             }
@@ -98,9 +98,14 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn launch<const EVENT: bool>(&self, launch: &Launch<'_>) -> Result<Option<Event>> {
-        let signal = if EVENT { Signal::Event } else { Signal::Nothing };
-        self.submit_inlined(&Submission::of(Command::Launch(launch), signal))
+    fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        // No event was asked for, so there is none to drop.
+        self.submit_inlined(&Submission::of(Command::Launch(launch), Signal::Nothing)).map(std::mem::forget)
+    }
+
+    #[inline(never)]
+    fn launch_with_event(&self, launch: &Launch<'_>) -> Result<Option<Event>> {
+        self.submit_inlined(&Submission::of(Command::Launch(launch), Signal::Event))
     }
 
     /// A function that is not inlined takes a submission in parts. Given a reference, the compiler would keep the

@@ -69,8 +69,9 @@ impl<'a> Enqueue<'a> {
         command: Command,
         blocking: bool,
     ) -> Result<Option<Event>> {
-        // Asked first, this leads the commonest command straight to its arm of the queue's `submit`.
-        if self.waits.is_empty()
+        // Asked first, this leads the commonest launch straight to its arm of the queue's `submit`.
+        if matches!(command, Command::Launch(_))
+            && self.waits.is_empty()
             && steps.is_none()
             && self.output.is_none()
             && !blocking
