@@ -5,7 +5,8 @@ import json
 
 from cyllama.llama import llama_cpp as llama
 
-PROMPT = "The capital of France is"
+# Back ends round differently, so the likeliest token has to be far ahead of the next.
+PROMPT = "1, 2, 3, 4,"
 FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
 
 
@@ -14,7 +15,7 @@ def generate(path: str, count: int, on_device: bool, flash_attention: int) -> li
     model_settings.n_gpu_layers = -1 if on_device else 0
     model = llama.LlamaModel(path, model_settings)
     settings = llama.LlamaContextParams()
-    settings.n_ctx = 256
+    settings.n_ctx = 512
     settings.n_threads = settings.n_threads_batch = 1
     settings.flash_attn_type = flash_attention
     settings.op_offload = settings.offload_kqv = on_device
@@ -36,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a GGUF file")
     parser.add_argument("--back-end", choices=["sycl", "cpu"], default="sycl")
-    parser.add_argument("--tokens", type=int, default=8)
+    parser.add_argument("--tokens", type=int, default=9)
     parser.add_argument("--flash-attention", choices=FLASH_ATTENTION, default="auto")
     asked = parser.parse_args()
     llama.ggml_backend_load_all()

@@ -6,11 +6,11 @@
 mod dpnp;
 mod llama;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use test_support::{Output, Release, artifacts, execute, toolchain};
+use test_support::{Adapter, Bed, Output, Release, Setup, artifacts, execute, toolchain};
 
 /// A client compiles many kernels on its first run.
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -19,9 +19,21 @@ const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 fn on_cpu_device(release: Release, options: &[&str], python: &Path, script: &str) -> Command {
     let mut command = toolchain::command(release, artifacts::cli());
     command.args(["run", "--device", "cpu"]).args(options).arg("--").arg(python);
-    command.arg(toolchain::workspace().join("tests/clients").join(script));
+    command.arg(here(script));
     command.env("ZEAL_CPU_CACHE", artifacts::scratch("clients"));
     command
+}
+
+/// The same script on Intel's driver, where kernels do not execute.
+fn on_intels_driver(release: Release, adapter: Adapter, python: &Path, script: &str) -> Command {
+    let setup = Setup { bed: Bed::Intel, release, adapter, search: false, ..Setup::current() };
+    let mut command = setup.command_under(&[], python);
+    command.arg(here(script));
+    command
+}
+
+fn here(script: &str) -> PathBuf {
+    toolchain::workspace().join("tests/clients").join(script)
 }
 
 /// Runs a command, which must succeed with no report of the referee.
