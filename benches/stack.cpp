@@ -155,6 +155,8 @@ void dynamics_step(Program &p) {
 struct Pattern {
   void (*round)(Program &);
   Pace pace;
+  // The rounds that come before anything is measured.
+  int age = 0;
 };
 
 constexpr Pace STREAM{50, 8, Waits::AfterBatch}, TOKENS{1, 4, Waits::AfterStep};
@@ -165,6 +167,7 @@ const std::map<std::string, Pattern> PATTERNS{
     {"solver_loop", {solver_loop, {50, 16, Waits::AfterBatch}}},
     {"dynamics_step", {dynamics_step, {1, 50, Waits::AfterBatch}}},
     {"never_repeats", {never_repeats, STREAM}},
+    {"never_repeats_later", {never_repeats, STREAM, 70'000}},
     {"lone_launch", {lone_launch, {1, 200, Waits::AfterStep}}},
     {"launch", {launch, STREAM}},
     {"launch_event", {launch_event, STREAM}},
@@ -193,13 +196,18 @@ void wait_for_queues(void *state) {
 // Builds the kernels and opens the queues with a round on other arrays, which teaches an adapter nothing
 // about the rounds to come. What it makes lasts as long as the process.
 const Workload *prepare(const char *name) {
-  const auto [round, pace] = PATTERNS.at(name);
+  const auto [round, pace, age] = PATTERNS.at(name);
   const auto p = new Program{round, pace.waits};
   for (const auto launch : MODEL_KERNELS)
     launch(*p, 0, 0);
   make_round(p);
   wait_for_queues(p);
   p->arrays = Arrays(p->first);
+  for (int index = 1; index <= age; ++index) {
+    make_round(p);
+    if (index % 1000 == 0)
+      wait_for_queues(p);
+  }
   return new Workload{pace, p, make_round, wait_for_queues};
 }
 

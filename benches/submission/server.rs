@@ -90,9 +90,6 @@ impl Server {
         assert!(status.success(), "the program ended with {status}: see {}", self.log.display());
         let log = fs::read(&self.log).expect("the log was made");
         // A setting that was refused would put another contender's figures under this one's name.
-        String::from_utf8_lossy(&log)
-            .lines()
-            .filter(|line| line.starts_with("zeal: ignoring"))
-            .for_each(|line| eprintln!("{line}"));
+        assert!(!String::from_utf8_lossy(&log).contains("zeal: ignoring"), "see {}", self.log.display());
     }
 }

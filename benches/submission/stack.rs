@@ -13,13 +13,14 @@ use crate::statistics::{Ratio, median};
 
 pub const LLAMA: &str = "llama_token";
 /// The workloads of `llama_token.py` and `stack.cpp`.
-pub const PATTERNS: [&str; 14] = [
+pub const PATTERNS: [&str; 15] = [
     LLAMA,
     "decode_step",
     "decode_changing",
     "solver_loop",
     "dynamics_step",
     "never_repeats",
+    "never_repeats_later",
     "lone_launch",
     "launch",
     "launch_event",
