@@ -270,9 +270,16 @@ pub fn wait(goal: &Point, timeout: u64) -> Result {
     if !goal.is_reached() && (timeout != 0 || CONFIG.shuffle.is_some()) {
         pursue(goal, timeout);
     }
+    let is_reached = goal.is_reached();
+    if CONFIG.shuffle.is_some()
+        && timeout != 0
+        && let Some(shuffle) = &mut STATE.lock().shuffle
+    {
+        shuffle.timed_out = !is_reached;
+    }
     match () {
         () if faults::device_is_lost() => Err(ZE_RESULT_ERROR_DEVICE_LOST),
-        () if goal.is_reached() => Ok(()),
+        () if is_reached => Ok(()),
         () => Err(ZE_RESULT_NOT_READY),
     }
 }

@@ -30,6 +30,9 @@ const MOST_POLLS: u32 = 6;
 pub(super) struct Shuffle {
     random: fastrand::Rng,
     overtaking: bool,
+    /// The last wait timed out, so the next one is the rest of it. How often that happens depends on the clock,
+    /// and must not change the order.
+    pub timed_out: bool,
     /// Commands with a lower ticket run unasked.
     released: u64,
     /// The command that has to finish before the next one starts.
@@ -47,6 +50,7 @@ impl Shuffle {
         Self {
             random: fastrand::Rng::with_seed(seed),
             overtaking: false,
+            timed_out: false,
             released: 0,
             running: None,
             polls_left: MOST_POLLS,
@@ -59,6 +63,7 @@ impl Shuffle {
 
     pub fn submitted(&mut self, next_ticket: u64, was_idle: bool) {
         self.released = self.released.max(next_ticket.saturating_sub(MOST_DEFERRED));
+        self.timed_out = false;
         self.polls_left = self.random.u32(2..=MOST_POLLS);
         self.last_activity = Instant::now();
         if was_idle {
@@ -88,7 +93,9 @@ impl Shuffle {
     }
 
     pub fn host_waits(&mut self) {
-        self.overtaking = self.random.bool();
+        if !self.timed_out {
+            self.overtaking = self.random.bool();
+        }
         self.patience = PATIENCE;
     }
 
