@@ -281,7 +281,7 @@ impl Event {
         }
         if !timeline.is_synchronized(self.point()) {
             self.flush()?;
-            timeline.watch(mode.wait(self))?;
+            timeline.watch(if self.lacks_flush() { self.wait_and_flush(mode) } else { mode.wait(self) })?;
             timeline.note_synchronized(self.point());
             timeline.print_if_replayed(self.point())?;
         }

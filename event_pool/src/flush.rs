@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use level_zero::Result;
 use threading::{Mutex, rank};
 
-use crate::{Event, Timeline};
+use crate::{Event, Timeline, WaitMode};
 
 /// The flush markers that have not been seen complete, oldest first. They are foreign events with a point.
 pub(crate) type FlushMarkers = Mutex<VecDeque<Event>, rank::Leaf>;
@@ -50,6 +50,17 @@ impl Event {
             timeline.with_sender(|sender| sender.send_flush_marker())?;
         }
         Ok(timeline.flush_marker_for(self.point()))
+    }
+
+    /// Waits for the event, by way of its flush marker if it has one. Such a marker is ahead of work that waits for the
+    /// host, and the driver's own flush would be behind that work.
+    #[inline(never)]
+    pub(crate) fn wait_and_flush(&self, mode: WaitMode) -> Result<()> {
+        let marked =
+            self.timeline().and_then(|timeline| Some((timeline, timeline.flush_marker_for(self.point())?)));
+        let Some((timeline, marker)) = marked else { return mode.wait(self) };
+        mode.wait(&marker)?;
+        timeline.with_sender(|sender| sender.print_output())
     }
 
     /// Has the driver make any flush that is still missing for a complete event: one that is foreign, whose lane could

@@ -29,6 +29,8 @@ const DEPTH: usize = 1 << 14;
 const COLLECT_EVERY: usize = 256;
 /// As often as the file is flushed.
 const COLLECT_INTERVAL: Duration = Duration::from_millis(100);
+/// How many milliseconds a lane that closes waits for its last events, before they count as lost.
+const CLOSING_POLLS: u32 = 200;
 /// An arrow ends at most this many nanoseconds inside a span, where it cannot be taken for a neighbour's.
 const INSET: u64 = 50;
 
@@ -154,7 +156,14 @@ impl Lanes {
 
     /// Lets go of the lane's events, which must not outlive their context.
     pub fn close(&mut self, timeline: &Timeline) {
-        self.collect();
+        // A signal that flushes the device's cache can come a moment after its list is idle.
+        for _ in 0..CLOSING_POLLS {
+            self.collect();
+            if self.lanes.get(&timeline.id).is_none_or(|lane| lane.pending.is_empty()) {
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
         for Pending { name, origin, .. } in
             self.lanes.remove(&timeline.id).into_iter().flat_map(|lane| lane.pending)
         {

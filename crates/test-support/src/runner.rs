@@ -137,7 +137,10 @@ impl Test {
             ("UseBindlessMode", "0"),
             ("UseExternalAllocatorForSshAndDsh", "0"),
         ];
-        keys.into_iter().fold(self.bed(Bed::Intel), |test, (name, value)| test.env(name, value))
+        keys.into_iter()
+            .fold(self.bed(Bed::Intel).without_env("OverrideHwIpVersion"), |test, (name, value)| {
+                test.env(name, value)
+            })
     }
 
     /// Has Intel's driver flush the data cache for the host, as it must on Arc A, Meteor Lake, Lunar Lake and

@@ -9,7 +9,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use event_pool::Sender;
 use level_zero::Result;
 use threading::{Mutex, rank};
 
@@ -150,7 +149,7 @@ impl InFlight {
             .iter()
             .filter(|other| !std::ptr::eq(&***other, self))
             .for_each(|other| _ = other.flush(None));
-        except.map_or(Ok(()), Lane::send_flush_marker)?;
+        except.map_or(Ok(()), Lane::flush_cache_for_all_events)?;
         self.flush(except)
     }
 

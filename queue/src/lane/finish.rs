@@ -19,9 +19,22 @@ impl Lane {
             if state.is_idle()? {
                 return self.timeline.check();
             }
+            if let Some(marker) = state.marker_behind_flush() {
+                drop(state);
+                return self.poll_until(&marker, mode);
+            }
             (self.timeline.submitted(), state.ask_for_finish_marker())
         };
         self.wait_for_list_or(&marker, point, mode)
+    }
+
+    /// A wait in the driver would flush again, behind other lanes' work that may be waiting for the caller.
+    #[cold]
+    fn poll_until(&self, marker: &Event, mode: WaitMode) -> Result<()> {
+        self.timeline.watch(mode.wait_until(|_| marker.is_signalled()))?;
+        self.timeline.note_synchronized(marker.point());
+        self.print_output()?;
+        self.timeline.check()
     }
 
     #[inline(never)]

@@ -74,6 +74,16 @@ impl Lane {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send_with_marker())
     }
 
+    /// Puts a flush marker behind all that the program has an event for, if the device needs one.
+    pub fn flush_cache_for_all_events(&self) -> Result<()> {
+        if !self.timeline.device.needs_cache_flush() {
+            return Ok(());
+        }
+        let Some(mut state) = self.state.lock_unless_appending() else { return Ok(()) };
+        state.signal_barrier_event()?;
+        state.send_flush_marker()
+    }
+
     /// Sends as [`send_with_marker`](Self::send_with_marker) does, and has `park` take the lane's last point, unless
     /// the lane is in use or its list is shared. The lane's next command makes it active again.
     pub fn try_park(&self, park: impl FnOnce(u64)) -> Result<()> {

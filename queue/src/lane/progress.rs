@@ -74,6 +74,11 @@ impl LaneState {
         self.progress.early_marker.as_ref().filter(is_last)
     }
 
+    /// The marker behind all commands so far, if the cache is flushed ahead of it.
+    pub(super) fn marker_behind_flush(&self) -> Option<Event> {
+        self.current_early_marker().filter(|_| self.timeline.device.needs_cache_flush()).cloned()
+    }
+
     /// Flushes the device's cache behind the commands so far, if a callback or a poll would otherwise have no way to.
     pub(super) fn send_flush_marker(&mut self) -> Result<()> {
         let Some(marker) = self.events.flush_marker()? else { return Ok(()) };

@@ -42,18 +42,20 @@ fn restricted_memory_is_resident_on_a_peer_only_while_access_is_enabled() {
 #[test]
 fn by_default_memory_is_resident_on_every_peer_as_with_intels_adapter() {
     for adapter in [Adapter::IntelV2, Adapter::Zeal] {
-        test().adapter(adapter).devices(2, true).without_env(RESTRICT).run(|t| {
-            let (owner, peer) = (t.devices[0], t.devices[1]);
-            let is_shared = || t.count("residency:1", || drop(t.memory_on::<u8>(owner, 8 * MIB))) > 0;
-            let _kept = t.memory_on::<u8>(owner, 8 * MIB);
-            assert!(is_shared(), "{adapter:?}");
-            let evictions = t.calls_to("zeContextEvictMemory", || {
-                (0..2).for_each(|_| check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner))));
-                (0..2).for_each(|_| check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner))));
-            });
-            assert_eq!(evictions, 0);
-            assert!(is_shared(), "{adapter:?}");
-        });
+        test().adapter(adapter).profile(Profile::Battlemage).devices(2, true).without_env(RESTRICT).run(
+            |t| {
+                let (owner, peer) = (t.devices[0], t.devices[1]);
+                let is_shared = || t.count("residency:1", || drop(t.memory_on::<u8>(owner, 8 * MIB))) > 0;
+                let _kept = t.memory_on::<u8>(owner, 8 * MIB);
+                assert!(is_shared(), "{adapter:?}");
+                let evictions = t.calls_to("zeContextEvictMemory", || {
+                    (0..2).for_each(|_| check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner))));
+                    (0..2).for_each(|_| check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner))));
+                });
+                assert_eq!(evictions, 0);
+                assert!(is_shared(), "{adapter:?}");
+            },
+        );
     }
 }
 

@@ -102,7 +102,7 @@ fn mixed(t: &Fixture, commands: usize) {
 /// Four runs of launches take turns. Their lists are patched at each step, and recorded again after an allocation.
 fn repeating(t: &Fixture, commands: usize) {
     let (queue, data) = (t.queue(IN_ORDER), t.device_memory::<u32>(6));
-    assert_level(t, commands, |number| {
+    let mut round = |number: usize| {
         if number % 32 == 0 {
             drop(t.device_memory::<u32>(6));
         }
@@ -112,7 +112,9 @@ fn repeating(t: &Fixture, commands: usize) {
         let events =
             (0..COMMANDS_PER_ROUND).map(|index| queue.event(&t.add(&data, value(index) as u32), &[]));
         events.reduce(|_, event| event).unwrap().wait();
-    });
+    };
+    (0..64).for_each(&mut round);
+    assert_level(t, commands, round);
     assert!(
         t.setup.bed != Bed::Cpu
             || t.control.calls(Some(APPEND_LISTS)) as usize > commands / COMMANDS_PER_ROUND / 2
