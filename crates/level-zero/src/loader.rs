@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs, mem, ptr};
+use std::{fs, mem, ptr};
 
 use level_zero_sys::*;
 use libloading::os::unix::{Library, RTLD_LAZY};
@@ -46,7 +46,7 @@ fn open() -> Result<Library, libloading::Error> {
         WAS_PRESENT.store(true, Relaxed);
         return Ok(library);
     }
-    match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
+    match setting::variable(FOLDER_VARIABLE) {
         Some(folder) => open(folder.as_ref(), 0),
         None => open(anywhere, 0)
             .or_else(|error| runtime_folder().and_then(|folder| open(&folder, 0).ok()).ok_or(error)),
@@ -80,7 +80,7 @@ pub fn check() -> Result<(), String> {
 
 /// Why the loader that the user named cannot be opened, if it cannot.
 pub fn named_but_unusable() -> Option<&'static str> {
-    env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).and(Api::load().err())
+    setting::variable(FOLDER_VARIABLE).and(Api::load().err())
 }
 
 /// Whether Level Zero was started with the validation layer, which every [`Switch`] needs.

@@ -234,8 +234,12 @@ fn memory_freed_in_a_queue_goes_back_at_the_next_wait_down_to_the_threshold() {
             drop(held);
             wait(t, &queue);
             // The driver is asked first, because a query of the pool gives memory back too.
-            assert!(live().zip(expected).is_none_or(|(live, expected)| live.abs_diff(expected) <= 1));
+            if let Some((live, expected)) = live().zip(expected) {
+                assert!(live.abs_diff(expected) <= 1, "flags {flags:#x}: {live} MiB, and not {expected}");
+            }
             assert_eq!(reserved(pool.raw()), kept);
+            // The next frees would wait for any barrier that is left on this queue's other lanes.
+            queue.finish();
             check(ur!(urUSMPoolTrimToExp(t.raw(), t.device, pool.raw(), 0)));
         }
     });
