@@ -4,6 +4,7 @@
 //! `toolchain::python`, which installs them on first use. CI runs the tests whose names begin with `quick`.
 
 mod dpnp;
+mod libraries;
 mod llama;
 
 use std::path::{Path, PathBuf};
