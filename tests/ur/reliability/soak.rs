@@ -103,7 +103,7 @@ fn mixed(t: &Fixture, commands: usize) {
 fn repeating(t: &Fixture, commands: usize) {
     let (queue, data) = (t.queue(IN_ORDER), t.device_memory::<u32>(6));
     let mut round = |number: usize| {
-        if number % 32 == 0 {
+        if number.is_multiple_of(32) {
             drop(t.device_memory::<u32>(6));
         }
         let value = |index: usize| {
