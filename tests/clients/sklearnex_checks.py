@@ -17,12 +17,12 @@ SAMPLES = RANDOM.random((512, 4))
 
 def regression() -> bool:
     weights = numpy.array([1.0, -2.0, 3.0, 0.5])
-    return numpy.allclose(LinearRegression().fit(SAMPLES, SAMPLES @ weights).coef_, weights)
+    return bool(numpy.allclose(LinearRegression().fit(SAMPLES, SAMPLES @ weights).coef_, weights))
 
 
 def components() -> bool:
     variances = numpy.linalg.eigvalsh(numpy.cov(SAMPLES.T))[::-1]
-    return numpy.allclose(PCA(svd_solver="covariance_eigh").fit(SAMPLES).explained_variance_, variances)
+    return bool(numpy.allclose(PCA(svd_solver="covariance_eigh").fit(SAMPLES).explained_variance_, variances))
 
 
 def clusters() -> bool:
@@ -30,7 +30,7 @@ def clusters() -> bool:
     model = KMeans(2, init=numpy.stack([group[0] for group in groups]), n_init=1).fit(
         numpy.concatenate(groups)
     )
-    return numpy.allclose(model.cluster_centers_, [group.mean(axis=0) for group in groups])
+    return bool(numpy.allclose(model.cluster_centers_, [group.mean(axis=0) for group in groups]))
 
 
 CHECKS: dict[str, Callable[[], bool]] = {
