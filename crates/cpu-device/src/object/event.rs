@@ -200,14 +200,20 @@ impl Event {
     /// `zeEventHostSynchronize`, which never spins for timestamps and may flush the GPU's cache.
     #[inline]
     pub fn synchronize(&self, timeout: u64) -> Result {
-        if host_cache::exists() && self.wait_flushes() {
-            return host_cache::flushing(|| self.wait(timeout));
+        match &self.kind {
+            Kind::Counter(counter) if host_cache::exists() && self.wait_flushes(counter) => {
+                // The flush runs behind all that the list has been given, and the timeout does not apply to it.
+                let flush = counter.point().as_ref().and_then(schedule::end_of_stream_with);
+                host_cache::flushing(|| {
+                    self.wait(timeout)?;
+                    flush.map_or(Ok(()), |flush| schedule::wait(&flush, u64::MAX))
+                })
+            }
+            _ => self.wait(timeout),
         }
-        self.wait(timeout)
     }
 
-    fn wait_flushes(&self) -> bool {
-        let Kind::Counter(counter) = &self.kind else { return false };
+    fn wait_flushes(&self, counter: &Counter) -> bool {
         match CONFIG.release {
             Driver::V25_22 => self.timestamps,
             Driver::V25_31 => self.timestamps || counter.by_skipped_barrier.load(Relaxed),

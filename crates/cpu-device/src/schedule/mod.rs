@@ -328,6 +328,13 @@ pub fn ends_of<T: Task>(matters: impl Fn(&T) -> bool) -> Vec<Point> {
     STATE.lock().streams.values().filter_map(end).collect()
 }
 
+/// The end of the stream that raises `point`, if that has unfinished commands.
+pub fn end_of_stream_with(point: &Point) -> Option<Point> {
+    let state = STATE.lock();
+    let backlog = state.streams.get(&point.cell.producer.load(Relaxed))?;
+    Some(backlog.finished.at(backlog.finished.get() + backlog.nodes.len() as u64))
+}
+
 /// Whether `stream` has unfinished commands that execute something.
 pub fn is_working(stream: &Stream) -> bool {
     let is_work = |node: &Node| node.phase != Phase::Finished && node.command.is_work();

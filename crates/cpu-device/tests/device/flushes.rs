@@ -49,6 +49,25 @@ fn before_25_31_a_barrier_flushes_nothing() {
 }
 
 #[test]
+fn the_flush_of_a_wait_runs_behind_later_work_whatever_the_timeout() {
+    arc("26.27").check(|rig| {
+        let (list, data, event, gate) = (rig.list(), rig.words([0]), rig.counter(), rig.flag());
+        list.launch(rig.add(data, 1), event, &[]).launch(rig.add(data, 1), NO_EVENT, &[gate]);
+        poll(event);
+        std::thread::scope(|threads| {
+            let event = event as usize;
+            let waiter = threads.spawn(move || ze!(zeEventHostSynchronize(event as Event, 0)));
+            eventually(|| Control.counter("flushes") == 1);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            assert!(!waiter.is_finished());
+            ok!(zeEventHostSignal(gate));
+            assert_eq!(waiter.join().unwrap(), ZE_RESULT_SUCCESS);
+        });
+        assert_eq!(data.get(), [2]);
+    });
+}
+
+#[test]
 fn battlemage_needs_no_flush() {
     device().check(|rig| assert_eq!((ways(rig), Control.counter("flushes")), ([true; 4], 0)));
 }
