@@ -73,3 +73,24 @@ fn the_caller_appends_nothing_and_a_backlog_goes_into_one_list() {
         t.assert_data(&data, &[BACKLOG as u32 + 1]);
     });
 }
+
+#[test]
+fn hand_offs_cost_the_driver_calls_of_direct_submission() {
+    pipelined().run(|t| {
+        let ([first, second], data) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]));
+        let (launch, other) = (t.add(&data, 1), t.empty());
+        let hand_offs = |count| {
+            for _ in 0..count {
+                second.after(&Barrier, &[&first.event(&launch, &[])]);
+                second.submit(&other);
+            }
+        };
+        hand_offs(4);
+        second.finish();
+        let held = t.hold();
+        assert_eq!(t.calls(|| hand_offs(20)), 2 * 20, "pool events would have to be made or reset");
+        drop(held);
+        second.finish();
+        t.assert_data(&data, &[24]);
+    });
+}

@@ -53,7 +53,11 @@ impl LaneState {
 
     #[inline(always)]
     pub(super) fn take_event(&mut self, timed: bool) -> Result<Event> {
-        let pool = if timed { &mut self.timed_events } else { &mut self.events };
+        let pool = match &mut self.direct_events {
+            _ if timed => &mut self.timed_events,
+            Some(direct_events) if self.submitter.is_direct_for_now() => direct_events,
+            _ => &mut self.events,
+        };
         let made = pool.made();
         let event = pool.take()?;
         if let Some(observer) = self.observer {

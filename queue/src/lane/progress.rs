@@ -81,7 +81,8 @@ impl LaneState {
 
     /// Flushes the device's cache behind the commands so far, if a callback or a poll would otherwise have no way to.
     pub(super) fn send_flush_marker(&mut self) -> Result<()> {
-        let Some(marker) = self.events.flush_marker()? else { return Ok(()) };
+        let events = self.direct_events.as_ref().unwrap_or(&self.events);
+        let Some(marker) = events.flush_marker()? else { return Ok(()) };
         self.append(Waits::NONE, Command::BARRIER, Some(&marker))?;
         self.timeline.add_flush_marker(marker)
     }

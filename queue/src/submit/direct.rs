@@ -85,6 +85,10 @@ impl Submit for Direct {
         work(self)
     }
 
+    fn bypass(&mut self, _point: u64, _is_barrier: bool) -> Option<&mut Direct> {
+        Some(self)
+    }
+
     fn note_idle(&mut self, _routine: bool) -> Result<()> {
         Ok(())
     }

@@ -109,6 +109,18 @@ pub(crate) trait Submit: Send {
     /// Sends all that is held back, and then lends the immediate list.
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()>;
 
+    /// The immediate list, if nothing is held and the command at `point` would only be passed on to it. The caller then
+    /// appends that command itself, at the cost of direct submission.
+    fn bypass(&mut self, _point: u64, _is_barrier: bool) -> Option<&mut Direct> {
+        None
+    }
+
+    /// Whether a way that [signals from regular lists](Mode::signals_from_regular_lists) has left off for a while. Such a way
+    /// must take a command with a counter-based event at any later time, too.
+    fn is_direct_for_now(&self) -> bool {
+        false
+    }
+
     /// Frees what an idle lane does not need. `routine` is true if the lane found that out by its own checks, and
     /// not because the program waited or asked.
     fn note_idle(&mut self, routine: bool) -> Result<()>;
@@ -151,13 +163,21 @@ impl Submitter {
 
     #[inline(always)]
     pub fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
-        match self {
-            Self::Direct(direct) => direct.append(entry),
+        let direct = match self {
+            Self::Direct(direct) => direct,
             Self::Holding { way, timeline, exported } => {
-                // Building the entry anew here keeps it out of memory on the direct path.
-                append_or_hold(&mut **way, timeline, *exported, &Entry { ..*entry })
+                match way.bypass(entry.point, entry.command.is_barrier()) {
+                    Some(direct) => direct,
+                    // Building the entry anew here keeps it out of memory on the direct path.
+                    None => return append_or_hold(&mut **way, timeline, *exported, &Entry { ..*entry }),
+                }
             }
-        }
+        };
+        direct.append(entry)
+    }
+
+    pub fn is_direct_for_now(&self) -> bool {
+        matches!(self, Self::Holding { way, .. } if way.is_direct_for_now())
     }
 
     /// Sends all that is held back, and then lends the immediate list.

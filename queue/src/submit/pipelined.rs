@@ -21,7 +21,9 @@ use crate::workers;
 
 /// Submitting a regular list costs the driver about as much as this many launches save by being in one.
 const BACKLOG_WORTH_A_BATCH: usize = 6;
-/// A run of fewer commands than this, between two waits for the ring, costs more in the ring than it saves.
+/// A run of fewer commands than this costs more in the ring than it saves. A run ends when the caller needs the ring
+/// drained, or waits for another lane: it then appends to that lane itself, and the two threads would fight over the
+/// driver's locks.
 const RUN_WORTH_A_WORKER: usize = 8;
 /// After such a run, the caller appends this many commands itself. The number doubles while runs stay short.
 const DIRECT_STRETCH: RangeInclusive<usize> = 32..=4096;
@@ -143,13 +145,28 @@ impl Pipelined {
             next_stretch: *DIRECT_STRETCH.start(),
         })
     }
+
+    fn end_run(&mut self) {
+        match std::mem::take(&mut self.run) {
+            0 => {}
+            1..RUN_WORTH_A_WORKER => {
+                self.direct_left = self.next_stretch;
+                self.next_stretch = (2 * self.next_stretch).min(*DIRECT_STRETCH.end());
+            }
+            _ => self.next_stretch = *DIRECT_STRETCH.start(),
+        }
+    }
 }
 
 impl Submit for Pipelined {
     fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
+        if !entry.waits.events.is_empty() {
+            self.end_run();
+        }
+        let has_counter_event = entry.signal.is_some_and(|event| !event.must_be_held());
         // The driver may read a copy's source during the append, or block there, and the caller has to be the one
         // who sees that.
-        if self.direct_left > 0 || copies::is_copy(entry.command) {
+        if self.is_direct_for_now() || has_counter_event || copies::is_copy(entry.command) {
             self.direct_left = self.direct_left.saturating_sub(1);
             self.with_direct(&mut |direct| direct.append(entry))?;
             self.timeline.note_sent(entry.point);
@@ -170,15 +187,12 @@ impl Submit for Pipelined {
     }
 
     fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
-        match std::mem::take(&mut self.run) {
-            0 => {}
-            1..RUN_WORTH_A_WORKER => {
-                self.direct_left = self.next_stretch;
-                self.next_stretch = (2 * self.next_stretch).min(*DIRECT_STRETCH.end());
-            }
-            _ => self.next_stretch = *DIRECT_STRETCH.start(),
-        }
+        self.end_run();
         drain(&self.ring, work)
+    }
+
+    fn is_direct_for_now(&self) -> bool {
+        self.direct_left > 0
     }
 
     fn note_idle(&mut self, routine: bool) -> Result<()> {

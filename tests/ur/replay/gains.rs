@@ -124,10 +124,25 @@ fn runs_between_hand_offs_are_replayed_with_their_fills_and_device_copies() {
             t.assert_data(&total, &[12]);
         };
         (0..8).for_each(|_| step());
-        // The second queue's fill finds its lane idle. The first lane is never known to be.
+        // The second queue's fill finds its lane idle, so its first segment is short and leaves one launch over. The first
+        // lane is never known to be idle.
         let appended = |name| t.calls_to(name, step);
-        assert_eq!(appended(LAUNCH), 0);
-        assert!(appended("zeCommandListAppendMemoryFill") <= 1);
+        assert_eq!([appended(LAUNCH), appended("zeCommandListAppendMemoryFill")], [1, 1]);
+    });
+}
+
+#[test]
+fn the_first_launch_after_a_wait_is_not_held_behind_a_barrier_either() {
+    replaying().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
+        let run = run_of(t, &data, 30);
+        for _ in 0..STEPS {
+            let _recorded = queue.event(&Barrier, &[]);
+            assert_eq!(t.calls_to(LAUNCH, || queue.submit(&run[0])), 1);
+            run[1..].iter().for_each(|launch| queue.submit(launch));
+            queue.finish();
+        }
+        t.assert_data(&data, &[STEPS * sum_to(30)]);
     });
 }
 
@@ -178,6 +193,8 @@ fn a_loop_with_a_time_step_and_a_range_that_grows_is_patched() {
         let (queue, data, wide) = (t.queue(IN_ORDER), t.host(&[0]), t.host(&[0; 4000]));
         let (fixed, mut expected, mut round) = (run_of(t, &data, 3), 0u32, 0);
         let step = |_| {
+            // A segment can come twice in a step. Whether it then needs a second list must not depend on the device's speed.
+            let held = t.hold();
             for _ in 0..50 {
                 round += 1;
                 fixed.iter().for_each(|launch| queue.submit(launch));
@@ -185,6 +202,7 @@ fn a_loop_with_a_time_step_and_a_range_that_grows_is_patched() {
                 queue.submit(&t.add(&wide, 1).global(&[round as usize]).local(&[1]));
                 expected = expected.wrapping_add(sum_to(3)).wrapping_mul(3).wrapping_add(round);
             }
+            drop(held);
             queue.finish();
         };
         assert!(encoded_in_steady_state(t, step) <= 5);

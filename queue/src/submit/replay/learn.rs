@@ -33,11 +33,6 @@ impl<S: Submit> Replay<S> {
     /// Unless the command can join the open segment, this sends that segment first.
     #[inline(always)]
     pub(super) fn place(&mut self, entry: &Entry<'_>) -> level_zero::Result<Holding> {
-        if self.segment.is_empty()
-            && let Some(reason) = self.reason_not_to_look(entry.point)
-        {
-            return Ok(Err(reason));
-        }
         let found = self.look_up(entry);
         if let Some(child) = found.child.filter(|_| self.segment_can_grow())
             && if self.tree[child].varies {
@@ -57,7 +52,10 @@ impl<S: Submit> Replay<S> {
     }
 
     #[inline(always)]
-    fn reason_not_to_look(&mut self, point: u64) -> Option<Reason> {
+    pub(super) fn reason_not_to_look(&mut self, point: u64, is_barrier: bool) -> Option<Reason> {
+        if !self.segment.is_empty() {
+            return None;
+        }
         if self.payoff.is_resting(point) {
             return Some(Reason::NoGain);
         }
@@ -67,8 +65,9 @@ impl<S: Submit> Replay<S> {
         // A routine check can find the lane idle anywhere in a run. Starting with short segments there would cut the run at a
         // new place each time, so that none of its lists could be used.
         let is_idle = self.timeline.is_known_complete(point - 1) && self.routine_idle_point != point - 1;
-        is_idle.then(|| {
-            self.pace.note_idle(point);
+        (is_idle || self.pace.has_no_work_before(point)).then(|| {
+            // A barrier gives the device nothing to do, so the command after it must not be held either.
+            self.pace.note_idle(point + u64::from(is_barrier));
             Reason::Idle
         })
     }

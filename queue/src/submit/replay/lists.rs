@@ -193,7 +193,10 @@ impl Lists {
         self.destroy_idle();
     }
 
+    #[inline]
     pub fn destroy_idle(&mut self) {
-        self.retired.retain(|list| list.is_idle() != Ok(true));
+        if !self.retired.is_empty() {
+            self.retired.retain(|list| list.is_idle() != Ok(true));
+        }
     }
 }

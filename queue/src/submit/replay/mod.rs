@@ -122,9 +122,10 @@ impl<S: Submit> Replay<S> {
     /// Takes a command that is not the one that was expected.
     #[inline(never)]
     fn append_unexpected(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let choice = match rules::check_command(entry) {
-            Err(reason) => self.send_held().map(|()| Err(reason))?,
-            Ok(()) => self.place(entry)?,
+        let not_to_look = self.reason_not_to_look(entry.point, entry.command.is_barrier());
+        let choice = match rules::check_command(entry).err().or(not_to_look) {
+            Some(reason) => self.send_held().map(|()| Err(reason))?,
+            None => self.place(entry)?,
         };
         match choice {
             Ok(node) => {
@@ -180,6 +181,20 @@ impl<S: Submit> Submit for Replay<S> {
             }
         }
         self.inner.with_direct(work)
+    }
+
+    fn bypass(&mut self, point: u64, is_barrier: bool) -> Option<&mut Direct> {
+        // An observer wants to hear why each launch is not replayed.
+        if self.observer.is_some() {
+            return None;
+        }
+        self.reason_not_to_look(point, is_barrier)?;
+        self.at = ROOT;
+        self.inner.bypass(point, is_barrier)
+    }
+
+    fn is_direct_for_now(&self) -> bool {
+        self.inner.is_direct_for_now()
     }
 
     fn note_idle(&mut self, routine: bool) -> Result<()> {

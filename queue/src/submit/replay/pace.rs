@@ -54,8 +54,13 @@ impl Pace {
         self.bound.div_ceil(UNITS_IN_BOUND)
     }
 
+    /// The device has nothing to do before `point`.
     pub fn note_idle(&mut self, point: u64) {
         (self.busy_from, self.last_segment_began) = (point, 0);
+    }
+
+    pub fn has_no_work_before(&self, point: u64) -> bool {
+        point <= self.busy_from
     }
 
     /// Sets the allowance of a segment that begins at `point`. False if that is too little for one.
