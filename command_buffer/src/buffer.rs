@@ -213,11 +213,13 @@ impl CommandBuffer {
                 }
             };
             let command = Command::Operation(&Operation::Execute(recorded.list.clone()));
-            let submit = |waits: &[Event]| {
-                queue.submit(&Submission { waits, steps: &state.prologue, command, signal })
-            };
-            let event =
-                after_last_replay(state.last.as_ref(), waits, submit)?.expect("an event was asked for");
+            let event = after_last_replay(
+                state.last.as_ref(),
+                waits,
+                #[inline(always)]
+                |waits| queue.submit(&Submission { waits, steps: &state.prologue, command, signal }),
+            )?
+            .expect("an event was asked for");
             (recorded.done, state.last) = (Some(event.clone()), Some(event.clone()));
             return Ok(event);
         }

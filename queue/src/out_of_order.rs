@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use event_pool::Event;
-use level_zero::{Command, Operation, Result};
+use level_zero::Result;
 use threading::{Mutex, MutexGuard, rank};
 
 use crate::context::{LaneKind, Shared};
@@ -76,8 +76,7 @@ impl<'a> Locked<'a> {
     #[inline(always)]
     fn submit_to(&mut self, index: usize, submission: &Submission<'_>) -> Result<Option<Event>> {
         let result = if self.state.schedule.slots[index].owes_barrier {
-            let Submission { waits, steps, command, signal } = *submission;
-            self.submit_after_barrier(index, waits, steps, command, signal)
+            self.submit_after_barrier(index, submission)
         } else {
             self.engine.submit(&self.state.schedule.slots[index].lane, submission)
         };
@@ -95,22 +94,15 @@ impl<'a> Locked<'a> {
     }
 
     /// Submits a lane's first command since the queue's last barrier.
-    #[inline(never)]
-    fn submit_after_barrier(
-        &mut self,
-        index: usize,
-        waits: &[Event],
-        steps: &[Operation],
-        command: Command<'_>,
-        signal: Signal<'_>,
-    ) -> Result<Option<Event>> {
-        let lane = self.lane(index)?;
+    #[inline(always)]
+    fn submit_after_barrier(&mut self, index: usize, submission: &Submission<'_>) -> Result<Option<Event>> {
+        let (lane, waits) = (self.lane(index)?, submission.waits);
         let waits = if waits.is_empty() {
             &self.state.barrier.events
         } else {
             self.follow_barrier(lane).map(|()| waits)?
         };
-        let event = self.engine.submit(lane, &Submission { waits, steps, command, signal })?;
+        let event = self.engine.submit(lane, &Submission { waits, ..*submission })?;
         self.state.schedule.slots[index].owes_barrier = false;
         Ok(event)
     }

@@ -90,7 +90,7 @@ impl Queue {
         match (command, waits, steps, signal) {
             (Command::Launch(launch), [], [], Signal::Nothing) => self.launch(launch).map(|()| None),
             (Command::Launch(launch), [], [], Signal::Event) => self.launch_with_event(launch),
-            (Command::Operation(_), [], [], Signal::Nothing) => {
+            (Command::Operation(_), [], [], Signal::Nothing) if matches!(self.order, Order::In(_)) => {
                 self.submit_inlined(&Submission::of(command, signal))
             }
             _ => self.submit_parts(waits, steps, command, signal),

@@ -122,21 +122,42 @@ impl LaneState {
 
     /// Appends a command with the waits that elision leaves, and those of the pending barrier. If it fails, the
     /// barrier stays pending.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn append_with_waits(
         &mut self,
         waits: &[Event],
         command: Command<'_>,
         signal: Option<&Event>,
     ) -> Result<()> {
-        let mut folded = std::mem::take(&mut self.barrier.waits);
-        let mut needed = WaitList::new();
-        for event in folded.iter().filter(|event| !event.is_known_complete()) {
-            needed.push(event);
+        if self.barrier.is_empty() {
+            return self.append_elided(&[], waits, command, signal);
         }
-        for event in waits.iter().filter(|event| !event.was_never_signalled()) {
-            if !self.elide {
+        let mut folded = std::mem::take(&mut self.barrier.waits);
+        let appended = self.append_elided(&folded, waits, command, signal).map(|()| folded.clear());
+        // Swapping it back keeps its memory, and leaves an empty vector that needs no dropping.
+        std::mem::forget(std::mem::replace(&mut self.barrier.waits, folded));
+        appended
+    }
+
+    #[inline(never)]
+    fn append_elided(
+        &mut self,
+        folded: &[Event],
+        waits: &[Event],
+        command: Command<'_>,
+        signal: Option<&Event>,
+    ) -> Result<()> {
+        let mut needed = WaitList::new();
+        for event in folded {
+            if !event.is_known_complete() {
                 needed.push(event);
+            }
+        }
+        for event in waits {
+            if event.timeline().is_none() || !self.elide {
+                if !event.was_never_signalled() {
+                    needed.push(event);
+                }
             } else if let Some(reason) = self.filter.reason_to_drop(event) {
                 self.report(reason, Some(event));
             } else if let Some(event) = replace_earlier::<Event, _>(&mut needed, event) {
@@ -153,15 +174,10 @@ impl LaneState {
                 CopyWait::None => {}
             }
         }
-        let appended = self.append(Waits { events: &needed, needs_any: needs_any_wait }, command, signal);
-        let appended = appended.map(|()| needed.iter().for_each(|&event| self.filter.remember(event)));
-        drop(needed);
-        if appended.is_ok() {
-            folded.clear();
-        }
-        // Swapping it back keeps its memory, and leaves an empty vector that needs no dropping.
-        std::mem::forget(std::mem::replace(&mut self.barrier.waits, folded));
-        appended
+        let events = &needed[..];
+        self.append(Waits { events, needs_any: needs_any_wait }, command, signal)?;
+        events.iter().for_each(|&event| self.filter.remember(event));
+        Ok(())
     }
 
     /// Makes `command` the lane's next point, with exactly these waits.

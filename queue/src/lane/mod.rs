@@ -65,8 +65,12 @@ impl Lane {
     /// on this device.
     #[inline(always)]
     pub fn can_wait_for(&self, event: &Event) -> bool {
-        (self.elide && event.is_on(&self.timeline))
-            || (event.is_sent() && event.device().is_none_or(|device| device == self.timeline.device))
+        let own = &*self.timeline;
+        match event.timeline() {
+            Some(timeline) if std::ptr::eq(timeline, own) && self.elide => true,
+            Some(timeline) => timeline.device == own.device && timeline.is_sent(event.point()),
+            None => event.device().is_none_or(|device| device == own.device),
+        }
     }
 
     /// Sends what the lane holds back, and the marker that a later wait for its work would need.

@@ -63,7 +63,7 @@ impl Direct {
     }
 
     /// Gives up copy offload once it is [not safe](List::offloads_unsafely), unless the list is known outside.
-    #[inline]
+    #[inline(always)]
     pub fn make_offload_safe(&mut self) -> Result<()> {
         if self.list.offloads_unsafely() && !self.exported { self.list.stop_offloading() } else { Ok(()) }
     }

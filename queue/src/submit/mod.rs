@@ -80,14 +80,23 @@ pub(crate) struct Entry<'a> {
 impl Entry<'_> {
     #[inline(always)]
     pub fn append_to(&self, list: &mut List) -> Result<()> {
-        let mut waits = SmallVec::<[EventRef<'_>; 8]>::new();
-        for event in self.waits.events {
-            waits.push(event.native().borrow());
-        }
-        list.append(
-            self.command,
-            Sync { waits: &waits, signal: self.signal.map(|event| event.native().borrow()) },
-        )
+        let (one, two, many): ([_; 1], [_; 2], SmallVec<[EventRef<'_>; 8]>);
+        let waits: &[_] = match self.waits.events {
+            [] => &[],
+            [only] => {
+                one = [only.native().borrow()];
+                &one
+            }
+            [first, second] => {
+                two = [first, second].map(|event| event.native().borrow());
+                &two
+            }
+            events => {
+                many = events.iter().map(|event| event.native().borrow()).collect();
+                &many
+            }
+        };
+        list.append(self.command, Sync { waits, signal: self.signal.map(|event| event.native().borrow()) })
     }
 
     /// Whether the command can be appended later, and to a regular list.

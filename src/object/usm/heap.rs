@@ -377,12 +377,14 @@ impl Heap {
         unused
     }
 
+    #[inline(always)]
     fn chunk_around(&self, address: Address) -> Option<ChunkId> {
         let (&start, &id) = self.by_address.range(..=address).next_back()?;
         (address.distance_from(start) < self.chunks[id].memory.size()).then_some(id)
     }
 
     /// The live block around `address`. The inner none is for memory of ours that is in no live block.
+    #[inline(always)]
     pub fn find(&self, address: Address) -> Option<Option<Found>> {
         let Chunk { memory, key, .. } = &self.chunks[self.chunk_around(address)?];
         let start = memory.start().offset(address.distance_from(memory.start()) / key.block * key.block);

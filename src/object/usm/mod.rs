@@ -268,6 +268,7 @@ impl Usm {
     }
 
     /// The live block around `address`. The inner none is for memory of ours that is in no live block.
+    #[inline(always)]
     pub fn find(&self, address: Address) -> Option<Option<Found>> {
         self.shared.heap.lock().find(address)
     }

@@ -59,6 +59,7 @@ impl List {
     }
 
     /// Continues in a new native list without offload, which first waits for the commands appended so far.
+    #[cold]
     pub fn stop_offloading(&mut self) -> Result<()> {
         let Some(options) = self.offloading else { return Ok(()) };
         let options = ImmediateOptions { copy_offload: false, ..options };
