@@ -100,8 +100,9 @@ fn a_kernel_can_spin_until_the_host_sets_a_flag() {
 #[test]
 fn the_adapters_heap_allocations_are_counted_and_the_tests_are_not() {
     test().zeal_only().run(|t| {
-        assert!(t.allocations(|| drop(t.queue(IN_ORDER))) > 0);
+        // This comes first, because a queue may start a thread that allocates later.
         assert_eq!(t.allocations(|| drop(std::hint::black_box(vec![1; 100]))), 0);
+        assert!(t.allocations(|| drop(t.queue(IN_ORDER))) > 0);
     });
 }
 

@@ -26,6 +26,8 @@ pub struct Profile {
     pub stages_copies: bool,
     /// Whether a kernel's writes to host memory stay in the GPU's cache until it is flushed.
     pub needs_flush: bool,
+    /// Whether driver 26.27 fails to count a fill or a copy that flushes, so that its in-order list seems idle.
+    pub miscounts_flushes: bool,
     /// A driver of API 1.7, from before counter-based events and nearly every extension.
     pub old: bool,
 }
@@ -47,6 +49,7 @@ pub const BATTLEMAGE: Profile = Profile {
     mutations: 0x7f,
     stages_copies: true,
     needs_flush: false,
+    miscounts_flushes: false,
     old: false,
 };
 
@@ -82,6 +85,7 @@ const INTEGRATED: Profile = Profile {
     ip_version: 0x0501_0004,
     integrated: true,
     needs_flush: true,
+    miscounts_flushes: true,
     ..BATTLEMAGE
 };
 

@@ -70,6 +70,14 @@ pub enum Operation {
     Late(Arc<Appender>),
 }
 
+impl Operation {
+    /// Whether it is a copy or a fill of any kind.
+    #[inline(always)]
+    pub fn moves_memory(&self) -> bool {
+        matches!(self, Self::Copy { .. } | Self::CopyRegion { .. } | Self::Fill { .. } | Self::Image(_))
+    }
+}
+
 pub type Appender = dyn Fn(&mut List) -> Result<()> + Send + Sync;
 
 impl From<ImageCopy> for Operation {

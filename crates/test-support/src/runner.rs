@@ -149,6 +149,11 @@ impl Test {
         self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("AllowDcFlush", "1")
     }
 
+    /// The same, with the IP version of Lunar Lake, from which zeal knows that it needs flushes.
+    pub fn on_lunar_lake(self) -> Self {
+        self.flushing().env("OverrideHwIpVersion", "83951620")
+    }
+
     /// Has the CPU device shuffle, with this seed unless the configuration has one.
     pub fn shuffled(mut self, seed: u64) -> Self {
         self.setup.shuffle.get_or_insert(seed);

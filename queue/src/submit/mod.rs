@@ -96,7 +96,14 @@ impl Entry<'_> {
                 &many
             }
         };
-        list.append(self.command, Sync { waits, signal: self.signal.map(|event| event.native().borrow()) })
+        list.append(self.command, Sync { waits, signal: self.signal.map(|event| event.native().borrow()) })?;
+        if let (Command::Operation(operation), Some(signal)) = (self.command, self.signal)
+            && operation.moves_memory()
+            && signal.must_be_held()
+        {
+            return recount(list, signal);
+        }
+        Ok(())
     }
 
     /// Whether the command can be appended later, and to a regular list.
@@ -108,6 +115,13 @@ impl Entry<'_> {
         let timed_in_pool = self.waits.events.iter().any(|event| event.is_timed() && event.must_be_held());
         self.command.is_recordable() && !foreign && !timed_in_pool
     }
+}
+
+#[inline(never)]
+fn recount(list: &mut List, signal: &Event) -> Result<()> {
+    // The command has been taken, so a failure is left for the queue's next wait to report.
+    list.recount_after(signal.native())
+        .or_else(|error| signal.timeline().map(|it| it.fail(error)).ok_or(error))
 }
 
 /// A way of submitting that may hold commands back. It notes on the timeline which points it has sent.

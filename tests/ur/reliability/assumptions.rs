@@ -44,6 +44,29 @@ fn a_wait_survives_the_other_context_that_it_waits_for() {
     });
 }
 
+/// The driver does not count a fill or a copy that signals a pool event, if it has to flush for that.
+#[test]
+fn a_queue_is_busy_until_its_timed_fill_or_copy_has_run_and_stays_right_after_it() {
+    for test in [test(), test().profile(Profile::Integrated), test().on_lunar_lake()] {
+        test.zeal_only().env("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD", "1").run(|t| {
+            let (queue, launch) = (t.queue(PROFILING), t.empty());
+            let [to, from] = [(); 2].map(|()| t.device_memory::<u32>(64));
+            let commands: [&dyn Fn() -> Event; 3] = [
+                &|| queue.event(&Fill::new(&from, 2), &[]),
+                &|| queue.event(&Memcpy::new(&to, &from), &[]),
+                &|| queue.event(&launch, &[]),
+            ];
+            for (index, command) in commands.into_iter().enumerate() {
+                let held = t.hold();
+                let _event = command();
+                assert!(!is_empty(&queue), "command {index}");
+                drop(held);
+                queue.finish();
+            }
+        });
+    }
+}
+
 /// The driver pads each argument and rounds the sum up, and a launch that it rejects breaks the list.
 #[test]
 fn local_memory_that_fits_only_before_the_driver_pads_it_is_refused() {

@@ -33,6 +33,7 @@ pub(super) fn queue(
         priority,
         stream: Stream::default(),
         unprinted: 0.into(),
+        seems_idle: false.into(),
     })
 }
 

@@ -11,7 +11,9 @@ use super::host_cache;
 use super::kernel::Launch;
 use super::usage::Usage;
 use crate::clock;
+use crate::config::CONFIG;
 use crate::counters::{self, Tally, Work};
+use crate::profile::Release;
 use crate::schedule::{Order, Point, Task};
 
 /// One side of a copy of rows: the address of the first byte, and the steps to the next row and slice.
@@ -121,6 +123,14 @@ impl Command {
     /// Whether it has no events to look after.
     pub fn is_bare(&self) -> bool {
         self.waits.is_empty() && self.marks.is_empty() && matches!(self.stamps, [None, None])
+    }
+
+    /// See [`Profile::miscounts_flushes`](crate::profile::Profile::miscounts_flushes).
+    pub fn is_miscounted(&self) -> bool {
+        self.flushes
+            && CONFIG.profile.miscounts_flushes
+            && CONFIG.release == Release::V26_27
+            && matches!(self.action, Action::Copy { .. } | Action::Fill { .. })
     }
 
     pub fn is_launch(&self) -> bool {

@@ -68,6 +68,21 @@ fn the_flush_of_a_wait_runs_behind_later_work_whatever_the_timeout() {
 }
 
 #[test]
+fn an_integrated_gpus_list_seems_idle_behind_a_fill_that_flushes_until_the_next_submission() {
+    device().profile(Profile::Integrated).check(|rig| {
+        let desc = with!(ze_event_desc_t, ZE_STRUCTURE_TYPE_EVENT_DESC, signal: ZE_EVENT_SCOPE_FLAG_HOST);
+        let (list, data, scoped) = (rig.list(), rig.words([0]), get!(zeEventCreate(rig.pool(0), &desc)));
+        let held = Control.hold();
+        ok!(zeCommandListAppendMemoryFill(list.0, data.0, c"".as_ptr().cast(), 1, 4, scoped, 0, null_mut()));
+        assert_eq!(ze!(zeCommandListHostSynchronize(list.0, 0)), ZE_RESULT_SUCCESS);
+        list.barrier(NO_EVENT, &[scoped]);
+        assert_eq!(ze!(zeCommandListHostSynchronize(list.0, 0)), ZE_RESULT_NOT_READY);
+        drop(held);
+        list.finish();
+    });
+}
+
+#[test]
 fn battlemage_needs_no_flush() {
     device().check(|rig| assert_eq!((ways(rig), Control.counter("flushes")), ([true; 4], 0)));
 }

@@ -189,6 +189,15 @@ impl List {
         self.append(Command::BARRIER, Sync { waits: &[], signal: Some(event.borrow()) })
     }
 
+    /// Has to follow a fill or a copy that signals the pool event `signal`, on an in-order list.
+    ///
+    /// On a GPU that needs cache flushes, Intel's driver may not advance the list's counter for such a command. The list
+    /// then seems idle at once, and its next command seems complete when this one is. A barrier that has a wait puts the
+    /// counter right.
+    pub fn recount_after(&mut self, signal: &Event) -> Result<()> {
+        if self.device.needs_cache_flush() { self.append_wait(signal) } else { Ok(()) }
+    }
+
     pub fn append_wait(&mut self, event: &Event) -> Result<()> {
         self.append(Command::BARRIER, Sync { waits: &[event.borrow()], signal: None })
     }

@@ -57,8 +57,9 @@ impl RemoteList {
     fn run(&mut self, local: &mut List, operation: &Operation) -> Result<()> {
         local.append_signal(&self.start)?;
         wait_and_reset(&mut self.list, &self.start)?;
-        let sync = Sync { waits: &[], signal: Some(self.done.borrow()) };
-        self.list.append(Command::Operation(operation), sync)?;
+        // If the operation signalled the event itself, the list would have to be recounted.
+        self.list.append(Command::Operation(operation), Sync::default())?;
+        self.list.append_signal(&self.done)?;
         wait_and_reset(local, &self.done)
     }
 }

@@ -3,7 +3,7 @@
 mod digest;
 mod mutable;
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use level_zero_sys::*;
@@ -88,12 +88,17 @@ pub struct Queue {
     pub stream: Stream,
     /// Launches in the lists that it executed, whose `printf` output Intel's driver would still hold.
     pub unprinted: AtomicU64,
+    /// Whether the driver [has not counted](crate::profile::Profile::miscounts_flushes) its last command.
+    pub seems_idle: AtomicBool,
 }
 object!(Queue, _ze_command_queue_handle_t, CommandQueue);
 
 impl Queue {
     #[inline]
     pub fn synchronize(&self, timeout: u64) -> Result {
+        if self.seems_idle.load(SeqCst) {
+            return Ok(());
+        }
         let unprinted = self.unprinted.load(SeqCst);
         host_cache::flushing(|| {
             if self.stream.is_idle() { Ok(()) } else { schedule::wait(&self.stream.end(), timeout) }
@@ -113,6 +118,7 @@ impl Queue {
     }
 
     fn submit(&self, commands: impl AsRef<[Arc<Command>]> + IntoIterator<Item = Arc<Command>>) -> Point {
+        self.seems_idle.store(false, SeqCst);
         host_cache::note_submission(commands.as_ref().iter().filter(|command| command.flushes).count());
         schedule::submit(&self.stream, commands)
     }
@@ -123,6 +129,7 @@ impl Queue {
         if !self.stream.is_idle() && schedule::is_working(&self.stream) {
             Rule::ListInUse.report(format_args!("{noun} was destroyed with work pending"));
         }
+        self.seems_idle.store(false, SeqCst);
         // A lost device has nothing left to wait for.
         let _ = self.synchronize(u64::MAX);
     }
@@ -377,8 +384,9 @@ impl List {
             && matches!(command.action, Action::Nothing)
             && command.is_bare()
             && !command.flushes;
-        let blocks = command.blocks;
+        let (blocks, is_miscounted) = (command.blocks, self.in_order && command.is_miscounted());
         let end = if is_redundant { queue.stream.end() } else { queue.submit([Arc::new(command)]) };
+        queue.seems_idle.fetch_or(is_miscounted, SeqCst);
         self.bind(events, &end);
         if blocks {
             host_cache::flushing(|| schedule::wait(&end, u64::MAX))?;
