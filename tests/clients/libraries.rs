@@ -45,15 +45,28 @@ fn onednns_cpu_engine_is_right_with_the_cpu_profile() {
     assert_eq!(output.stdout, "50 steps, 0 values wrong\n");
 }
 
-/// It wants a GPU that it can generate code for, and that GPU's OpenCL driver.
+/// It wants a GPU that it can generate code for.
 #[test]
 #[ignore = "installs packages: make test-clients"]
-fn onednns_gpu_engine_refuses_both_stand_ins_as_with_intels_adapter() {
-    for (bed, cause) in [(Bed::Cpu, "invalid gpu device"), (Bed::Intel, "OpenCL device not found")] {
-        for adapter in [Adapter::Zeal, Adapter::IntelV2] {
-            let output =
-                execute(onednn(bed, adapter, Profile::Battlemage).env("ONEDNN_VERBOSE", "error"), TIMEOUT);
-            assert!(output.stdout.contains(cause) && output.stderr.contains("oneDNN failed"), "{output}");
-        }
+fn onednns_gpu_engine_refuses_the_cpu_device_as_with_intels_adapter() {
+    for adapter in [Adapter::Zeal, Adapter::IntelV2] {
+        let output =
+            execute(onednn(Bed::Cpu, adapter, Profile::Battlemage).env("ONEDNN_VERBOSE", "error"), TIMEOUT);
+        assert!(
+            output.stdout.contains("invalid gpu device") && output.stderr.contains("oneDNN failed"),
+            "{output}"
+        );
     }
+}
+
+/// Its values are wrong there, because no kernel executes.
+#[test]
+#[ignore = "installs packages: make test-clients"]
+fn onednns_gpu_engine_runs_on_intels_driver_as_with_intels_adapter() {
+    let [ours, theirs] = [Adapter::Zeal, Adapter::IntelV2].map(|adapter| {
+        let mut program = onednn(Bed::Intel, adapter, Profile::Battlemage);
+        succeed(program.env("OCL_ICD_FILENAMES", toolchain::intel_opencl()).env("ZEAL_STATS", "1"))
+    });
+    assert!(ours.stdout.starts_with("50 steps") && theirs.stdout.starts_with("50 steps"), "{ours}\n{theirs}");
+    assert!(ours.stderr.contains("(100 launches"), "{ours}");
 }

@@ -48,6 +48,11 @@ pub(crate) fn intel_driver() -> PathBuf {
     locate(&["intel-driver"])
 }
 
+/// The library of Intel's OpenCL driver for GPUs, which runs over the mock too.
+pub fn intel_opencl() -> PathBuf {
+    locate(&["intel-opencl"])
+}
+
 /// The Python of a virtual environment that has these packages, each with its version.
 pub fn python(packages: &[&str]) -> PathBuf {
     locate(&[&["python"], packages].concat())
