@@ -86,11 +86,15 @@ impl Queue {
     #[inline(always)]
     pub fn submit(&self, submission: &Submission<'_>) -> Result<Option<Event>> {
         let Submission { waits, steps, command, signal } = *submission;
-        // Every arm runs the same code. The first three tell the compiler what it can leave out.
+        let in_order = matches!(self.order, Order::In(_));
+        // Every arm runs the same code. The first four tell the compiler what it can leave out.
         match (command, waits, steps, signal) {
             (Command::Launch(launch), [], [], Signal::Nothing) => self.launch(launch).map(|()| None),
             (Command::Launch(launch), [], [], Signal::Event) => self.launch_with_event(launch),
-            (Command::Operation(_), [], [], Signal::Nothing) if matches!(self.order, Order::In(_)) => {
+            (Command::Operation(_), [], [], Signal::Nothing) if in_order => {
+                self.submit_inlined(&Submission::of(command, signal))
+            }
+            (Command::Operation(Operation::Execute(_)), [], [], Signal::Event) if in_order => {
                 self.submit_inlined(&Submission::of(command, signal))
             }
             _ => self.submit_parts(waits, steps, command, signal),
@@ -137,9 +141,13 @@ impl Queue {
     /// Makes all later commands wait for `waits`, or for all earlier commands if there are none.
     #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        match &self.order {
-            Order::In(queue) => queue.barrier(&self.engine, waits, signal),
-            Order::OutOf(queue) => queue.lock(&self.engine).barrier(waits, signal),
+        match (&self.order, waits, signal) {
+            // As in `submit`, this arm only tells the compiler what is constant.
+            (Order::In(queue), [wait], Signal::Event) => {
+                queue.barrier(&self.engine, std::slice::from_ref(wait), Signal::Event)
+            }
+            (Order::In(queue), ..) => queue.barrier(&self.engine, waits, signal),
+            (Order::OutOf(queue), ..) => queue.lock(&self.engine).barrier(waits, signal),
         }
     }
 

@@ -1,6 +1,7 @@
 //! One `urEnqueue*` call. Its command goes to the engine's queue, or to a graph while the queue is capturing,
 //! and the caller then gets its event.
 
+use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -125,7 +126,7 @@ impl<'a> Enqueue<'a> {
     #[inline(always)]
     fn capture_wait(self, graph: &Graph, kind: ur_command_t, wait: Wait) -> Result<()> {
         let (stream, waits) = (self.queue.stream(), self.waits);
-        Self { ..self }.record(graph, kind, move |capture| capture.wait(stream, wait, waits))
+        black_box(self).record(graph, kind, move |capture| capture.wait(stream, wait, waits))
     }
 
     /// Lets `add` change the capture, and gives the caller an event that stands for the nodes that it returns.
@@ -163,7 +164,8 @@ impl Enqueue<'_> {
     /// Submits `steps`, and waits for them if the call is `blocking`.
     #[inline(always)]
     pub fn submit(self, kind: ur_command_t, steps: Steps, blocking: bool) -> Result<()> {
-        Self { ..self }.submit_using(kind, steps, blocking, &[])
+        // Copying the call here lets it stay in registers on the paths that do not come this way.
+        black_box(self).submit_using(kind, steps, blocking, &[])
     }
 
     /// The same for steps that use `memories`, which a graph has to keep alive.

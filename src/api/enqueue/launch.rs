@@ -20,10 +20,10 @@ entry_points!(
         launchPropList: Option<&ur_kernel_launch_ext_properties_t>,
         events: Events,
     ) -> Result<()> {
+        let call = Enqueue::new(hQueue, events)?;
         // SAFETY: the properties begin a chain.
         let cooperative = unsafe { is_cooperative(launchPropList) }?;
-        Request { kernel: hKernel, range, arguments: pArgs, cooperative }
-            .enqueue(Enqueue::new(hQueue, events)?)
+        Request { kernel: hKernel, range, arguments: pArgs, cooperative }.enqueue(call)
     }
 
     #[releases(V2026_0..=V2026_1, v2026_1)]

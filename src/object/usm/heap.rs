@@ -386,15 +386,20 @@ impl Heap {
     /// The live block around `address`. The inner none is for memory of ours that is in no live block.
     #[inline(always)]
     pub fn find(&self, address: Address) -> Option<Option<Found>> {
+        // Most addresses that a program asks about are the starts of blocks, which need no search.
+        if let Some(found) = self.block_at(address) {
+            return Some(Some(found));
+        }
         let Chunk { memory, key, .. } = &self.chunks[self.chunk_around(address)?];
-        let start = memory.start().offset(address.distance_from(memory.start()) / key.block * key.block);
-        Some(self.live.get(&start).map(|&Live { size, purpose, .. }| Found {
-            start,
-            size,
-            place: key.place,
-            purpose,
-            pool_handle: self.pools[key.pool].handle,
-        }))
+        let offset = address.distance_from(memory.start()) / key.block * key.block;
+        Some(self.block_at(memory.start().offset(offset)))
+    }
+
+    #[inline(always)]
+    fn block_at(&self, start: Address) -> Option<Found> {
+        let &Live { chunk, size, purpose, .. } = self.live.get(&start)?;
+        let BinKey { place, pool, .. } = self.chunks[chunk].key;
+        Some(Found { start, size, place, purpose, pool_handle: self.pools[pool].handle })
     }
 
     /// Makes a block of the program's the adapter's own, if there is one at `start`.

@@ -35,6 +35,7 @@ impl List {
             Command::Operation(Operation::Fill { to, pattern, size }) => {
                 self.append_fill(*to, pattern, *size, sync)
             }
+            Command::Operation(Operation::Execute(recorded)) => self.append_list(recorded, sync),
             Command::Operation(operation) => self.append_operation(operation, sync.waits, sync.signal),
         }
     }
@@ -72,6 +73,20 @@ impl List {
             call!(
                 self.api,
                 zeCommandListAppendMemoryFill(list, to, bytes, length, size, signal, count, waits)
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn append_list(&mut self, recorded: &List, sync: Sync<'_>) -> Result<()> {
+        self.check_computes()?;
+        assert!(recorded.is_closed, "only a closed regular list can be executed");
+        let ((signal, count, waits), list, mut lists) = (sync.raw(), self.raw(), recorded.raw());
+        // SAFETY: as for a copy.
+        unsafe {
+            call!(
+                self.api,
+                zeCommandListImmediateAppendCommandListsExp(list, 1, &mut lists, signal, count, waits)
             )
         }
     }
@@ -124,17 +139,7 @@ impl List {
                 }
                 Operation::Image(ref copy) => self.append_image_copy(copy, sync),
                 Operation::Late(ref append) => self.append_between(sync, &**append),
-                Operation::Execute(ref recorded) => {
-                    self.check_computes()?;
-                    assert!(recorded.is_closed, "only a closed regular list can be executed");
-                    let mut lists = recorded.raw();
-                    call!(
-                        api,
-                        zeCommandListImmediateAppendCommandListsExp(
-                            list, 1, &mut lists, signal, count, waits
-                        )
-                    )
-                }
+                Operation::Execute(ref recorded) => self.append_list(recorded, sync),
             }
         }
     }
