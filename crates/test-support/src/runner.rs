@@ -63,6 +63,11 @@ pub struct Test {
 }
 
 impl Test {
+    /// For a test that races zeal's timer, which a tool such as valgrind does not slow down with it.
+    pub fn at_full_speed(self) -> Self {
+        self.only_if(!is_under_tool(), "a process that no tool slows down")
+    }
+
     /// Applies only if `condition` holds; `need` completes "it needs …".
     pub fn only_if(mut self, condition: bool, need: &str) -> Self {
         if !condition {

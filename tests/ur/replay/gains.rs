@@ -228,7 +228,7 @@ fn a_launch_that_varies_is_still_patched_when_its_values_come_again() {
 
 #[test]
 fn pauses_at_chance_places_do_not_fill_the_cache() {
-    replaying().env("ZEAL_HOLD_US", "4000").noop().run(|t| {
+    replaying().env("ZEAL_HOLD_US", "4000").at_full_speed().noop().run(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.device_memory(1));
         let run = run_of(t, &data, 150);
         for step in 0..400 {
@@ -345,7 +345,7 @@ fn lists_go_with_their_queue_and_when_the_device_is_full() {
 
 #[test]
 fn an_idle_process_does_not_wake_the_alarm() {
-    replaying().env("ZEAL_HOLD_US", "20000").noop().run(|t| {
+    replaying().env("ZEAL_HOLD_US", "20000").at_full_speed().noop().run(|t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         (0..500).for_each(|_| queue.submit(&launch));
         queue.finish();

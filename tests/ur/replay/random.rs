@@ -324,5 +324,6 @@ fn programs_that_repeat_and_then_deviate_get_what_they_asked_for() {
 
 #[test]
 fn the_same_holds_while_the_alarm_rings() {
-    unpooled().env("ZEAL_HOLD_US", "2000").unshuffled().run(|t| check_programs(t, rounds(100).max(15)));
+    let test = unpooled().env("ZEAL_HOLD_US", "2000").at_full_speed().unshuffled();
+    test.run(|t| check_programs(t, rounds(100).max(15)));
 }
