@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use event_pool::{Event, Provider};
 use level_zero::{
-    self as ze, Command, Device, List, MutableLaunch, OwnedCommand, RegularOptions, Result, Sync,
+    self as ze, Command, Device, Geometry, List, MutableLaunch, OwnedCommand, RegularOptions, Result, Sync,
 };
 use smallvec::SmallVec;
 
@@ -26,7 +26,8 @@ pub(crate) struct RecordedList {
     options: ListOptions,
     /// The event of each node that another follows, on a list that is not in order.
     events: Vec<Option<ze::Event>>,
-    launches: BTreeMap<SyncPoint, MutableLaunch>,
+    /// The launches that can be patched, each with the range that it was recorded with.
+    launches: BTreeMap<SyncPoint, (MutableLaunch, Geometry)>,
     /// The nodes that were updated since the list was last brought up to date, in order.
     stale: Vec<SyncPoint>,
     /// The event of the last replay. Until that is complete, the list may not be touched or submitted.
@@ -86,7 +87,7 @@ impl RecordedList {
         match command {
             OwnedCommand::Launch(launch) if self.options.mutable && node.mutable => {
                 let recorded = list.append_mutable(&launch.borrow(), &node.kernels, sync)?;
-                self.launches.extend(recorded.map(|recorded| (point, recorded)));
+                self.launches.extend(recorded.map(|recorded| (point, (recorded, launch.geometry))));
                 Ok(())
             }
             OwnedCommand::Launch(launch) => list.append(Command::Launch(&launch.borrow()), sync),
@@ -133,7 +134,10 @@ impl RecordedList {
         for point in &self.stale {
             let Node { action, mutable, .. } = &nodes[*point as usize];
             match (action, self.launches.get_mut(point)) {
-                (Action::Command(OwnedCommand::Launch(launch)), Some(recorded)) if *mutable => {
+                (Action::Command(OwnedCommand::Launch(launch)), Some((recorded, range)))
+                    // A permanent list has no other way, and such a patch costs it only occupancy.
+                    if *mutable && (is_permanent || launch.borrow().can_patch_range_from(range)) =>
+                {
                     list.mutate(recorded, &launch.borrow(), !is_permanent)?
                 }
                 _ => return Ok(false),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{ArgumentsRef, Kernel, PackedArguments};
+use crate::{ArgumentSize, ArgumentsRef, Kernel, PackedArguments};
 
 /// The shape of a launch. Callers check it against the kernel's and the device's limits: the driver
 /// advances a list's counter even when it rejects a launch, and every later wait then times out.
@@ -23,6 +23,23 @@ pub struct Launch<'a> {
     pub arguments: ArgumentsRef<'a>,
     pub geometry: &'a Geometry,
     pub cooperative: bool,
+}
+
+impl Launch<'_> {
+    /// Whether a launch that was recorded with the range `recorded` can be patched to have this one's.
+    pub fn can_patch_range_from(&self, recorded: &Geometry) -> bool {
+        let capabilities = &self.kernel.device.capabilities;
+        if self.geometry.groups != recorded.groups && self.uses_local_memory() {
+            capabilities.patch_count_with_local_memory.is_ok()
+        } else {
+            self.geometry == recorded || capabilities.patch_range.is_ok()
+        }
+    }
+
+    fn uses_local_memory(&self) -> bool {
+        self.kernel.properties.localMemSize > 0
+            || self.arguments.iter().any(|(size, _)| size == ArgumentSize::LOCAL)
+    }
 }
 
 #[derive(Clone)]

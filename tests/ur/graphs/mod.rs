@@ -20,6 +20,7 @@ macro_rules! append {
 
 mod appends;
 mod capture;
+mod driver_versions;
 mod events;
 mod lifetime;
 mod native;

@@ -98,7 +98,11 @@ impl Device {
             raw: Raw(raw),
             driver,
             parent,
-            capabilities: Capabilities::detect(driver, raw),
+            capabilities: Capabilities::detect(
+                driver,
+                raw,
+                properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0,
+            ),
             properties: ze_device_properties_t { pNext: ptr::null_mut(), ..properties },
             compute,
             groups,
