@@ -29,3 +29,4 @@ mod replay;
 mod stats;
 mod switches;
 mod trace;
+mod waits;

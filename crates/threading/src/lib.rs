@@ -18,14 +18,14 @@
 //! assert_eq!(*LANE.lock(), 3);
 //! ```
 
-#![forbid(unsafe_code)]
-
 mod held;
 mod mutex;
+mod placement;
 pub mod rank;
 mod rwlock;
 mod thread;
 
 pub use mutex::{Condvar, Mutex, MutexGuard};
+pub use placement::caller_is_real_time;
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use thread::{SpawnError, spawn};

@@ -1,8 +1,11 @@
 //! Starting a thread.
 
 use std::mem::ManuallyDrop;
+use std::sync::mpsc;
 use std::thread::{Builder, JoinHandle};
 use std::{fmt, io};
+
+use crate::placement;
 
 /// The system refused to start another thread.
 #[derive(Debug)]
@@ -18,9 +21,21 @@ impl std::error::Error for SpawnError {}
 
 /// Runs `work` on a new thread. Debuggers and `top` show the first 15 bytes of `name`.
 ///
+/// The thread has the ordinary scheduling policy and the cores of the whole process, whatever the caller has.
+///
 /// If no thread starts, `work` is leaked. Callers use a thread to drop values that they must not drop
 /// themselves, because the drop would wait for the caller.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, SpawnError> {
     let work = ManuallyDrop::new(work);
-    Builder::new().name(name.into()).spawn(|| ManuallyDrop::into_inner(work)()).map_err(SpawnError)
+    let (placing, placed) = mpsc::channel::<()>();
+    let run = move || {
+        // Returns when `placing` is dropped.
+        let _ = placed.recv();
+        ManuallyDrop::into_inner(work)();
+    };
+    let thread = Builder::new().name(name.into()).spawn(run).map_err(SpawnError)?;
+    // The new thread cannot do this for itself: behind a real-time caller on one core, it would never get to run.
+    placement::place(&thread);
+    drop(placing);
+    Ok(thread)
 }

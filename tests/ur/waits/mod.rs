@@ -1,0 +1,3 @@
+//! Waits that sleep, and the threads on which zeal waits for the program.
+
+mod threads;
