@@ -39,6 +39,8 @@ pub struct Config {
     pub cache: Option<Cache>,
     /// Functions and extensions that the driver pretends not to have.
     hidden: Vec<String>,
+    /// Rules that the referee does not report.
+    allowed: Vec<String>,
 }
 
 /// Where compiled programs are kept between runs.
@@ -107,11 +109,16 @@ impl Config {
             clock_rate: read("ZEAL_CPU_CLOCK_RATE", |text| number(text, 1..=MAX_CLOCK_RATE)).unwrap_or(1),
             cache: Cache::from_environment(),
             hidden: read("ZEAL_CPU_HIDE", names).unwrap_or_default(),
+            allowed: read("ZEAL_CPU_ALLOW", names).unwrap_or_default(),
         }
     }
 
     pub fn hides(&self, name: &str) -> bool {
         self.hidden.iter().any(|hidden| hidden.eq_ignore_ascii_case(name))
+    }
+
+    pub fn allows(&self, rule: &str) -> bool {
+        self.allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(rule))
     }
 
     #[inline]

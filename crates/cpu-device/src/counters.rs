@@ -64,6 +64,7 @@ pub static CALLS: [Counter; Function::ALL.len()] = [const { Counter::new() }; Fu
 pub static WAIT_EVENTS: Counter = Counter::new();
 pub static FLUSHES: Counter = Counter::new();
 pub static STAGED_COPIES: Counter = Counter::new();
+pub static MIGRATIONS: Counter = Counter::new();
 pub static BLOCKED_QUERIES: Counter = Counter::new();
 pub static UNPRINTED: AtomicU64 = AtomicU64::new(0);
 pub static INIT_FLAGS: AtomicU32 = AtomicU32::new(0);

@@ -273,7 +273,7 @@ macro_rules! with_functions {
             ; by name:
             zeIntelGetDriverVersionString, zexCounterBasedEventCreate2, zexCounterBasedEventGetIpcHandle,
             zexCounterBasedEventOpenIpcHandle, zexCounterBasedEventCloseIpcHandle, zexDriverImportExternalPointer,
-            zexDriverReleaseImportedPointer, zexDriverGetHostPointerBaseAddress
+            zexDriverReleaseImportedPointer, zexDriverGetHostPointerBaseAddress, zexKernelGetBaseAddress
         }
     };
 }

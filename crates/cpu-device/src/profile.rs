@@ -22,6 +22,8 @@ pub struct Profile {
     pub global_timestamp_bits: u32,
     pub kernel_timestamp_bits: u32,
     pub mutations: ze_mutable_command_exp_flags_t,
+    /// Whether the driver [moves shared memory](crate::object::migration) between the host and the device.
+    pub migrates: bool,
     /// Whether the driver passes copies of pageable memory through a staging buffer.
     pub stages_copies: bool,
     /// Whether a kernel's writes to host memory stay in the GPU's cache until it is flushed.
@@ -47,6 +49,7 @@ pub const BATTLEMAGE: Profile = Profile {
     global_timestamp_bits: 64,
     kernel_timestamp_bits: 64,
     mutations: 0x7f,
+    migrates: true,
     stages_copies: true,
     needs_flush: false,
     miscounts_flushes: false,
@@ -84,6 +87,7 @@ const INTEGRATED: Profile = Profile {
     device_id: 0x64a0,
     ip_version: 0x0501_0004,
     integrated: true,
+    migrates: false,
     needs_flush: true,
     miscounts_flushes: true,
     ..BATTLEMAGE
@@ -92,8 +96,13 @@ const INTEGRATED: Profile = Profile {
 const OLD: Profile = Profile { name: "old", mutations: 0, old: true, ..ARC };
 
 /// The sanitizer layer keeps its shadow memory on the host for a device of this type.
-const CPU: Profile =
-    Profile { name: "cpu", device_type: ZE_DEVICE_TYPE_CPU, stages_copies: false, ..BATTLEMAGE };
+const CPU: Profile = Profile {
+    name: "cpu",
+    device_type: ZE_DEVICE_TYPE_CPU,
+    migrates: false,
+    stages_copies: false,
+    ..BATTLEMAGE
+};
 
 pub const ALL: [&Profile; 6] = [&BATTLEMAGE, &MAX, &ARC, &INTEGRATED, &OLD, &CPU];
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use level_zero_sys::ze_result_t;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::config::CONFIG;
 use crate::{Result, faults};
 
 macro_rules! rules {
@@ -43,6 +44,8 @@ rules! {
     OutOfBounds = "out-of-bounds",
     PeerEvent = "peer-event",
     PeerMemory = "peer-memory",
+    PeerResidency = "peer-residency",
+    MigrationThread = "migration-thread",
     Mutation = "mutation",
 }
 
@@ -52,7 +55,7 @@ impl Rule {
     #[cold]
     pub fn report(self, detail: impl Display) {
         // Nobody can know what is still in use on a lost device.
-        if !faults::device_is_lost() {
+        if !faults::device_is_lost() && !CONFIG.allows(NAMES[self as usize]) {
             COUNTS[self as usize].fetch_add(1, Relaxed);
             crate::say(format_args!("violation: {}: {detail}", NAMES[self as usize]));
         }

@@ -34,11 +34,13 @@ pub fn zeCommandListAppendWaitOnEvents(list: Handle<List>, count: u32, waits: Wa
 }
 
 pub fn zeCommandListAppendSignalEvent(list: Handle<List>, event: Handle<Event>) -> Result {
-    list.append_marker(Order::AFTER, Events::only(Some(event)))
+    let order = if event.write_stalls() { Order::AFTER } else { Order::FREE };
+    list.append_marker(order, Events::only(Some(event)))
 }
 
 pub fn zeCommandListAppendEventReset(list: Handle<List>, event: Handle<Event>) -> Result {
-    list.append(Order::STRICT, &Events::only(None), |command| {
+    let order = if event.write_stalls() { Order::STRICT } else { Order::BEFORE };
+    list.append(order, &Events::only(None), |command| {
         command.uses.push(event.flag(INVALID, "appended reset")?.usage());
         give(&mut command.action, Action::Reset(event.share()))
     })
@@ -46,7 +48,7 @@ pub fn zeCommandListAppendEventReset(list: Handle<List>, event: Handle<Event>) -
 
 /// Notes that `command` touches a range of memory.
 fn touch(command: &mut Command, address: usize, size: usize) -> Result {
-    command.uses.extend(memory::access(address, size, command.card)?);
+    command.operands.extend(memory::access(address, size, command.card)?);
     Ok(())
 }
 
@@ -203,7 +205,7 @@ pub fn zeCommandListAppendMemoryFill(
     })
 }
 
-/// There is one kind of memory here, so there is nothing to move.
+/// A hint, which moves nothing.
 pub fn zeCommandListAppendMemoryPrefetch(_: Handle<List>, address: usize, _size: usize) -> Result {
     require(memory::find(address).is_some(), INVALID)
 }

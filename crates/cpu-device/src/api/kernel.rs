@@ -97,6 +97,11 @@ pub fn zeKernelGetName(kernel: Handle<Kernel>, size: &mut usize, name: Array<c_c
     name.fill_bytes(size, kernel.name.as_bytes_with_nul())
 }
 
+/// Stands for the address of its code: the same for all handles of one kernel of one module, and no others.
+pub fn zexKernelGetBaseAddress(kernel: Handle<Kernel>, address: &mut u64) -> Result {
+    give(address, std::ptr::from_ref(kernel.module.kernel(&kernel.name).ok_or(INVALID)?).addr() as u64)
+}
+
 pub fn zeKernelGetSourceAttributes(
     kernel: Handle<Kernel>,
     size: &mut u32,

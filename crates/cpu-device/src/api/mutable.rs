@@ -37,6 +37,11 @@ pub fn zeCommandListUpdateMutableCommandsExp(
         let value = unsafe { Array::field(change.pArgValue.cast::<u8>()) };
         list.mutate_launch(change.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS, |launch| {
             let argument = Argument::read(launch.kernel.parameter(change.argIndex)?, change.argSize, &value)?;
+            // Kernels on such a device find buffers through surface states, which a patch leaves alone.
+            let is_offered = CONFIG.profile.mutations & ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS != 0;
+            if !is_offered && matches!(argument, Argument::Pointer(..)) {
+                return Ok(());
+            }
             let old = std::mem::replace(&mut launch.settings.arguments[change.argIndex as usize], argument);
             // Intel's driver reads its record of the old allocation, which the free has deleted.
             if matches!(old, Argument::Pointer(_, Some(allocation)) if allocation.usage.is_destroyed()) {

@@ -50,6 +50,7 @@ fn counter(name: &str) -> Option<u64> {
         Some(("live", "allocation")) => memory::live_allocations(),
         Some(("live", kind)) => LIVE[Kind::named(kind)? as usize].load(Relaxed),
         Some(("residency", index)) => root(index)?.card.residency_calls.load(Relaxed),
+        Some(("peer_bytes", index)) => memory::peer_bytes(root(index)?.card.index),
         Some(_) => return None,
         None => match name {
             "kernels" => Work::Kernel.counter().get(),
@@ -57,6 +58,7 @@ fn counter(name: &str) -> Option<u64> {
             "fills" => Work::Fill.counter().get(),
             "wait_events" => counters::WAIT_EVENTS.get(),
             "staged_copies" => counters::STAGED_COPIES.get(),
+            "migrations" => counters::MIGRATIONS.get(),
             "flushes" => counters::FLUSHES.get(),
             "unflushed_bytes" => host_cache::hidden_bytes(),
             "blocked_queries" => counters::BLOCKED_QUERIES.get(),

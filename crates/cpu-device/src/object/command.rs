@@ -7,9 +7,10 @@ use level_zero_sys::*;
 use smallvec::SmallVec;
 
 use super::event::{Event, Stamps};
-use super::host_cache;
 use super::kernel::Launch;
+use super::memory::Allocation;
 use super::usage::Usage;
+use super::{host_cache, residency};
 use crate::clock;
 use crate::config::CONFIG;
 use crate::counters::{self, Tally, Work};
@@ -92,7 +93,9 @@ pub struct Command {
     pub pool_event: Option<Arc<Event>>,
     /// Where to note when it starts, and when it ends. They differ where several commands share an event.
     pub stamps: [Option<Arc<Stamps>>; 2],
-    /// What must not be destroyed while it is pending, besides what a launch uses.
+    /// The allocations that it reads or writes, unless it is a launch.
+    pub operands: SmallVec<[Arc<Allocation>; 2]>,
+    /// What must not be destroyed while it is pending, besides its operands and what a launch uses.
     pub uses: SmallVec<[Arc<Usage>; 2]>,
 }
 
@@ -108,6 +111,7 @@ impl Command {
             marks: SmallVec::new(),
             pool_event: None,
             stamps: [None, None],
+            operands: SmallVec::new(),
             uses: SmallVec::new(),
         }
     }
@@ -117,7 +121,14 @@ impl Command {
     }
 
     pub fn usages(&self) -> impl Iterator<Item = &Arc<Usage>> {
-        self.uses.iter().chain(self.launch().into_iter().flat_map(Launch::usages))
+        let operands = self.operands.iter().map(|allocation| &allocation.usage);
+        self.uses.iter().chain(operands).chain(self.launch().into_iter().flat_map(Launch::usages))
+    }
+
+    /// The allocations that its operands or its pointer arguments name.
+    pub fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        let arguments = self.launch().into_iter().flat_map(Launch::pointers);
+        self.operands.iter().chain(arguments.map(|(_, allocation)| allocation))
     }
 
     /// Whether it has no events to look after.
@@ -176,6 +187,10 @@ impl Task for Command {
     }
 
     fn execute(&self) {
+        if let Some(launch) = self.launch() {
+            // SAFETY: it runs next.
+            unsafe { residency::check_running(launch, self.card) };
+        }
         let [start, end] = &self.stamps;
         start.iter().for_each(|stamps| stamps.start());
         // SAFETY: whoever appended the command promised that its addresses stay valid until it finishes.

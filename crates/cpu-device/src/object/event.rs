@@ -185,6 +185,12 @@ impl Event {
         }
     }
 
+    /// Whether an appended signal or reset waits for the earlier commands of a list that is not in order.
+    /// Without a scope or timestamps, Intel's driver makes it a plain store.
+    pub fn write_stalls(&self) -> bool {
+        self.scope != 0 || self.timestamps
+    }
+
     fn stamps(&self) -> Arc<Stamps> {
         self.stamps.lock().clone()
     }

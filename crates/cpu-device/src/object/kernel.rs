@@ -222,7 +222,6 @@ impl Launch {
         for (index, argument) in self.settings.arguments.iter().enumerate() {
             match argument {
                 Argument::Pointer(_, Some(allocation)) => allocation.check_reachable(card)?,
-                Argument::Bytes(bytes) => self.check_pointers_in(bytes, card),
                 Argument::Unset => {
                     let detail = format!("{name:?} was launched without argument {index}");
                     return Rule::ArgumentUnset.refuse(INVALID, detail);
@@ -230,6 +229,7 @@ impl Launch {
                 _ => {}
             }
         }
+        self.check_pointers_in_values(card);
         let limit = CONFIG.profile.local_memory as usize;
         if local > limit {
             let detail = format!("{name:?} needs {local} bytes of local memory, and there are {limit}");
@@ -238,12 +238,23 @@ impl Launch {
         Ok(())
     }
 
+    /// The allocations that words of its by-value arguments point to.
+    pub fn allocations_in_values(&self) -> impl Iterator<Item = Arc<Allocation>> {
+        let values = self.settings.arguments.iter().filter_map(|argument| match argument {
+            Argument::Bytes(bytes) => Some(bytes.chunks_exact(size_of::<usize>())),
+            _ => None,
+        });
+        values.flatten().map(address).filter_map(memory::find)
+    }
+
     /// Reports a pointer inside a structure to memory that a GPU would not have in place.
-    fn check_pointers_in(&self, bytes: &[u8], card: u32) {
+    fn check_pointers_in_values(&self, card: u32) {
         let indirect = self.kernel.indirect_access.load(Relaxed);
         let is_argument = |found: &Allocation| self.usages().any(|usage| Arc::ptr_eq(usage, &found.usage));
-        let mut pointed_to = bytes.chunks_exact(size_of::<usize>()).map(address).filter_map(memory::find);
-        if pointed_to.any(|found| !found.is_resident_for(card, indirect) && !is_argument(&found)) {
+        if self
+            .allocations_in_values()
+            .any(|found| !found.is_resident_for(card, indirect) && !is_argument(&found))
+        {
             let name = &self.kernel.name;
             Rule::IndirectAccess
                 .report(format_args!("{name:?} gets a pointer inside a value, without the flag for it"));

@@ -36,6 +36,9 @@ type Backing = Box<dyn Any + Send + Sync>;
 
 static TABLE: RwLock<BTreeMap<usize, (Arc<Allocation>, Backing)>> = RwLock::new(BTreeMap::new());
 
+/// The shared allocations among them, by address.
+pub static SHARED: RwLock<BTreeMap<usize, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
+
 /// The sizes of imported ranges of ordinary memory, by address.
 pub static IMPORTS: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
 
@@ -57,7 +60,22 @@ impl Allocation {
     }
 
     pub fn register(self, backing: impl Any + Send + Sync) {
-        TABLE.write().insert(self.base, (Arc::new(self), Box::new(backing)));
+        let allocation = Arc::new(self);
+        if allocation.kind == ZE_MEMORY_TYPE_SHARED {
+            SHARED.write().insert(allocation.base, allocation.clone());
+        }
+        TABLE.write().insert(allocation.base, (allocation, Box::new(backing)));
+    }
+
+    pub fn was_made_resident(&self, card: u32) -> bool {
+        self.resident.load(Relaxed) & (1 << card) != 0
+    }
+
+    /// Its card, if it is device memory that a program has to make resident before `card` uses it. The driver
+    /// itself does that for mapped virtual memory.
+    pub fn peer_of(&self, card: u32) -> Option<u32> {
+        let owner = self.device?.card.index;
+        (self.kind == ZE_MEMORY_TYPE_DEVICE && !self.is_window && owner != card).then_some(owner)
     }
 
     /// Whether a kernel on `card` with these flags finds it in place without having it as an argument.
@@ -67,7 +85,7 @@ impl Allocation {
             ZE_MEMORY_TYPE_SHARED => ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED,
             _ => ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE,
         };
-        indirect & needed != 0 || self.resident.load(Relaxed) & (1 << card) != 0
+        indirect & needed != 0 || self.was_made_resident(card)
     }
 
     /// Refuses a command on `card` that touches another card's memory without peer access.
@@ -92,6 +110,7 @@ pub fn find(address: usize) -> Option<Arc<Allocation>> {
 /// Takes the allocation at `base` out of the table. Its memory goes once no pending command uses it.
 pub fn remove(base: usize) -> Result {
     let (allocation, backing) = TABLE.write().remove(&base).ok_or(INVALID)?;
+    SHARED.write().remove(&base);
     host_cache::write_back();
     allocation.usage.destroy_later(backing);
     Ok(())
@@ -119,7 +138,7 @@ pub fn import_holding(address: usize) -> Option<usize> {
 }
 
 /// Checks a command's access to a range, and gives the allocations that it uses: none for ordinary memory.
-pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Usage>>> {
+pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Allocation>>> {
     if address == 0 {
         return Err(ZE_RESULT_ERROR_INVALID_NULL_POINTER);
     }
@@ -127,7 +146,7 @@ pub fn access(address: usize, size: usize, card: u32) -> Result<Vec<Arc<Usage>>>
     let (mut next, mut room) = (find(address), 0);
     while let Some(allocation) = next {
         allocation.check_reachable(card)?;
-        used.push(allocation.usage.clone());
+        used.push(allocation.clone());
         let end = allocation.base + allocation.size;
         room = end - address;
         next =
@@ -147,4 +166,11 @@ pub fn live_allocations() -> u64 {
 
 pub fn live_bytes() -> u64 {
     TABLE.read().values().map(|(allocation, _)| allocation.size as u64).sum()
+}
+
+/// The bytes of other cards' memory that were made resident on `card`.
+pub fn peer_bytes(card: u32) -> u64 {
+    let table = TABLE.read();
+    let foreign = table.values().map(|(allocation, _)| allocation).filter(|it| it.peer_of(card).is_some());
+    foreign.filter(|it| it.was_made_resident(card)).map(|it| it.size as u64).sum()
 }

@@ -6,13 +6,6 @@ use crate::rig::*;
 
 const EVERYTHING: u32 = 0x7f;
 
-fn mutable_list(rig: &Rig) -> List {
-    rig.regular_with(link(&mut with!(
-        ze_mutable_command_list_exp_desc_t,
-        ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC
-    )))
-}
-
 fn try_id(list: List, flags: u32, kernels: &[Kernel], id: &mut u64) -> ze_result_t {
     let desc =
         with!(ze_mutable_command_id_exp_desc_t, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_ID_EXP_DESC, flags: flags);
@@ -28,7 +21,7 @@ fn try_id(list: List, flags: u32, kernels: &[Kernel], id: &mut u64) -> ze_result
 
 /// A closed list of one launch of the first kernel, and the launch's id.
 fn recorded(rig: &Rig, flags: u32, kernels: &[Kernel], signal: Event, waits: &[Event]) -> (List, u64) {
-    let (list, mut id) = (mutable_list(rig), 0);
+    let (list, mut id) = (rig.mutable(), 0);
     check(try_id(list, flags, kernels, &mut id));
     (list.launch(kernels[0], signal, waits).close(), id)
 }
@@ -142,10 +135,27 @@ fn an_update_needs_leave_an_idle_list_and_a_close() {
 
 #[test]
 fn arc_changes_sizes_but_no_arguments() {
-    device().noop().profile(Profile::Arc).check(|rig| {
-        let (list, id) = recorded(rig, 0, &[rig.kernel("add")], NO_EVENT, &[]);
+    device().profile(Profile::Arc).check(|rig| {
+        let (old, new) = (rig.words([0, 0]), rig.words([0, 0]));
+        let (list, id) = recorded(rig, 0, &[rig.add(old, 1)], NO_EVENT, &[]);
         check(set_sizes(list, id, 2));
+        check(breaks("mutation", || set_argument(list, id, 0, new)));
+        rig.list().run(list.close(), NO_EVENT).finish();
+        assert_eq!([old.get(), new.get()], [[1, 1], [0, 0]]);
+    });
+}
+
+#[test]
+fn each_change_needs_its_own_flag() {
+    device().noop().check(|rig| {
+        let only = |flags| recorded(rig, flags, &[rig.kernel("add")], rig.flag(), &[]);
+        let (list, id) = only(ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS);
+        assert_eq!(breaks("mutation", || set_sizes(list, id, 1)), INVALID);
+        let exchange = || ze!(zeCommandListUpdateMutableCommandSignalEventExp(list.0, id, rig.flag()));
+        assert_eq!(breaks("mutation", exchange), INVALID);
+        let (list, id) = only(ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT);
         assert_eq!(breaks("mutation", || set_argument(list, id, 1, 0u32)), INVALID);
+        assert_eq!(breaks("mutation", || set_sizes(list, id, 1)), INVALID);
     });
 }
 

@@ -63,7 +63,8 @@ pub const KERNELS: &str = "
 /// A test of the default profile with no shuffling, whatever the suite is running with.
 pub fn device() -> Test {
     // No adapter is loaded, and naming Intel's spares building ours.
-    test_support::test().adapter(Adapter::IntelV2).profile(Profile::Battlemage).unshuffled().timeout(TIMEOUT)
+    let test = test_support::test().adapter(Adapter::IntelV2).profile(Profile::Battlemage);
+    test.unshuffled().without_env("ZEAL_CPU_ALLOW").timeout(TIMEOUT)
 }
 
 pub trait OnRig {
@@ -159,6 +160,11 @@ impl Kernel {
 
     pub fn with<T>(self, index: u32, value: T) -> Self {
         ok!(zeKernelSetArgumentValue(self.0, index, size_of::<T>(), (&raw const value).cast()));
+        self
+    }
+
+    pub fn indirect(self, flags: u32) -> Self {
+        ok!(zeKernelSetIndirectAccess(self.0, flags));
         self
     }
 
@@ -294,11 +300,22 @@ impl Rig {
 
     /// An in-order regular list.
     pub fn regular(&self) -> List {
-        self.regular_with(null())
+        self.regular_of(ZE_COMMAND_LIST_FLAG_IN_ORDER, null())
     }
 
-    pub fn regular_with(&self, next: *const c_void) -> List {
-        let flags = ZE_COMMAND_LIST_FLAG_IN_ORDER;
+    /// A regular list that only events and barriers order.
+    pub fn unordered(&self) -> List {
+        self.regular_of(0, null())
+    }
+
+    /// An in-order mutable list.
+    pub fn mutable(&self) -> List {
+        let mut desc =
+            with!(ze_mutable_command_list_exp_desc_t, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC);
+        self.regular_of(ZE_COMMAND_LIST_FLAG_IN_ORDER, link(&mut desc))
+    }
+
+    fn regular_of(&self, flags: u32, next: *const c_void) -> List {
         let desc =
             with!(ze_command_list_desc_t, ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, pNext: next, flags: flags);
         List(get!(zeCommandListCreate(self.context, self.device, &desc)))
@@ -348,6 +365,13 @@ impl Rig {
     pub fn host_words<const N: usize>(&self, values: [u32; N]) -> Words {
         let desc = with!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
         Words(get!(zeMemAllocHost(self.context, &desc, size_of_val(&values), 0))).set(values)
+    }
+
+    /// One word of shared memory.
+    pub fn shared_word(&self) -> Words {
+        let device = with!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC);
+        let host = with!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+        Words(get!(zeMemAllocShared(self.context, &device, &host, 4, 0, self.device)))
     }
 
     /// The module, or the error and the build log.

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::device::{COPY_ORDINAL, Context, Device};
 use super::event::{Event, Kind, Lease};
 use super::usage::Usage;
-use super::{host_cache, object};
+use super::{host_cache, migration, object, residency};
 use crate::config::{CONFIG, Defect};
 use crate::counters::{self, Work};
 use crate::ffi::{Array, Handle};
@@ -118,6 +118,7 @@ impl Queue {
     }
 
     fn submit(&self, commands: impl AsRef<[Arc<Command>]> + IntoIterator<Item = Arc<Command>>) -> Point {
+        residency::check_submitted(commands.as_ref());
         self.seems_idle.store(false, SeqCst);
         host_cache::note_submission(commands.as_ref().iter().filter(|command| command.flushes).count());
         schedule::submit(&self.stream, commands)
@@ -143,7 +144,7 @@ impl Queue {
     ) -> Result<Point> {
         let lists = lists.iter().map(|&raw| Handle::<List>::check(raw)).collect::<Result<Vec<_>>>()?;
         let mut commands = vec![Arc::new(first)];
-        let mut counters = Vec::new();
+        let (mut counters, mut indirect) = (Vec::new(), 0);
         for list in &lists {
             let mut recording = list.submittable(&self.engine)?;
             if last.uses.iter().any(|usage| Arc::ptr_eq(usage, &list.usage)) || list.usage.is_pending() {
@@ -154,6 +155,7 @@ impl Queue {
                 commands.push(Arc::new(Command::new(self.engine.card, Order::STRICT)));
             }
             commands.extend_from_slice(recording.runnable());
+            indirect |= recording.indirect;
             counters.push(recording.counter.clone());
             if CONFIG.has(Defect::Replays) && !std::mem::replace(&mut recording.was_executed, true) {
                 recording.lose_last_launch();
@@ -164,6 +166,7 @@ impl Queue {
         commands.push(Arc::new(last));
         let launches = commands.iter().filter_map(|command| command.launch());
         let printing = launches.filter(|launch| launch.kernel.signature.effects.prints).count() as u64;
+        migration::migrate(&commands, indirect);
         let end = self.submit(commands);
         if printing != 0 {
             counters::UNPRINTED.fetch_add(printing, SeqCst);
@@ -179,6 +182,9 @@ struct Recording {
     mutables: Vec<mutable::Mutable>,
     closed: bool,
     was_executed: bool,
+    /// The indirect-access flags that its kernels had when they were appended. An immediate list keeps them
+    /// too, and applies them to every later command.
+    indirect: ze_kernel_indirect_access_flags_t,
     /// Runs in place of the commands, in no-op mode.
     digest: Option<Arc<Command>>,
     /// What its counter-based events refer to. Each submission sets it back to 0.
@@ -205,7 +211,7 @@ pub enum Mode {
 pub struct List {
     pub mode: Mode,
     in_order: bool,
-    /// Stays empty in an immediate list, where it only shows two threads that append at once.
+    /// Holds no commands in an immediate list, where its lock shows two threads that append at once.
     recording: Mutex<Recording>,
     usage: Arc<Usage>,
     lease: Arc<Lease>,
@@ -370,6 +376,7 @@ impl List {
         command.usages().try_for_each(|usage| usage.expect_alive())?;
         self.add_waits(&mut command, events)?;
         self.add_signal(&mut command, events)?;
+        recording.indirect |= command.launch().map_or(0, |launch| launch.kernel.indirect_access.load(SeqCst));
         let Mode::Immediate(queue) = &self.mode else {
             let place = recording.counter.at(recording.commands.len() as u64 + 1);
             if self.bind(events, &place) {
@@ -385,7 +392,15 @@ impl List {
             && command.is_bare()
             && !command.flushes;
         let (blocks, is_miscounted) = (command.blocks, self.in_order && command.is_miscounted());
-        let end = if is_redundant { queue.stream.end() } else { queue.submit([Arc::new(command)]) };
+        let end = if is_redundant {
+            queue.stream.end()
+        } else {
+            let commands = [Arc::new(command)];
+            if !matches!(commands[0].action, Action::Call { .. }) {
+                migration::migrate(&commands, recording.indirect);
+            }
+            queue.submit(commands)
+        };
         queue.seems_idle.fetch_or(is_miscounted, SeqCst);
         self.bind(events, &end);
         if blocks {

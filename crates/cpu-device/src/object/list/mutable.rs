@@ -1,6 +1,7 @@
 //! The launches of a regular list that were given an id, and the rules for changing them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 
@@ -94,7 +95,8 @@ impl List {
                 .refuse(INVALID, "a command id was asked of a list that is not mutable, or is closed");
         }
         let wanted = if flags == 0 { !ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION } else { flags };
-        let allowed = wanted & CONFIG.profile.mutations;
+        // Intel's driver accepts a change of arguments even on a device that does not offer it.
+        let allowed = wanted & (CONFIG.profile.mutations | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS);
         recording.mutables.push(Mutable { allowed, kernels, launch: None, owed: 0, changed: false });
         Ok(recording.mutables.len() as u64)
     }
@@ -117,6 +119,9 @@ impl List {
         if mutable.allowed & aspect == 0 {
             let detail = format!("change {aspect:#x} was not asked for with id {id}, or the device lacks it");
             return Rule::Mutation.refuse(INVALID, detail);
+        }
+        if CONFIG.profile.mutations & aspect == 0 {
+            Rule::Mutation.report("an argument was changed, which this device does not offer");
         }
         change(mutable, Arc::make_mut(&mut commands[index]), counter.at(index as u64 + 1))?;
         mutable.owed &= !aspect;
@@ -142,6 +147,7 @@ impl List {
     }
 
     pub fn mutate_kernel(&self, id: u64, kernel: Arc<Kernel>) -> Result {
+        let indirect = kernel.indirect_access.load(Relaxed);
         self.mutate(id, ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION, |mutable, command, _| {
             if !mutable.kernels.iter().any(|given| Arc::ptr_eq(given, &kernel)) {
                 return Rule::Mutation
@@ -154,7 +160,9 @@ impl List {
                 launch.kernel = kernel;
             }
             Ok(())
-        })
+        })?;
+        self.recording().indirect |= indirect;
+        Ok(())
     }
 
     pub fn mutate_signal(&self, id: u64, events: &Events) -> Result {

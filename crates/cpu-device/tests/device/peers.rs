@@ -1,0 +1,51 @@
+//! One device's memory has to be resident on the peer that reaches it.
+
+use crate::rig::*;
+
+const FOLLOWERS: &str = "
+    typedef struct { global uint *data; } Holder;
+    kernel void in_value(Holder holder) { *holder.data += 1; }
+    kernel void in_memory(global ulong *table) { *(global uint *)table[1] += 1; }
+";
+
+#[test]
+fn every_way_to_reach_a_peers_memory_needs_it_resident() {
+    device().devices(2, true).check(|rig| {
+        let (peer, data) = (rig.on(1), rig.words([0]));
+        let (list, module, own) = (peer.list(), peer.module(FOLLOWERS), peer.words([0]));
+        let table = peer.words([0, 0, data.0 as u32, (data.0 as usize >> 32) as u32]);
+        let follow = |name, argument| {
+            let kernel = Kernel::of(module, name).indirect(ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE);
+            list.launch(kernel.with(0, argument), NO_EVENT, &[])
+        };
+        let recorded = peer.regular().launch(peer.add(data, 1), NO_EVENT, &[]).close();
+        let ways: [&dyn Fn() -> List; 6] = [
+            &|| list.launch(peer.add(data, 1), NO_EVENT, &[]),
+            &|| list.copy(own, data, &[]),
+            &|| list.store(data, 0, NO_EVENT),
+            &|| list.run(recorded, NO_EVENT),
+            &|| follow("in_value", data),
+            &|| follow("in_memory", table),
+        ];
+        ways.iter().for_each(|way| breaks("peer-residency", || way().finish()));
+        ok!(zeContextMakeMemoryResident(rig.context, peer.device, data.0, 4));
+        ways.iter().for_each(|way| way().finish());
+        assert_eq!(data.get(), [3]);
+        ok!(zeContextEvictMemory(rig.context, peer.device, data.0, 4));
+        breaks("peer-residency", || ways[0]().finish());
+    });
+}
+
+#[test]
+fn the_bytes_that_are_resident_on_each_peer_are_counted() {
+    device().noop().devices(2, true).check(|rig| {
+        let (data, bytes) =
+            (rig.words([0; 8]), || ["peer_bytes:0", "peer_bytes:1"].map(|it| Control.counter(it)));
+        ok!(zeContextMakeMemoryResident(rig.context, rig.device, data.0, 32));
+        assert_eq!(bytes(), [0, 0]);
+        ok!(zeContextMakeMemoryResident(rig.context, rig.on(1).device, data.0, 32));
+        assert_eq!(bytes(), [0, 32]);
+        ok!(zeMemFree(rig.context, data.0));
+        assert_eq!(bytes(), [0, 0]);
+    });
+}
