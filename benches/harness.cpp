@@ -141,6 +141,7 @@ void run(const Workload &work, uint64_t steps) {
 
 double simulate(const Workload &work, uint64_t kernel_time, bool is_new) {
   set_kernel_time(kernel_time);
+  mock<void(int)>("mock_xe_spin")(true);
   const FreeRun free_run;
   run(work, is_new ? WARM_SIMULATED_STEPS : 1);
   int steps = 0;

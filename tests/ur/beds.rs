@@ -1,6 +1,7 @@
 //! What every other test relies on: that each bed holds, counts and completes as it says.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use test_support::*;
 use ur_sys::*;
@@ -183,5 +184,166 @@ fn intels_driver_simulates_other_products() {
             });
             assert_eq!(version >> 22, major);
         });
+    }
+}
+
+/// Long enough that the host submits the next kernel first, once the device is let go.
+const KERNEL_TIME: Duration = Duration::from_millis(2);
+
+/// With the driver's ring and without it.
+fn either_way_to_submit(test: Test) -> [Test; 2] {
+    [test.clone(), test.without_ring()]
+}
+
+#[test]
+fn the_mock_reads_out_each_kernels_code_range_and_arguments() {
+    for test in either_way_to_submit(test().bed(Bed::Intel)) {
+        test.run(|t| {
+            let (queue, small, large) = (t.queue(IN_ORDER), t.device_memory(64), t.device_memory(1 << 20));
+            let other = t.device_memory::<u32>(1 << 20);
+            let seen = t.dispatches(|| {
+                queue.submit(&t.set(&small, 0x1111).local(&[32]));
+                queue.submit(&Fill::new(&large, 1));
+                queue.submit(&Memcpy::new(&other, &large));
+                queue.submit(&t.add(&large, 0x2222).local(&[64]));
+                queue.submit(&t.set(&small, 0x3333).local(&[16]));
+                queue.finish();
+            });
+            let [first, second, third] = &seen[..] else { panic!("{seen:#x?}") };
+            assert!(first.code == third.code && first.code != second.code);
+            assert_eq!([first, second, third].map(|kernel| kernel.groups[0]), [2, 1 << 14, 4]);
+            assert!(first.has_value(0x1111) && second.has_value(0x2222) && third.has_value(0x3333));
+            assert!(first.has_pointer(small.ptr()) && second.has_pointer(large.ptr()), "{first}\n{second}");
+        });
+    }
+}
+
+#[test]
+fn a_kernel_takes_its_time_on_the_mock_and_signals_when_it_ends() {
+    for test in either_way_to_submit(test().kernel_time(KERNEL_TIME)) {
+        test.run(|t| {
+            let (queue, data) = (t.queue(PROFILING), t.device_memory(64));
+            t.control.set_group_time(KERNEL_TIME);
+            for groups in [1, 4] {
+                let (launch, start) = (t.set(&data, 1).local(&[64 / groups]), Instant::now());
+                let event = queue.event(&launch, &[]);
+                event.wait();
+                let expected = KERNEL_TIME * (1 + groups as u32);
+                assert!(start.elapsed() >= expected);
+                let took =
+                    event.time(UR_PROFILING_INFO_COMMAND_END) - event.time(UR_PROFILING_INFO_COMMAND_START);
+                assert!((took as f64 / expected.as_nanos() as f64 - 1.0).abs() < 0.01, "{took} ns");
+            }
+        });
+    }
+}
+
+#[test]
+fn kernels_overlap_on_the_mock_unless_a_semaphore_or_a_stall_parts_them() {
+    // Where the driver flushes caches it parts a queue's kernels by barriers, which hold up all queues.
+    let test = test().kernel_time(KERNEL_TIME).without_env("AllowDcFlush").without_env("OverrideHwIpVersion");
+    test.env("ZEAL_SUBMIT", "direct").run(|t| {
+        let (queues, launch) = ([t.queue(IN_ORDER), t.queue(IN_ORDER)], t.empty());
+        let list = t.command_buffer(true, false);
+        list.record(&launch, &[]);
+        list.finalize();
+        let step = |second: &Queue, command: &dyn Command| {
+            let held = t.hold();
+            queues[0].submit(&launch);
+            second.submit(command);
+            drop(held);
+            queues.iter().for_each(Queue::finish);
+        };
+        queues.iter().for_each(|queue| {
+            [&launch as &dyn Command, &list].iter().for_each(|&command| {
+                queue.submit(command);
+                queue.finish();
+            })
+        });
+        step(&queues[1], &launch);
+        assert_eq!(t.count("overlaps", || step(&queues[1], &launch)), 1);
+        assert_eq!(t.count("overlaps", || step(&queues[0], &launch)), 0);
+        assert_eq!(t.count("stalls", || step(&queues[0], &launch)), 0);
+        assert_eq!(t.count("overlaps", || step(&queues[1], &list)), 0);
+
+        t.control.set_stall_time(10 * KERNEL_TIME);
+        let start = Instant::now();
+        assert!(t.count("stalls", || step(&queues[1], &list)) >= 2);
+        assert!(start.elapsed() >= 20 * KERNEL_TIME);
+    });
+}
+
+#[test]
+fn shared_memory_migrates_on_a_mock_that_copies() {
+    for test in either_way_to_submit(test().copying().without_env("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD")) {
+        test.run(|t| {
+            let values: Vec<u32> = (0..1 << 16).collect();
+            let (queue, device) = (t.queue(IN_ORDER), t.device_memory(values.len()));
+            let (from, to) = (t.host(&values), t.host(&vec![7; values.len()]));
+            queue.submit(&Memcpy::new(&device, &from));
+            queue.submit(&Memcpy::new(&to, &device));
+            queue.finish();
+            assert!(to.to_vec() == values);
+
+            let shared = t.shared(&values);
+            let copies = t.count("copies", || {
+                queue.submit(&t.add(&shared, 0));
+                queue.finish();
+                assert!(shared.to_vec() == values);
+            });
+            assert!(copies >= 2, "{copies} copies");
+        });
+    }
+}
+
+#[test]
+fn both_adapters_give_the_gpu_the_same_kernels_for_steps_that_repeat() {
+    const STEPS: u32 = 12;
+    let agreement = test().env("ZEAL_HOLD_US", "1000000").same_dispatches(|t| {
+        let (queue, data, host) = (t.queue(IN_ORDER), t.device_memory(256), t.host(&[0; 256]));
+        for step in 0..STEPS {
+            let scratch = t.device_memory(256);
+            for index in 0..40 {
+                queue.submit(&t.affine(&data, &data, index, if index == 7 { step } else { 1 }));
+            }
+            queue.submit(&Fill::new(&data, 0));
+            queue.submit(&t.copy(&scratch, &data));
+            queue.submit(&Memcpy::new(&host, &scratch));
+            queue.finish();
+        }
+    });
+    assert!(agreement.is_none_or(|agreement| agreement.kernels == 41 * STEPS as usize), "{agreement:?}");
+}
+
+#[test]
+fn the_comparison_of_dispatches_catches_a_patch_that_is_left_out() {
+    for is_left_out in [false, true] {
+        // Intel's adapter launches directly. zeal patches a recorded list, or sends it with the old argument.
+        let logs = test().dispatch_logs(|t| {
+            let (queue, data, list) = (t.queue(IN_ORDER), t.device_memory(64), t.command_buffer(true, true));
+            let (_, command) = list.record_updatable(&t.set(&data, 0), &[]);
+            list.finalize();
+            for step in 0..4u32 {
+                if t.setup.adapter != Adapter::Zeal {
+                    queue.submit(&t.set(&data, step));
+                } else {
+                    if !(is_left_out && step == 2) {
+                        check(update_value(&list, command, 1, step));
+                    }
+                    queue.submit(&list);
+                }
+                queue.finish();
+            }
+        });
+        match logs.map(|logs| (logs.compare(), logs)) {
+            Some((Err(difference), logs)) if is_left_out => {
+                assert!(difference.starts_with("kernel 2 differs in word "), "{difference}");
+                logs.delete();
+            }
+            Some((verdict, _)) => {
+                assert!(!is_left_out && verdict == Ok(Agreement { kernels: 4 }), "{verdict:?}")
+            }
+            None => {}
+        }
     }
 }

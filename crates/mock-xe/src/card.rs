@@ -1,13 +1,18 @@
 //! The card's whole state, and the thread that runs its engines.
 
 use std::collections::BTreeMap;
+use std::os::unix::thread::JoinHandleExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
-use std::thread::{self, Thread};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::engine::{Engine, Reached};
-use crate::memory::{AddressSpace, Objects};
+use crate::clock;
+use crate::dispatch::DispatchLog;
+use crate::engine::{Engine, Tile};
+use crate::memory::Objects;
+use crate::timeline::Timing;
 
 /// Commands that one engine runs before the others, and the driver's threads, get a turn.
 const TURN: usize = 256;
@@ -18,23 +23,28 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 static HELD: AtomicBool = AtomicBool::new(false);
 
-static RUNNER: OnceLock<Thread> = OnceLock::new();
+/// Whether the threads that poll the card never sleep, so that its latency can be timed.
+pub static SPINS: AtomicBool = AtomicBool::new(false);
+
+static RUNNER: OnceLock<JoinHandle<()>> = OnceLock::new();
 
 static CARD: LazyLock<Mutex<Card>> = LazyLock::new(|| {
-    RUNNER.get_or_init(|| thread::spawn(run).thread().clone());
-    Mutex::default()
+    RUNNER.get_or_init(|| thread::Builder::new().name("mock-xe".into()).spawn(run).expect("a thread starts"));
+    let tile = Tile {
+        timing: Timing::from_environment(),
+        carries_out_copies: setting::read("MOCK_XE_COPIES", setting::flag).unwrap_or(false),
+        log: setting::variable("MOCK_XE_DISPATCHES").map(|path| DispatchLog::open(Path::new(&path))),
+        ..Tile::default()
+    };
+    Mutex::new(Card { tile, ..Card::default() })
 });
 
 #[derive(Default)]
 pub struct Card {
     pub objects: Objects,
-    /// The driver makes one address space for its one tile.
-    pub memory: AddressSpace,
+    pub tile: Tile,
     /// One for each of the driver's exec queues.
     pub engines: BTreeMap<u32, Engine>,
-    pub reached: Reached,
-    /// How long a kernel takes. Once this is set the engines never sleep, so that their latency can be timed.
-    pub kernel_time: Option<Duration>,
     last_id: u32,
 }
 
@@ -45,11 +55,17 @@ impl Card {
 
     pub fn hold(held: bool) {
         HELD.store(held, SeqCst);
-        // Waits out a turn that began before the store.
-        drop(Self::lock());
+        // The lock waits out a turn that began before the store.
+        Self::lock().engines.values_mut().filter(|_| held).for_each(Engine::pause);
         if let Some(runner) = RUNNER.get().filter(|_| !held) {
-            runner.unpark();
+            runner.thread().unpark();
         }
+    }
+
+    /// The thread that runs the engines.
+    pub fn runner() -> libc::pthread_t {
+        LazyLock::force(&CARD);
+        RUNNER.get().expect("the card starts its thread").as_pthread_t()
     }
 
     /// Runs the engines on this thread, held or not, until all have to wait. Says whether any moved.
@@ -57,10 +73,10 @@ impl Card {
         std::iter::from_fn(|| self.advance(|| false).then_some(())).count() > 0
     }
 
-    /// Lets a thread that polls the card leave its core to others, for `pause` if nothing is being timed.
+    /// Lets a thread that polls the card leave its core to others, for `pause` unless the card spins.
     pub fn rest(pause: Duration) {
         thread::yield_now();
-        if Self::lock().kernel_time.is_none() {
+        if !SPINS.load(SeqCst) {
             thread::sleep(pause);
         }
     }
@@ -73,16 +89,21 @@ impl Card {
 
     /// Gives each engine a turn, and says whether any moved.
     fn advance(&mut self, is_held: impl Fn() -> bool) -> bool {
-        let (kernel_time, mut moved) = (self.kernel_time.unwrap_or_default(), false);
+        let mut moved = false;
         for engine in self.engines.values_mut() {
             for _ in 0..TURN {
-                if is_held() || !engine.step(&self.memory, kernel_time, &mut self.reached) {
+                if is_held() || !engine.step(&mut self.tile) {
                     break;
                 }
                 moved = true;
             }
         }
         moved
+    }
+
+    fn time_to_next_end(&self) -> Duration {
+        let end = self.engines.values().filter_map(Engine::next_end).min();
+        end.map_or(Duration::MAX, |end| Duration::from_nanos(end.saturating_sub(clock::nanoseconds())))
     }
 }
 
@@ -94,7 +115,8 @@ fn run() {
         } else if Card::lock().advance(|| HELD.load(SeqCst)) {
             pause = SHORTEST_PAUSE;
         } else {
-            Card::rest(pause);
+            let until_end = Card::lock().time_to_next_end();
+            Card::rest(pause.min(until_end));
             pause = (pause + SHORTEST_PAUSE).min(LONGEST_PAUSE);
         }
     }

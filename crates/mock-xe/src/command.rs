@@ -1,6 +1,6 @@
 //! Decodes the commands of an Xe2 command streamer. Names are those of Intel's programming manuals.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 /// Who carries out a command: bits 29 to 31 of its header.
 mod client {
@@ -32,19 +32,41 @@ mod mi {
     pub const BATCH_BUFFER_START: u32 = 0x31;
 }
 
-/// The pipeline's commands. All others set state that only kernels would read.
+/// The pipeline's commands. All others set state that the mock does not need.
 mod pipeline {
     /// Bits 16 to 31 of the header.
     pub const PIPE_CONTROL: u32 = 0x7a00;
     /// In the second word of a `PIPE_CONTROL`: "DC Flush Enable".
     pub const DATA_CACHE_FLUSH: u32 = 5;
+    /// In the same word: "Command Streamer Stall Enable".
+    pub const STALL: u32 = 20;
+    /// Bits 16 to 31.
+    pub const STATE_BASE_ADDRESS: u32 = 0x6101;
     /// Bits 18 to 31.
     pub const COMPUTE_WALKER: u32 = 0x7208 >> 2;
     /// In bits 27 and 28: the commands that have no length field.
     pub const SINGLE_WORD: u32 = 1;
-    /// The word of a `COMPUTE_WALKER` at which its `POSTSYNC_DATA` begins.
-    pub const WALKER_POST_SYNC: u32 = 27;
 }
+
+/// The words of a `COMPUTE_WALKER` at which its parts begin.
+mod walker {
+    pub const INDIRECT_DATA_LENGTH: u32 = 2;
+    pub const INDIRECT_DATA_START: u32 = 3;
+    pub const FLAGS: u32 = 4;
+    /// The bit of the flags that says whether there is inline data.
+    pub const EMIT_INLINE: u32 = 25;
+    pub const EXECUTION_MASK: u32 = 5;
+    pub const LOCAL_MAXIMA: u32 = 6;
+    pub const GROUP_COUNTS: u32 = 7;
+    pub const KERNEL_START: u32 = 19;
+    /// The threads and the local memory of a work-group.
+    pub const GROUP_RESOURCES: u32 = 24;
+    pub const POST_SYNC: u32 = 27;
+    pub const INLINE_DATA: u32 = 32;
+}
+
+/// The opcode of the copy engine's linear copy: bits 22 to 28.
+const MEM_COPY: u32 = 0x5a;
 
 /// The operations of `MI_ATOMIC`: bits 8 to 12. Bit 13 makes each 64 bits wide.
 mod atomic {
@@ -103,12 +125,48 @@ pub enum Command {
         to: Register,
     },
     Math(Vec<Instruction>),
-    /// A flush of the data cache to memory, and what is written after it.
-    Flush(Option<Write>),
+    /// A `PIPE_CONTROL`. One that stalls waits for all kernels, and holds up the commands after it.
+    PipeControl {
+        stalls: bool,
+        flushes: bool,
+        post_sync: Option<Write>,
+    },
+    /// Waits for all kernels, without the cost of a stall.
+    ResourceBarrier,
+    /// Moves the heaps in which kernels' arguments and code lie.
+    SetHeaps {
+        arguments: Option<u64>,
+        code: Option<u64>,
+    },
     /// A launch, and what is written when it ends.
-    Kernel(Option<Write>),
-    /// A copy or fill on the copy engine.
-    Copy,
+    Kernel(Walker, Option<Write>),
+    /// A command of the copy engine, with its rows if it is a linear copy.
+    Copy(Option<Rows>),
+}
+
+/// What a `COMPUTE_WALKER` launches.
+#[derive(Debug, PartialEq)]
+pub struct Walker {
+    /// An offset in the heap of code.
+    pub code: u64,
+    pub groups: [u32; 3],
+    /// The words that describe one work-group: its size, execution mask, threads and local memory.
+    pub group_shape: [u32; 3],
+    /// The first 32 bytes of the arguments.
+    pub inline_arguments: Option<[u64; 4]>,
+    /// Where the rest lie in the heap of arguments.
+    pub heap_arguments: Range<u64>,
+}
+
+/// What a `MEM_COPY` copies.
+#[derive(Debug, PartialEq)]
+pub struct Rows {
+    pub count: u64,
+    pub width: u64,
+    pub from: u64,
+    pub from_pitch: u64,
+    pub to: u64,
+    pub to_pitch: u64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -230,9 +288,9 @@ impl<F: Fn(u32) -> u32> Words<F> {
         let length = length(header);
         let command = match bits(header, 29..=31) {
             client::MEMORY_INTERFACE => self.memory_interface(header, length)?,
-            client::BLITTER => Command::Copy,
+            client::BLITTER => Command::Copy((bits(header, 22..=28) == MEM_COPY).then(|| self.rows(header))),
             client::PIPELINE => self.pipeline(header),
-            client::RESOURCE_BARRIER => Command::Nothing,
+            client::RESOURCE_BARRIER => Command::ResourceBarrier,
             _ => return None,
         };
         Some((command, length))
@@ -301,14 +359,20 @@ impl<F: Fn(u32) -> u32> Words<F> {
 
     fn pipeline(&self, header: u32) -> Command {
         if bits(header, 16..=31) == pipeline::PIPE_CONTROL {
-            let write = self.post_sync(bits(self.word(1), 14..=15), self.address(2), 4);
-            match bit(self.word(1), pipeline::DATA_CACHE_FLUSH) {
-                true => Command::Flush(write),
-                false => write.map_or(Command::Nothing, Command::Write),
+            let flags = self.word(1);
+            Command::PipeControl {
+                stalls: bit(flags, pipeline::STALL),
+                flushes: bit(flags, pipeline::DATA_CACHE_FLUSH),
+                post_sync: self.post_sync(bits(flags, 14..=15), self.address(2), 4),
             }
+        } else if bits(header, 16..=31) == pipeline::STATE_BASE_ADDRESS {
+            // The lowest bit of each base says whether it changes.
+            let base = |index| bit(self.word(index), 0).then(|| self.qword(index) & !0xfff);
+            Command::SetHeaps { arguments: base(1), code: base(10) }
         } else if bits(header, 18..=31) == pipeline::COMPUTE_WALKER {
-            let first = pipeline::WALKER_POST_SYNC;
+            let first = walker::POST_SYNC;
             Command::Kernel(
+                self.walker(),
                 match self.post_sync(bits(self.word(first), 0..=1), self.qword(first + 1), first + 3) {
                     Some(Write::Timestamp { address }) => Some(Write::KernelTimestamps { address }),
                     other => other,
@@ -316,6 +380,34 @@ impl<F: Fn(u32) -> u32> Words<F> {
             )
         } else {
             Command::Nothing
+        }
+    }
+
+    fn walker(&self) -> Walker {
+        use walker::*;
+        let offset = |index| u64::from(self.word(index) & !63);
+        let start = offset(INDIRECT_DATA_START);
+        Walker {
+            code: offset(KERNEL_START),
+            groups: [0, 1, 2].map(|axis| self.word(GROUP_COUNTS + axis)),
+            group_shape: [LOCAL_MAXIMA, EXECUTION_MASK, GROUP_RESOURCES].map(|index| self.word(index)),
+            inline_arguments: bit(self.word(FLAGS), EMIT_INLINE)
+                .then(|| [0, 2, 4, 6].map(|index| self.qword(INLINE_DATA + index))),
+            heap_arguments: start..start + u64::from(bits(self.word(INDIRECT_DATA_LENGTH), 0..=16)),
+        }
+    }
+
+    fn rows(&self, header: u32) -> Rows {
+        const MATRIX: u32 = 1;
+        // Each size is given less one.
+        let size = |index, last_bit| u64::from(bits(self.word(index), 0..=last_bit)) + 1;
+        Rows {
+            count: if bits(header, 17..=18) == MATRIX { size(2, 17) } else { 1 },
+            width: size(1, 23),
+            from: self.qword(5),
+            from_pitch: size(3, 17),
+            to: self.qword(7),
+            to_pitch: size(4, 17),
         }
     }
 

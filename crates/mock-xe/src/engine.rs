@@ -1,21 +1,38 @@
 //! A command streamer: runs one exec queue's batches, a command at a time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::time::{Duration, Instant};
 
-use crate::command::{Command, Instruction, Register, WaitOperand, Width, Words, Write};
+use crate::command::{Command, WaitOperand, Walker, Width, Words, Write};
+use crate::dispatch::{DispatchLog, Heaps};
 use crate::memory::AddressSpace;
-use crate::{clock, fault, trace};
+use crate::registers::Registers;
+use crate::timeline::{Activity, Need, Timeline, Timing};
+use crate::{clock, copy, fault, trace};
 
 const WORD: u64 = size_of::<u32>() as u64;
 
-/// The work that all engines have come to, and skipped.
+/// The work that all engines have come to.
 #[derive(Clone, Copy, Default)]
 pub struct Reached {
     pub kernels: u64,
+    /// The kernels that started while another was running.
+    pub overlaps: u64,
     pub copies: u64,
     pub flushes: u64,
+    pub stalls: u64,
+}
+
+/// What all engines share.
+#[derive(Default)]
+pub struct Tile {
+    /// The driver makes one address space for its one tile.
+    pub memory: AddressSpace,
+    pub timing: Timing,
+    pub carries_out_copies: bool,
+    pub log: Option<DispatchLog>,
+    pub reached: Reached,
 }
 
 /// A value to be written when a request is done.
@@ -37,7 +54,14 @@ pub struct Engine {
     jobs: VecDeque<Job>,
     return_addresses: Vec<u64>,
     registers: Registers,
-    timer: KernelTimer,
+    heaps: Heaps,
+    timeline: Timeline<Ending>,
+}
+
+/// What happens when a kernel or a stall ends.
+enum Ending {
+    Write(Write),
+    Fences(Vec<Fence>),
 }
 
 impl Engine {
@@ -49,41 +73,72 @@ impl Engine {
         self.jobs.push_back(job);
     }
 
-    /// Runs one command. False if there is none, or it has to wait.
-    pub fn step(&mut self, memory: &AddressSpace, kernel_time: Duration, reached: &mut Reached) -> bool {
-        let Some(job) = self.jobs.front_mut() else {
-            self.timer = KernelTimer::Idle;
-            return false;
-        };
-        let at = job.next;
-        let word = |index| memory.dword(at + WORD * u64::from(index)).load(Acquire);
-        let Some((command, length)) = Words(word).decode() else {
-            fault(format_args!("command {:#010x} at {at:#x} is not modelled", word(0)))
-        };
-        if is_blocked(&command, memory, &self.registers) {
-            self.timer = KernelTimer::Idle;
-            return false;
-        }
-        if matches!(command, Command::Kernel(_)) && !self.timer.has_run_for(kernel_time, Instant::now) {
-            return false;
-        }
-        trace(format_args!("queue {} at {at:#x}: {command:x?}", self.id));
-        job.next += WORD * u64::from(length);
-        match command {
-            Command::Nothing | Command::Wait { .. } => {}
-            Command::End => self.end_batch(memory),
-            Command::Jump { target, nested } => {
-                self.return_addresses.extend(nested.then_some(job.next));
-                job.next = target;
+    /// Keeps the engine from making up for the time during which it is held.
+    pub fn pause(&mut self) {
+        self.timeline.pause();
+    }
+
+    /// When the next kernel or stall ends, on the host's clock.
+    pub fn next_end(&self) -> Option<u64> {
+        self.timeline.next_end()
+    }
+
+    /// Runs one command, or ends one kernel or stall. False if there is nothing to do yet.
+    pub fn step(&mut self, tile: &mut Tile) -> bool {
+        match self.fetch(&tile.memory) {
+            Some((command, length)) if self.may_run(&command, &tile.memory) => {
+                self.timeline.resume(clock::nanoseconds);
+                trace(format_args!("queue {} at {:#x}: {command:x?}", self.id, self.jobs[0].next));
+                self.jobs[0].next += WORD * u64::from(length);
+                self.run(command, tile);
+                true
             }
-            Command::Write(what) => write(memory, what),
+            _ => self.end_next(&tile.memory),
+        }
+    }
+
+    fn fetch(&self, memory: &AddressSpace) -> Option<(Command, u32)> {
+        let at = self.jobs.front()?.next;
+        let near = memory.dwords_from(at);
+        let word = |index: u32| {
+            near.get(index as usize)
+                .unwrap_or_else(|| memory.dword(at + WORD * u64::from(index)))
+                .load(Acquire)
+        };
+        Words(word)
+            .decode()
+            .or_else(|| fault(format_args!("command {:#010x} at {at:#x} is not modelled", word(0))))
+    }
+
+    fn may_run(&self, command: &Command, memory: &AddressSpace) -> bool {
+        let need = match command {
+            Command::Kernel(..) => Need::Slot,
+            Command::PipeControl { stalls: true, .. } | Command::ResourceBarrier => Need::NoKernel,
+            Command::End if self.return_addresses.is_empty() => Need::NoKernel,
+            _ => Need::Nothing,
+        };
+        self.timeline.has(need) && !is_blocked(command, memory, &self.registers)
+    }
+
+    fn run(&mut self, command: Command, tile: &mut Tile) {
+        let memory = &tile.memory;
+        match command {
+            Command::Nothing | Command::Wait { .. } | Command::ResourceBarrier => {}
+            Command::End => self.end_batch(tile),
+            Command::Jump { target, nested } => {
+                self.return_addresses.extend(nested.then_some(self.jobs[0].next));
+                self.jobs[0].next = target;
+            }
+            Command::Write(what) => write_now(memory, what),
             Command::Add { address, width: Width::Dword, amount } => {
                 memory.dword(address).fetch_add(amount as u32, AcqRel);
             }
             Command::Add { address, width: Width::Qword, amount } => {
                 memory.qword(address).fetch_add(amount, AcqRel);
             }
-            Command::SetRegisters(values) => self.registers.0.extend(values),
+            Command::SetRegisters(values) => {
+                values.into_iter().for_each(|(register, value)| self.registers.set(register, value));
+            }
             Command::StoreRegister { register, address } => {
                 memory.dword(address).store(self.registers.get(register), Release);
             }
@@ -92,53 +147,68 @@ impl Engine {
             }
             Command::CopyRegister { from, to } => self.registers.set(to, self.registers.get(from)),
             Command::Math(program) => self.registers.compute(&program),
-            Command::Flush(post_sync) => {
-                reached.flushes += 1;
-                post_sync.into_iter().for_each(|what| write(memory, what));
+            Command::PipeControl { stalls, flushes, post_sync } => {
+                tile.reached.flushes += u64::from(flushes);
+                match stalls {
+                    true => self.stall(post_sync.map(Ending::Write), tile),
+                    false => post_sync.into_iter().for_each(|what| write_now(memory, what)),
+                }
             }
-            Command::Kernel(post_sync) => {
-                reached.kernels += 1;
-                post_sync.into_iter().for_each(|what| write(memory, what));
+            Command::SetHeaps { arguments, code } => {
+                self.heaps.arguments = arguments.unwrap_or(self.heaps.arguments);
+                self.heaps.code = code.unwrap_or(self.heaps.code);
             }
-            Command::Copy => reached.copies += 1,
+            Command::Kernel(walker, post_sync) => self.launch(&walker, post_sync, tile),
+            Command::Copy(rows) => {
+                tile.reached.copies += 1;
+                if let Some(rows) = rows.filter(|_| tile.carries_out_copies) {
+                    copy::carry_out(&rows, memory);
+                }
+            }
         }
-        true
     }
 
-    fn end_batch(&mut self, memory: &AddressSpace) {
+    fn launch(&mut self, walker: &Walker, post_sync: Option<Write>, tile: &mut Tile) {
+        tile.reached.kernels += 1;
+        tile.reached.overlaps += u64::from(!self.timeline.has(Need::NoKernel));
+        if let Some(log) = &mut tile.log {
+            log.record(walker, self.heaps, &tile.memory);
+        }
+        if matches!(post_sync, Some(Write::KernelTimestamps { .. })) {
+            // The host compares these times with its own, so the kernel must not start in the past.
+            self.timeline.skip_to(clock::nanoseconds());
+        }
+        let duration = tile.timing.of_kernel(walker.groups);
+        self.timeline.start_kernel(duration, post_sync.map(Ending::Write));
+        if duration == 0 {
+            self.end_due(&tile.memory);
+        }
+    }
+
+    fn stall(&mut self, ending: Option<Ending>, tile: &mut Tile) {
+        tile.reached.stalls += 1;
+        self.timeline.start_stall(tile.timing.stall, ending);
+        self.end_due(&tile.memory);
+    }
+
+    /// Linux ends each job with a stall of its own, and then signals the job's fences.
+    fn end_batch(&mut self, tile: &mut Tile) {
         if let Some(address) = self.return_addresses.pop() {
             self.jobs[0].next = address;
         } else if let Some(job) = self.jobs.pop_front() {
-            job.fences.iter().for_each(|fence| memory.qword(fence.address).store(fence.value, Release));
+            self.stall(Some(Ending::Fences(job.fences)), tile);
         }
     }
-}
 
-/// Makes an engine's kernels take time, one after another.
-#[derive(Clone, Copy, Default)]
-enum KernelTimer {
-    #[default]
-    Idle,
-    RunningSince(Instant),
-    /// A kernel that is already queued starts at this moment, however late the mock's thread gets to it.
-    EndedAt(Instant),
-}
-
-impl KernelTimer {
-    /// Starts a kernel unless one is running, and says whether it is over.
-    fn has_run_for(&mut self, duration: Duration, now: impl FnOnce() -> Instant) -> bool {
-        if duration.is_zero() {
-            *self = Self::Idle;
-            return true;
+    /// Ends what took no time, without a look at the clock.
+    fn end_due(&mut self, memory: &AddressSpace) {
+        while let Some(ended) = self.timeline.take_due() {
+            end(memory, ended);
         }
-        let now = now();
-        let start = match *self {
-            Self::Idle => now,
-            Self::RunningSince(start) | Self::EndedAt(start) => start,
-        };
-        let is_over = now >= start + duration;
-        *self = if is_over { Self::EndedAt(start + duration) } else { Self::RunningSince(start) };
-        is_over
+    }
+
+    fn end_next(&mut self, memory: &AddressSpace) -> bool {
+        self.timeline.wait(clock::nanoseconds).map(|ended| end(memory, ended)).is_some()
     }
 }
 
@@ -152,7 +222,22 @@ fn is_blocked(command: &Command, memory: &AddressSpace, registers: &Registers) -
     }
 }
 
-fn write(memory: &AddressSpace, what: Write) {
+fn end(memory: &AddressSpace, ended: Activity<Ending>) {
+    match ended.result {
+        Some(Ending::Write(what)) => write(memory, what, ended.start..ended.end),
+        Some(Ending::Fences(fences)) => {
+            fences.iter().for_each(|fence| memory.qword(fence.address).store(fence.value, Release));
+        }
+        None => {}
+    }
+}
+
+fn write_now(memory: &AddressSpace, what: Write) {
+    write(memory, what, 0..0);
+}
+
+/// `kernel` is when the kernel ran, if the write follows one.
+fn write(memory: &AddressSpace, what: Write, kernel: Range<u64>) {
     match what {
         Write::Value { address, width: Width::Dword, value } => {
             memory.dword(address).store(value as u32, Release)
@@ -160,65 +245,11 @@ fn write(memory: &AddressSpace, what: Write) {
         Write::Value { address, width: Width::Qword, value } => memory.qword(address).store(value, Release),
         Write::Timestamp { address } => memory.qword(address).store(clock::ticks(), Release),
         Write::KernelTimestamps { address } => {
-            let (start, end) = (clock::ticks(), clock::ticks());
+            let (start, end) = (clock::ticks_at(kernel.start), clock::ticks_at(kernel.end));
             // The context's end, at offset 16, is what the driver polls, so it comes last.
             for (offset, time) in [(0, start), (8, start), (24, end), (16, end)] {
                 memory.qword(address + offset).store(time, Release);
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct Registers(BTreeMap<Register, u32>);
-
-impl Registers {
-    fn get(&self, register: Register) -> u32 {
-        match register {
-            Register::GLOBAL_TIME_LOW | Register::CONTEXT_TIME_LOW => clock::ticks() as u32,
-            Register::GLOBAL_TIME_HIGH | Register::CONTEXT_TIME_HIGH => (clock::ticks() >> 32) as u32,
-            _ => self.0.get(&register).copied().unwrap_or(0),
-        }
-    }
-
-    fn set(&mut self, register: Register, value: u32) {
-        self.0.insert(register, value);
-    }
-
-    fn general(&self, index: u32) -> u64 {
-        let [low, high] = Register::general(index).map(|half| u64::from(self.get(half)));
-        high << 32 | low
-    }
-
-    fn compute(&mut self, program: &[Instruction]) {
-        let (mut a, mut b, mut accumulator) = (0u64, 0u64, 0u64);
-        for &instruction in program {
-            match instruction {
-                Instruction::Nothing => {}
-                Instruction::LoadA { general } => a = self.general(general),
-                Instruction::LoadB { general } => b = self.general(general),
-                Instruction::Add => accumulator = a.wrapping_add(b),
-                Instruction::Subtract => accumulator = a.wrapping_sub(b),
-                Instruction::And => accumulator = a & b,
-                Instruction::Or => accumulator = a | b,
-                Instruction::Store { general } => {
-                    let [low, high] = Register::general(general);
-                    self.set(low, accumulator as u32);
-                    self.set(high, (accumulator >> 32) as u32);
-                }
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn queued_kernels_follow_each_other_without_a_gap() {
-        let (mut timer, start) = (KernelTimer::Idle, Instant::now());
-        let is_over = |at| timer.has_run_for(Duration::from_micros(10), || start + Duration::from_micros(at));
-        assert_eq!([0, 9, 13, 19, 20].map(is_over), [false, false, true, false, true]);
     }
 }

@@ -126,14 +126,16 @@ unsafe fn bind(request: &drm_xe_vm_bind) -> Result<(), Errno> {
         let source = unsafe { operation.__bindgen_anon_1.obj_offset };
         match operation.op {
             DRM_XE_VM_BIND_OP_MAP if handle != 0 => {
-                card.memory.bind(address, Binding::of_object(card.objects.get(handle)?, source, length)?);
+                card.tile
+                    .memory
+                    .bind(address, Binding::of_object(card.objects.get(handle)?, source, length)?);
             }
             DRM_XE_VM_BIND_OP_MAP_USERPTR => {
                 // SAFETY: the driver keeps memory mapped while the GPU uses it.
-                card.memory.bind(address, unsafe { Binding::of_host_memory(source, length) });
+                card.tile.memory.bind(address, unsafe { Binding::of_host_memory(source, length) });
             }
             DRM_XE_VM_BIND_OP_PREFETCH => {}
-            _ => card.memory.unbind(address, length),
+            _ => card.tile.memory.unbind(address, length),
         }
     }
     // SAFETY: the fences of a bind are at host addresses, which the caller vouches for.

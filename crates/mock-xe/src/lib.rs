@@ -1,26 +1,38 @@
 //! A mock of Linux's xe kernel driver with one Arc B580, preloaded under Intel's real GPU driver.
 //!
 //! It answers the driver's `ioctl`s inside the process. A thread walks the submitted batches and carries
-//! out their jumps, waits and writes of counters, events and timestamps. Kernels and copies are only
-//! counted: order and host cost are real, data is not.
+//! out their jumps, waits and writes of counters, events and timestamps. Kernels do not execute: order and
+//! host cost are real, data is not.
 //!
-//! `MOCK_XE_TRACE=1` prints each command and each refused `ioctl`.
+//! | variable | effect |
+//! |---|---|
+//! | `MOCK_XE_KERNEL_US`, `MOCK_XE_GROUP_US` | A kernel takes the first, and the second for each work-group |
+//! | `MOCK_XE_STALL_US` | A stall takes this long once the kernels before it have ended |
+//! | `MOCK_XE_COPIES=1` | The copy engine's linear copies are carried out, so shared memory migrates |
+//! | `MOCK_XE_DISPATCHES=FILE` | Appends a line for each kernel: its code, range and arguments |
+//! | `MOCK_XE_TRACE=1` | Prints each command and each refused `ioctl` |
+//!
+//! `control.rs` has the functions that tests and benchmarks call while the program runs.
 
 mod card;
 mod clock;
 mod command;
+mod control;
+mod copy;
+mod dispatch;
 mod engine;
 mod hardware;
 mod ioctl;
 mod lockstep;
 mod memory;
+mod registers;
 mod semaphore;
+mod timeline;
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod uapi;
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::os::fd::IntoRawFd;
-use std::time::Duration;
 
 use card::Card;
 
@@ -57,35 +69,6 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
     }
     // SAFETY: the caller passes the structure that goes with the request.
     unsafe { ioctl::serve(number.into(), argument) }.map_or_else(fail, |()| 0)
-}
-
-/// Freezes the GPU, or lets it go on. No command runs between a freeze and the next release.
-#[unsafe(no_mangle)]
-pub extern "C" fn mock_xe_hold(held: c_int) {
-    Card::hold(held != 0);
-}
-
-/// Makes each kernel occupy its engine for this long. From then on the GPU takes a core unless it is frozen.
-#[unsafe(no_mangle)]
-pub extern "C" fn mock_xe_kernel_time(nanoseconds: u64) {
-    Card::lock().kernel_time = Some(Duration::from_nanos(nanoseconds));
-}
-
-/// How many `kernels`, `copies` or `flushes` of the data cache the GPU has reached. Any other name gives
-/// `u64::MAX`.
-///
-/// # Safety
-/// `name` is a C string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mock_xe_counter(name: *const c_char) -> u64 {
-    let reached = Card::lock().reached;
-    // SAFETY: the caller passes a C string.
-    match unsafe { CStr::from_ptr(name) }.to_bytes() {
-        b"kernels" => reached.kernels,
-        b"copies" => reached.copies,
-        b"flushes" => reached.flushes,
-        _ => u64::MAX,
-    }
 }
 
 fn fail(error: Errno) -> c_int {

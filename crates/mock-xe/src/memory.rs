@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 use std::ptr::null_mut;
+use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -181,17 +182,36 @@ impl AddressSpace {
         unsafe { AtomicU64::from_ptr(self.translate(address)) }
     }
 
-    fn translate<T>(&self, address: u64) -> *mut T {
+    /// The words from `address` to the end of its binding.
+    pub fn dwords_from(&self, address: u64) -> &[AtomicU32] {
+        let (_, length) = self.locate(address);
+        // SAFETY: as for `dword`.
+        unsafe { slice::from_raw_parts(self.translate(address), length as usize / size_of::<u32>()) }
+    }
+
+    pub fn is_bound(&self, address: u64) -> bool {
+        // The bits above an address are all equal.
+        [0, u64::MAX >> ADDRESS_BITS].contains(&(address >> ADDRESS_BITS)) && self.find(address).is_some()
+    }
+
+    /// The host address behind a GPU address, and how many bytes of its binding lie from there on.
+    pub fn locate(&self, address: u64) -> (u64, u64) {
+        let found = self.find(address);
+        found.unwrap_or_else(|| fault(format_args!("the GPU touched {address:#x}, where nothing is bound")))
+    }
+
+    fn find(&self, address: u64) -> Option<(u64, u64)> {
         let address = significant(address);
-        match self.0.range(..=address).next_back() {
-            _ if !address.is_multiple_of(size_of::<T>() as u64) => {
-                fault(format_args!("misaligned access at {address:#x}"))
-            }
-            Some((first, binding)) if address - first < binding.length => {
-                (binding.host_address + (address - first)) as *mut T
-            }
-            _ => fault(format_args!("the GPU touched {address:#x}, where nothing is bound")),
+        let (first, binding) = self.0.range(..=address).next_back()?;
+        let offset = address - first;
+        (offset < binding.length).then(|| (binding.host_address + offset, binding.length - offset))
+    }
+
+    fn translate<T>(&self, address: u64) -> *mut T {
+        if !address.is_multiple_of(size_of::<T>() as u64) {
+            fault(format_args!("misaligned access at {address:#x}"))
         }
+        self.locate(address).0 as *mut T
     }
 }
 

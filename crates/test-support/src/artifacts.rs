@@ -10,9 +10,14 @@ use std::{env, fs};
 
 use crate::toolchain::workspace;
 
-/// The adapter.
+/// The adapter: the file that `ZEAL_TEST_LIBRARY` names, or else this checkout's.
 pub fn adapter() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| library("libur_adapter_level_zero_v2.so"));
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| match env::var_os("ZEAL_TEST_LIBRARY").filter(|file| !file.is_empty()) {
+            Some(file) => (workspace().join(&file).canonicalize())
+                .unwrap_or_else(|error| panic!("ZEAL_TEST_LIBRARY={}: {error}", file.display())),
+            None => library("libur_adapter_level_zero_v2.so"),
+        });
     &PATH
 }
 

@@ -1,9 +1,12 @@
 //! Holds the device and reads its counters, on the beds that allow it.
 
 use std::env;
-use std::ffi::{c_char, c_int};
+use std::ffi::{CString, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::null;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use libloading::Library;
 
@@ -47,7 +50,8 @@ impl Control {
     }
 
     /// A counter of the CPU device, such as `wait_events` or `live:KIND`. Intel's driver has `kernels`
-    /// and `copies`: those that the GPU's compute and copy engines reached.
+    /// and `copies`: those that the GPU's compute and copy engines reached. It also has `stalls`, `flushes`
+    /// of the data cache, and `overlaps`: the kernels that started while another was running.
     #[track_caller]
     pub fn counter(self, name: &str) -> u64 {
         let text = c_string(name);
@@ -96,6 +100,55 @@ impl Control {
                 name.as_ref().map_or(null(), |name| name.as_ptr()),
             );
         }
+    }
+
+    /// Makes each kernel that starts from now on take this long on Intel's driver.
+    pub fn set_kernel_time(self, time: Duration) {
+        Self::set_time("mock_xe_kernel_time", time);
+    }
+
+    /// Adds this to a kernel's time for each of its work-groups, so that a program can mix lengths.
+    pub fn set_group_time(self, time: Duration) {
+        Self::set_time("mock_xe_group_time", time);
+    }
+
+    /// Makes each stall of the GPU take this long, once the kernels before it have ended.
+    pub fn set_stall_time(self, time: Duration) {
+        Self::set_time("mock_xe_stall_time", time);
+    }
+
+    /// The processor time of the mock's thread so far, which is the GPU's and not the program's.
+    pub fn gpu_thread_time(self) -> Duration {
+        // SAFETY: the export has this type.
+        Duration::from_nanos(unsafe {
+            Self::on_mock::<unsafe extern "C" fn() -> u64>("mock_xe_thread_time")()
+        })
+    }
+
+    /// Has the mock append each kernel to a file, or stop doing so.
+    pub(crate) fn log_dispatches(self, file: Option<&Path>) {
+        let path = file.map(|file| CString::new(file.as_os_str().as_bytes()).expect("a path has no NUL"));
+        // SAFETY: the export has this type, and the path outlives the call.
+        unsafe {
+            Self::on_mock::<unsafe extern "C" fn(*const c_char)>("mock_xe_log_dispatches")(
+                path.as_ref().map_or(null(), |path| path.as_ptr()),
+            );
+        }
+    }
+
+    fn set_time(export: &str, time: Duration) {
+        // SAFETY: each export that sets a time has this type.
+        unsafe { Self::on_mock::<unsafe extern "C" fn(u64)>(export)(time.as_nanos() as u64) }
+    }
+
+    /// # Safety
+    /// `F` must be the type of the export.
+    unsafe fn on_mock<F: Copy>(export: &str) -> F {
+        if Bed::current() != Bed::Intel {
+            not_applicable("it needs the intel bed");
+        }
+        // SAFETY: the caller names the right type, and the mock is never closed.
+        unsafe { symbol(&MOCK_XE, export) }
     }
 
     /// # Safety

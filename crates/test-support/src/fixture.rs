@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use ur_sys::*;
 
-use crate::{Bed, Context, Control, Held, Platform, Setup, Ur, Usm, heap, not_applicable};
+use crate::{
+    Bed, Context, Control, Dispatch, Held, Platform, Setup, Ur, Usm, dispatch, heap, not_applicable,
+};
 
 /// The loaded adapter with a [`Context`] on all its devices, whose methods it offers.
 pub struct Fixture {
@@ -56,6 +58,12 @@ impl Fixture {
     /// How much a [counter](Control::counter) grows during `work`.
     pub fn count(&self, counter: &str, work: impl FnOnce()) -> u64 {
         growth(|| self.control.counter(counter), work)
+    }
+
+    /// The program's kernels that the GPU starts during `work`, in order, on Intel's driver. `work` must wait
+    /// for them. The driver's own kernels, with which it copies and fills, are left out.
+    pub fn dispatches(&self, work: impl FnOnce()) -> Vec<Dispatch> {
+        dispatch::during(work)
     }
 
     /// Heap allocations made by zeal's own code during `work`, on any thread.

@@ -20,8 +20,10 @@
 
 pub mod artifacts;
 mod choice;
+mod comparison;
 pub mod compile;
 mod control;
+mod dispatch;
 mod ffi;
 mod fixture;
 mod heap;
@@ -32,7 +34,9 @@ pub mod toolchain;
 mod ur;
 
 pub use choice::{Adapter, Bed, Profile, Release};
+pub use comparison::{Agreement, DispatchLogs};
 pub use control::{Control, Held};
+pub use dispatch::{Dispatch, Word};
 pub use ffi::{Ur, Ur2025, Ze, check, out};
 pub use fixture::Fixture;
 pub use process::{Output, execute, not_applicable};

@@ -13,7 +13,9 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use crate::process::NOT_APPLICABLE;
-use crate::{Adapter, Bed, Fixture, Output, Profile, Release, Setup, artifacts, execute};
+use crate::{
+    Adapter, Agreement, Bed, DispatchLogs, Fixture, Output, Profile, Release, Setup, artifacts, execute,
+};
 
 /// Holds, in a child, the number of the body to run.
 const BODY: &str = "ZEAL_TEST_BODY";
@@ -159,6 +161,36 @@ impl Test {
         self.flushing().env("OverrideHwIpVersion", "83951620")
     }
 
+    /// Runs on Intel's driver with kernels that take this long. Up to four overlap, unless a semaphore or a
+    /// stall parts them. [`Control`](crate::Control) can change this time and the next two while a body runs.
+    pub fn kernel_time(self, time: Duration) -> Self {
+        self.mock_time("MOCK_XE_KERNEL_US", time)
+    }
+
+    /// Adds this to a kernel's time for each of its work-groups.
+    pub fn group_time(self, time: Duration) -> Self {
+        self.mock_time("MOCK_XE_GROUP_US", time)
+    }
+
+    /// Runs on Intel's driver with stalls that take this long.
+    pub fn stall_time(self, time: Duration) -> Self {
+        self.mock_time("MOCK_XE_STALL_US", time)
+    }
+
+    fn mock_time(self, variable: &str, time: Duration) -> Self {
+        self.bed(Bed::Intel).env(variable, (time.as_nanos() as f64 / 1000.0).to_string())
+    }
+
+    /// Runs on Intel's driver with a copy engine that really copies, so that shared memory migrates.
+    pub fn copying(self) -> Self {
+        self.bed(Bed::Intel).env("MOCK_XE_COPIES", "1")
+    }
+
+    /// Has Intel's driver ask the kernel for each submission, as on Arc A under i915, and keep no ring.
+    pub fn without_ring(self) -> Self {
+        self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("EnableDirectSubmission", "0")
+    }
+
     /// Has the CPU device shuffle, with this seed unless the configuration has one.
     pub fn shuffled(mut self, seed: u64) -> Self {
         self.setup.shuffle.get_or_insert(seed);
@@ -250,6 +282,28 @@ impl Test {
         assert!(output.stderr.contains(DONE), "the test's body did not run to its end\n{output}");
         self.assert_no_leak(&output);
         Some(output)
+    }
+
+    /// Runs `body` on Intel's driver under zeal and under Intel's v2 adapter, and checks that both give the GPU
+    /// the same kernels in the same order. One thread must submit them, and wait for them.
+    #[track_caller]
+    pub fn same_dispatches(self, body: impl Fn(&Fixture)) -> Option<Agreement> {
+        self.dispatch_logs(body).map(|logs| logs.assert_same())
+    }
+
+    /// As [`same_dispatches`](Self::same_dispatches), but leaves the comparing to the caller.
+    #[track_caller]
+    pub fn dispatch_logs(self, body: impl Fn(&Fixture)) -> Option<DispatchLogs> {
+        // A child that is on its way to its body must leave the parent's files alone.
+        let logs = env::var_os(BODY).is_none().then(|| DispatchLogs::new(&test_name()));
+        let ran = DispatchLogs::ADAPTERS.map(|adapter| {
+            let mut test = self.clone().bed(Bed::Intel).zeal_only().adapter(adapter);
+            if let Some((name, file)) = logs.as_ref().map(|logs| logs.variable(adapter)) {
+                test = test.env(name, file);
+            }
+            test.output(&body).is_some()
+        });
+        logs.filter(|_| ran == [true; 2])
     }
 
     /// Runs a program, which must succeed with no violation and no leak.

@@ -63,6 +63,11 @@ pub fn llama_python() -> PathBuf {
     python(&["cyllama-sycl==0.2.18"])
 }
 
+/// A Python that has JAX with its oneAPI plugin, which needs the runtime of 2025.3.
+pub fn jax_python() -> PathBuf {
+    locate(&["jax"])
+}
+
 /// A small language model for llama.cpp, with weights of type `q4_0` or `f16`.
 pub fn model(weights: &str) -> PathBuf {
     locate(&["model"]).join(format!("{weights}.gguf"))

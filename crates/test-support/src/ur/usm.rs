@@ -6,7 +6,7 @@ use std::thread;
 
 use ur_sys::*;
 
-use crate::{Context, Owned, Ur, check, out};
+use crate::{Context, Owned, Ur, check, dispatch, out};
 
 /// An allocation, freed when dropped.
 pub struct Usm<T> {
@@ -59,7 +59,8 @@ impl Context {
         on_host: bool,
         allocate: impl FnOnce(usize, *mut *mut c_void) -> ur_result_t,
     ) -> Usm<T> {
-        let pointer = out(|pointer| allocate(len * size_of::<T>(), pointer)).cast();
+        let pointer: *mut T = out(|pointer| allocate(len * size_of::<T>(), pointer)).cast();
+        dispatch::note_allocation(pointer as u64, len * size_of::<T>());
         Usm { pointer, len, on_host, context: self.handle.clone() }
     }
 }
@@ -115,6 +116,7 @@ impl<T: Copy> Usm<T> {
 impl<T> Drop for Usm<T> {
     fn drop(&mut self) {
         if !thread::panicking() {
+            dispatch::note_free(self.pointer as u64);
             // SAFETY: this context made the allocation, which is freed once.
             check(unsafe { Ur.urUSMFree(self.context.raw(), self.raw()) });
         }
