@@ -87,14 +87,17 @@ impl Context {
         Ok(())
     }
 
-    /// Drops `value`, which holds memory, once the work in flight has run.
-    pub fn retire_memory(&self, value: impl Send + 'static) {
-        self.usm.retire_unsized(value, self.engine.fence());
+    /// Drops `value`, which holds `size` bytes that the program has finished with, behind the work in flight.
+    pub fn retire_memory(&self, value: impl Send + 'static, size: usize) {
+        self.usm.retire_native(value, size, self.engine.fence());
     }
 
-    /// The same for memory that no pool holds.
+    /// The same for memory that the program names by its address.
     pub fn retire_foreign(&self, role: Role, start: Address) -> Result<()> {
-        self.usm.foreign.take(role, start).map(|memory| self.retire_memory(memory))
+        let memory = self.usm.foreign.take(role, start)?;
+        let size = memory.size();
+        self.retire_memory(memory, size);
+        Ok(())
     }
 
     /// Runs `deleter` when the last reference goes, while the native context still exists.

@@ -12,6 +12,7 @@ use queue::{Signal, Submission};
 use ur_sys::*;
 
 use super::flags::QueueFlags;
+use super::memory::Position;
 use super::usm::{Purpose, Request};
 use super::{Graph, Mem, Pool, Queue, Steps, Target, event};
 use crate::abi::{Handle, Out};
@@ -183,8 +184,24 @@ impl Enqueue<'_> {
             return Ok(());
         }
         let last = steps.operations.pop().unwrap_or(Operation::Barrier);
-        let event = self.send(Some(&mut steps), Command::Operation(&last), blocking)?;
-        self.finish(kind, event, blocking)
+        self.submit_command(kind, &mut steps, Command::Operation(&last), blocking, memories.iter().copied())
+    }
+
+    /// Submits `steps` and then `command`, which use `memories`.
+    #[inline(always)]
+    pub(super) fn submit_command<'m>(
+        self,
+        kind: ur_command_t,
+        steps: &mut Steps,
+        command: Command,
+        blocking: bool,
+        memories: impl Iterator<Item = &'m Handle<Mem>>,
+    ) -> Result<()> {
+        let event = self.send(Some(steps), command, blocking);
+        // The steps may be running even if the command failed.
+        let position = Position::of(event.as_ref().ok().and_then(Option::as_ref));
+        memories.for_each(|memory| memory.note_use(position));
+        self.finish(kind, event?, blocking)
     }
 
     /// The same for one operation that keeps nothing alive. It spares a copy or a fill the cost of [`Steps`].
@@ -270,6 +287,7 @@ impl Enqueue<'_> {
         queue.check_not_capturing("it cannot take a native command")?;
         for memory in memories {
             memory.argument(queue.target(), false, &mut steps)?;
+            memory.note_use(Position::UNKNOWN);
         }
         let event = queue.lanes.native_command(self.waits, &steps.operations, self.signal(false), append);
         steps.keep.into_iter().for_each(|keep| queue.lanes.keep(keep));

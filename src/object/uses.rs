@@ -1,6 +1,6 @@
 //! The objects that recorded commands use, which a command buffer or a graph keeps alive.
 
-use super::memory::Contents;
+use super::memory::{Contents, Position};
 use super::{Kernel, Mem, Sampler};
 use crate::abi::{Binding, Handle, Object, Ref};
 
@@ -18,7 +18,12 @@ impl Uses {
     }
 
     pub fn add_memories(&mut self, memories: &[&Handle<Mem>]) {
-        memories.iter().for_each(|memory| hold(&mut self.memories, memory));
+        memories.iter().for_each(|memory| self.add_memory(memory));
+    }
+
+    fn add_memory(&mut self, memory: &Handle<Mem>) {
+        memory.note_use(Position::UNKNOWN);
+        hold(&mut self.memories, memory);
     }
 
     #[inline(never)]
@@ -26,7 +31,7 @@ impl Uses {
         for binding in bindings {
             match binding {
                 Binding::Memory { memory: None, .. } => {}
-                Binding::Memory { memory: Some(memory), .. } => hold(&mut self.memories, memory.get()),
+                Binding::Memory { memory: Some(memory), .. } => self.add_memory(memory.get()),
                 Binding::Sampler(sampler) => hold(&mut self.samplers, sampler.get()),
             }
         }

@@ -39,6 +39,16 @@ impl Fence {
         self.parked.is_some()
     }
 
+    /// The part of this fence that ends at `points`, each the id of a timeline and a point on it.
+    pub fn narrowed_to(&self, points: &[(u64, u64)]) -> Self {
+        let lane_of = |id| {
+            let active = self.active.iter().find(|(lane, _)| lane.timeline.id == id);
+            active.map(|(lane, _)| lane.clone()).or_else(|| self.parked.as_ref()?.0.find(id))
+        };
+        let busy = points.iter().filter_map(|&(id, point)| Some((lane_of(id)?, point)));
+        Self::at(busy.filter(|(lane, point)| !lane.timeline.is_known_complete(*point)))
+    }
+
     /// Whether nothing was in flight.
     #[inline]
     pub fn is_empty(&self) -> bool {

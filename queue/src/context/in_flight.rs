@@ -165,6 +165,13 @@ impl InFlight {
     }
 }
 
+impl Fence {
+    /// Whether any context may have work that has not run. It never blocks.
+    pub fn is_any_work_in_flight() -> bool {
+        InFlight::all().iter().any(|context| context.fence().poll() != Ok(true))
+    }
+}
+
 /// The lanes that have taken no command since the previous call, last first.
 #[cold]
 fn quiet_lanes(active: &mut [(Arc<Lane>, u64)]) -> Vec<Arc<Lane>> {

@@ -42,6 +42,11 @@ impl ParkedPoints {
         (!points.pending.is_empty()).then(|| points.passed + points.pending.len() as u64)
     }
 
+    /// The lane whose timeline has this `id`, if it has a point here.
+    pub fn find(&self, id: u64) -> Option<Arc<Lane>> {
+        self.0.lock().pending.iter().find(|(_, timeline, _)| timeline.id == id)?.0.upgrade()
+    }
+
     /// The oldest of the first `end` points that is not known complete.
     pub fn first_pending(&self, end: u64) -> Option<(Arc<Lane>, u64)> {
         let mut points = self.0.lock();

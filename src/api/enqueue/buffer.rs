@@ -141,7 +141,7 @@ entry_points!(
         ppRetMap: Out<*mut c_void>,
     ) -> Result<()> {
         let (call, context) = (Enqueue::new(hQueue, events)?, &hQueue.context);
-        let submit = |steps| call.submit(UR_COMMAND_MEM_BUFFER_MAP, steps, blockingMap);
+        let submit = |steps| call.submit_using(UR_COMMAND_MEM_BUFFER_MAP, steps, blockingMap, &[hBuffer]);
         let host =
             hBuffer.buffer(context)?.map(context, hQueue.device.native, mapFlags, (offset, size), submit)?;
         ppRetMap.write(host.pointer());
@@ -155,7 +155,7 @@ entry_points!(
         events: Events,
     ) -> Result<()> {
         let (call, context) = (Enqueue::new(hQueue, events)?, &hQueue.context);
-        let submit = |steps| call.submit(UR_COMMAND_MEM_UNMAP, steps, false);
+        let submit = |steps| call.submit_using(UR_COMMAND_MEM_UNMAP, steps, false, &[hMem]);
         hMem.buffer(context)?.unmap(context, hQueue.device.native, pMappedPtr, submit)
     }
 );

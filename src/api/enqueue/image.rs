@@ -24,7 +24,7 @@ entry_points!(
         let (from, shape) = plan::image_part(hQueue.target(), hImage, origin, region, false, &mut steps)?;
         let to = shape.memory(Rect { start: pDst, pitches }, &from.region)?;
         steps.push(ImageCopy::Read { to, from }.into());
-        call.submit(UR_COMMAND_MEM_IMAGE_READ, steps, blockingRead)
+        call.submit_using(UR_COMMAND_MEM_IMAGE_READ, steps, blockingRead, &[hImage])
     }
 
     fn urEnqueueMemImageWrite(
@@ -41,7 +41,7 @@ entry_points!(
         let (to, shape) = plan::image_part(hQueue.target(), hImage, origin, region, true, &mut steps)?;
         let from = shape.memory(Rect { start: pSrc, pitches }, &to.region)?;
         steps.push(ImageCopy::Write { to, from }.into());
-        call.submit(UR_COMMAND_MEM_IMAGE_WRITE, steps, blockingWrite)
+        call.submit_using(UR_COMMAND_MEM_IMAGE_WRITE, steps, blockingWrite, &[hImage])
     }
 
     fn urEnqueueMemImageCopy(
@@ -62,7 +62,7 @@ entry_points!(
             "the images have pixels of different sizes"
         );
         steps.push(ImageCopy::Between { to, from }.into());
-        call.submit(UR_COMMAND_MEM_IMAGE_COPY, steps, false)
+        call.submit_using(UR_COMMAND_MEM_IMAGE_COPY, steps, false, &[hImageSrc, hImageDst])
     }
 
     /// This release counts x in pixels, and later ones in bytes.

@@ -48,7 +48,7 @@ entry_points!(
         // SAFETY: the caller gives an image of this context, and says who destroys it.
         let image = unsafe { level_zero::Image::adopt(&hContext.native, raw, ownership) };
         let contents = Contents::Image(Image::adopt(hContext, shape, image)?);
-        phMem.write(Mem::new(hContext, MemFlags::READ_WRITE, contents).into_raw());
+        phMem.write(Mem::adopt(hContext, contents).into_raw());
         Ok(())
     }
 

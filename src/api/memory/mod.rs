@@ -59,7 +59,7 @@ entry_points!(
         // SAFETY: it is called for the start of an allocation of this context, which the caller gives up.
         let adopt = |size| unsafe { Allocation::adopt(&hContext.native, start, size) };
         let buffer = Buffer::adopt(hContext, start, ownership, adopt)?;
-        phMem.write(Mem::new(hContext, MemFlags::READ_WRITE, Contents::Buffer(buffer)).into_raw());
+        phMem.write(Mem::adopt(hContext, Contents::Buffer(buffer)).into_raw());
         Ok(())
     }
 

@@ -47,7 +47,7 @@ entry_points!(
 
     fn urVirtualMemFree(hContext: &Handle<Context>, pStart: Address, size: usize) -> Result<()> {
         let memory = hContext.mappings.end(range(hContext, pStart, size)?, VirtualRange::free)?;
-        hContext.retire_memory(memory);
+        hContext.retire_memory(memory, size);
         Ok(())
     }
 
@@ -73,7 +73,7 @@ entry_points!(
 
     fn urVirtualMemUnmap(hContext: &Handle<Context>, pStart: Address, size: usize) -> Result<()> {
         let memory = hContext.mappings.end(range(hContext, pStart, size)?, VirtualRange::unmap)?;
-        hContext.retire_memory(memory);
+        hContext.retire_memory(memory, size);
         Ok(())
     }
 

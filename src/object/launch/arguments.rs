@@ -6,9 +6,10 @@ use spin::mutex::SpinMutex;
 use spin::relax::Yield;
 use triomphe::Arc;
 
+use super::Objects;
 use crate::abi::{Argument, ArgumentList, Binding, Resolved};
 use crate::error::{Result, ensure};
-use crate::object::{Mem, Sampler, Steps, Target};
+use crate::object::Target;
 
 /// A kernel's stored arguments, which are copied on write.
 ///
@@ -41,14 +42,19 @@ impl KernelArguments {
     }
 
     /// Sets the arguments in `list`, and returns a snapshot in which each object has its value for `on`.
-    pub fn resolve(&self, list: ArgumentList, on: Target, steps: &mut Steps) -> Result<Arc<StoredArguments>> {
+    pub fn resolve(
+        &self,
+        list: ArgumentList,
+        on: Target,
+        objects: &mut Objects,
+    ) -> Result<Arc<StoredArguments>> {
         let mut snapshot = {
             let mut current = self.0.lock();
             Arc::make_mut(&mut current).set_all(list)?;
             current.clone()
         };
         // This may allocate device memory, and wait for it.
-        let values = snapshot.object_values(on, steps)?;
+        let values = snapshot.object_values(on, objects)?;
         let mut current = self.0.lock();
         if Arc::ptr_eq(&current, &snapshot) {
             // With the snapshot gone, the values can be written with no copy.
@@ -122,9 +128,9 @@ impl StoredArguments {
         self.bound.iter().map(|&(_, binding)| binding)
     }
 
-    /// The [`value_of`] each of the [`bindings`](Self::bindings).
-    pub fn object_values(&self, on: Target, steps: &mut Steps) -> Result<SmallVec<[usize; 32]>> {
-        self.bindings().map(|binding| value_of(binding, on, steps)).collect()
+    /// The [value](Objects::value_of) of each of the [`bindings`](Self::bindings).
+    pub fn object_values(&self, on: Target, objects: &mut Objects) -> Result<SmallVec<[usize; 32]>> {
+        self.bindings().map(|binding| objects.value_of(binding, on)).collect()
     }
 
     pub fn set_object_values(&mut self, values: &[usize]) {
@@ -137,24 +143,5 @@ impl StoredArguments {
     #[inline(always)]
     pub fn resolved(&self) -> Resolved<'_> {
         (self.native.borrow(), self.native.local_bytes())
-    }
-}
-
-/// The pointer or native handle that stands for an object in a kernel, once `steps` have run.
-pub fn value_of(binding: Binding, on: Target, steps: &mut Steps) -> Result<usize> {
-    match binding {
-        Binding::Memory { memory: None, .. } => Ok(0),
-        Binding::Memory { memory: Some(memory), read_only } => {
-            memory.get::<Mem>().argument(on, read_only, steps)
-        }
-        Binding::Sampler(sampler) => {
-            let sampler = sampler.get::<Sampler>();
-            ensure!(
-                *sampler.context == *on.context,
-                INVALID_SAMPLER,
-                "a sampler argument is of another context"
-            );
-            sampler.argument(on.device)
-        }
     }
 }

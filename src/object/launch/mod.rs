@@ -5,6 +5,7 @@
 //! whatever the driver would reject has to be refused here.
 
 mod arguments;
+mod objects;
 mod range;
 mod resources;
 
@@ -16,11 +17,12 @@ use command_buffer::{Action, Entry};
 use level_zero::{Command, Geometry, Launch};
 use ur_sys::*;
 
-pub use self::arguments::{KernelArguments, StoredArguments, value_of};
+pub use self::arguments::{KernelArguments, StoredArguments};
+pub use self::objects::Objects;
 pub use self::range::{OwnedRange, Range, suggest_group_size};
 pub use self::resources::{check_resources, max_cooperative_groups};
 use super::{Enqueue, Kernel, Steps, Target, Uses};
-use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved};
+use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved, Unowned};
 use crate::error::{Result, ensure};
 
 /// A launch as the caller describes it.
@@ -37,15 +39,15 @@ impl Request<'_> {
     /// Checks the launch and lends it to `use_it`. `otherwise` is called instead if the range is empty, which
     /// SYCL allows. Whichever is called gets `call`.
     ///
-    /// `steps` gets what brings the launch's buffers and images to the device. Few launches have any, and making
-    /// `Steps` has a cost, so callers first try without. `otherwise` is then also called if they are needed.
+    /// `objects` gets the launch's buffers and images. Few launches have any, and making
+    /// `Objects` has a cost, so callers first try without. `otherwise` is then also called if they are needed.
     #[inline(always)]
     fn prepare<C, R>(
         self,
         on: Target,
-        mut steps: Option<&mut Steps>,
+        mut objects: Option<&mut Objects>,
         call: C,
-        use_it: impl FnOnce(C, Command, Option<&mut Steps>) -> Result<R>,
+        use_it: impl FnOnce(C, Command, Option<&mut Objects>) -> Result<R>,
         otherwise: impl FnOnce(C) -> Result<R>,
     ) -> Result<R> {
         let Self { kernel, range, arguments: list, cooperative } = self;
@@ -59,31 +61,31 @@ impl Request<'_> {
 
         let launch_with = inlined(
             #[inline(always)]
-            |call, (arguments, local_bytes): Resolved, steps: Option<&mut Steps>| {
+            |call, (arguments, local_bytes): Resolved, objects: Option<&mut Objects>| {
                 let launch = Launch { kernel: native, arguments, geometry: &geometry, cooperative };
                 check_resources(&launch, local_bytes)?;
-                use_it(call, Command::Launch(&launch), steps)
+                use_it(call, Command::Launch(&launch), objects)
             },
         );
 
         // A list of all the arguments is used where it lies.
         if list.len() == kernel.argument_count {
             let mut table = ArgumentTable::new();
-            let resolve = steps.as_deref_mut().map(|steps| move |binding| value_of(binding, on, steps));
+            let resolve = objects.as_deref_mut().map(|objects| move |binding| objects.value_of(binding, on));
             if let Some(arguments) = table.fill(list, resolve)? {
-                return launch_with(call, arguments, steps);
+                return launch_with(call, arguments, objects);
             }
         }
 
         // Any other list changes the stored arguments.
-        let snapshot = match steps.as_deref_mut() {
-            Some(steps) => Some(kernel.arguments.resolve(list, on, steps)?),
+        let snapshot = match objects.as_deref_mut() {
+            Some(objects) => Some(kernel.arguments.resolve(list, on, objects)?),
             None => {
                 (list.len() == 0).then(|| kernel.arguments.snapshot()).filter(|it| it.bindings().len() == 0)
             }
         };
         match snapshot {
-            Some(snapshot) => launch_with(call, snapshot.resolved(), steps),
+            Some(snapshot) => launch_with(call, snapshot.resolved(), objects),
             None => otherwise(call),
         }
     }
@@ -119,7 +121,7 @@ impl Request<'_> {
         }
         // An empty launch still has its place in the queue.
         let empty = |call: Enqueue| call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
-        self.prepare(on, Some(&mut Steps::default()), call, submit, empty)
+        self.prepare(on, Some(&mut Objects::default()), call, submit, empty)
     }
 
     /// The launch in the form that a graph or a command buffer records.
@@ -137,10 +139,10 @@ impl Request<'_> {
     #[cold]
     #[inline(never)]
     fn to_entry_with_steps(self, on: Target) -> Result<Entry> {
-        let mut steps = Steps::default();
-        let own = |(), launch: Command, _: Option<&mut Steps>| Ok(Action::Command(launch.to_owned()));
-        let action = self.prepare(on, Some(&mut steps), (), own, |()| Ok(Action::BARRIER))?;
-        Ok(Entry::with_prologue(action, steps.into_prologue()))
+        let mut objects = Objects::default();
+        let own = |(), launch: Command, _: Option<&mut Objects>| Ok(Action::Command(launch.to_owned()));
+        let action = self.prepare(on, Some(&mut objects), (), own, |()| Ok(Action::BARRIER))?;
+        Ok(Entry::with_prologue(action, objects.steps.into_prologue()))
     }
 
     /// Adds the kernel, and the objects among its arguments, to what a recording keeps alive.
@@ -159,7 +161,10 @@ impl Request<'_> {
 }
 
 #[inline(always)]
-fn submit(call: Enqueue, launch: Command, steps: Option<&mut Steps>) -> Result<()> {
-    let event = call.send(steps, launch, false)?;
-    call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false)
+fn submit(call: Enqueue, launch: Command, objects: Option<&mut Objects>) -> Result<()> {
+    let Some(Objects { steps, memories }) = objects else {
+        let event = call.send(None, launch, false)?;
+        return call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false);
+    };
+    call.submit_command(UR_COMMAND_KERNEL_LAUNCH, steps, launch, false, memories.iter().map(Unowned::get))
 }

@@ -77,8 +77,8 @@ impl Target<'_> {
 
     pub fn free_image_memory(self, handle: usize) -> Result<()> {
         let memory = self.context.bindless.memories.remove(&handle);
-        self.context
-            .retire_memory(memory.ok_or_else(|| error!(INVALID_VALUE, "hImageMem is not image memory"))?);
+        let (_, memory) = memory.ok_or_else(|| error!(INVALID_VALUE, "hImageMem is not image memory"))?;
+        self.context.retire_memory(memory.image, memory.shape.size());
         Ok(())
     }
 
@@ -144,7 +144,7 @@ impl Target<'_> {
     pub fn destroy_image_view(self, offset: usize) -> Result<()> {
         let view = self.context.bindless.views.remove(&self.view_key(offset));
         self.context
-            .retire_memory(view.ok_or_else(|| error!(INVALID_VALUE, "hImage is no image of hDevice"))?);
+            .retire_memory(view.ok_or_else(|| error!(INVALID_VALUE, "hImage is no image of hDevice"))?, 0);
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use level_zero::{Address, Allocation, Device, MemoryKind, Operation, Ownership, Place};
+use queue::Fence;
 use threading::{Mutex, rank};
 use ur_sys::*;
 
@@ -193,7 +194,7 @@ impl Buffer {
         let span = match (ownership, usm.find(start)) {
             (Ownership::Borrowed, _) => Span::borrowed(start),
             (Ownership::Owned, Some(_)) => Span::owned(start, usm.adopt(start)),
-            (Ownership::Owned, None) => Span::owned(start, adopt(size)),
+            (Ownership::Owned, None) => Span::owned(start, usm.owner_of(adopt(size))),
         };
         let Some(device) = holder else {
             return Ok(Storage::new(Replicas::One(span), size, Some(start)).into());
@@ -298,9 +299,9 @@ impl Buffer {
         steps.and_then(submit).inspect_err(|_| storage.mappings.lock().push(mapping))
     }
 
-    /// Frees the memory once the work in flight has run.
-    pub(super) fn retire(&self, context: &Context) {
-        let (storage, fence) = (&self.storage, context.engine.fence());
+    /// Frees the memory once `fence` has passed.
+    pub(super) fn retire(&self, context: &Context, fence: Fence) {
+        let storage = &self.storage;
         let borrowed_on = storage.borrowed_on.filter(|_| storage.replicas.is_replicated());
         let import = storage.import.lock().take();
         // The program may use borrowed or imported memory as soon as this returns, so wait, and bring
@@ -314,7 +315,7 @@ impl Buffer {
             let _ =
                 storage.locate(context, usage, &mut steps).and_then(|_| context.usm.run_now(device, steps));
         }
-        context.usm.retire(storage.clone(), storage.size, fence);
+        context.usm.retire_object(storage.clone(), storage.size, fence);
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use level_zero::{Address, Device, ImageCopy, ImagePart, Operation, Region};
+use queue::Fence;
 
 use super::image_shape::Shape;
 use super::replicas::{Replica, Replicas, Use};
@@ -75,7 +76,7 @@ impl Image {
         self.replicas.some_holder()
     }
 
-    pub(super) fn retire(&self, context: &Context) {
-        context.retire_memory(self.replicas.clone());
+    pub(super) fn retire(&self, context: &Context, fence: Fence) {
+        context.usm.retire_object(self.replicas.clone(), self.shape.size(), fence);
     }
 }

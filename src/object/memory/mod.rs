@@ -6,20 +6,26 @@ mod buffer;
 mod external;
 mod image;
 pub mod image_shape;
+mod last_uses;
 pub mod mappings;
 mod physical;
 mod replicas;
 mod runs;
 mod sampler;
 
+use std::sync::Arc;
+
 use ur_sys::*;
 
 pub use self::buffer::{Buffer, HostData};
 pub use self::external::{ExternalMemory, ExternalSemaphore, allocate_exportable};
 pub use self::image::Image;
+use self::last_uses::LastUses;
+pub use self::last_uses::Position;
 pub use self::physical::PhysicalMem;
 pub use self::sampler::{Sampler, Sampling};
 use super::flags::MemFlags;
+use super::usm::Drain;
 use super::{Context, Steps, Target};
 use crate::abi::{Handle, Object, Ref};
 use crate::diagnostics;
@@ -35,6 +41,10 @@ pub struct Mem {
     pub flags: MemFlags,
     /// The buffer of which this one is a part.
     parent: Option<Ref<Mem>>,
+    /// A part shares those of its whole.
+    last_uses: Arc<LastUses>,
+    /// After the contents, which have then let go of their memory.
+    _drain: Drain,
     pub context: Ref<Context>,
 }
 
@@ -44,7 +54,15 @@ impl Object for Mem {
 
 impl Mem {
     pub fn new(context: &Handle<Context>, flags: MemFlags, contents: Contents) -> Ref<Self> {
-        Ref::new(Self { contents, flags, parent: None, context: context.to_ref() })
+        let (last_uses, _drain) = (Arc::default(), context.usm.drain_on_drop());
+        Ref::new(Self { contents, flags, parent: None, last_uses, _drain, context: context.to_ref() })
+    }
+
+    /// One whose native memory the program has had, and may still use in commands that we do not see.
+    pub fn adopt(context: &Handle<Context>, contents: Contents) -> Ref<Self> {
+        let memory = Self::new(context, MemFlags::READ_WRITE, contents);
+        memory.note_use(Position::UNKNOWN);
+        memory
     }
 
     /// `size` bytes of a buffer from `origin` on, which kernels may use in no more ways than the whole.
@@ -57,7 +75,15 @@ impl Mem {
             "flags {flags:#x} ask for access that hBuffer does not allow"
         );
         let flags = if asked.is_empty() { flags | allowed } else { flags };
-        Ok(Ref::new(Self { contents, flags, parent: Some(whole.to_ref()), context: whole.context.clone() }))
+        let (parent, context) = (Some(whole.to_ref()), whole.context.clone());
+        let (last_uses, _drain) = (whole.last_uses.clone(), context.usm.drain_on_drop());
+        Ok(Ref::new(Self { contents, flags, parent, last_uses, _drain, context }))
+    }
+
+    /// To be called for every command that uses it, once that is submitted or recorded.
+    #[inline]
+    pub fn note_use(&self, position: Position) {
+        self.last_uses.note(position);
     }
 
     #[inline]
@@ -107,6 +133,7 @@ impl Mem {
         };
         let device = device.or_else(holder).unwrap_or(self.context.devices[0].native);
         let mut steps = Steps::default();
+        self.note_use(Position::UNKNOWN);
         let handle = self.on(device, true, &mut steps)?;
         self.context.usm.run_now(device, steps).map(|()| handle)
     }
@@ -130,10 +157,11 @@ impl Handle<Mem> {
 impl Drop for Mem {
     fn drop(&mut self) {
         let context = &self.context;
-        match &mut self.contents {
+        let fence = || self.last_uses.among(context.engine.fence());
+        match &self.contents {
             Contents::Buffer(_) if self.parent.is_some() => {}
-            Contents::Buffer(buffer) => buffer.retire(context),
-            Contents::Image(image) => image.retire(context),
+            Contents::Buffer(buffer) => buffer.retire(context, fence()),
+            Contents::Image(image) => image.retire(context, fence()),
         }
     }
 }

@@ -54,6 +54,6 @@ impl PhysicalMem {
 
 impl Drop for PhysicalMem {
     fn drop(&mut self) {
-        self.context.retire_memory(self.native.clone());
+        self.context.retire_memory(self.native.clone(), self.size);
     }
 }

@@ -52,10 +52,11 @@ impl Foreign {
         self.remove(role, start).ok_or_else(|| unknown(role, start))
     }
 
-    /// Waits for the work in flight and ends the memory, which the program may unmap next. False if it is unknown.
+    /// Ends the memory at once, since the program may unmap it next. False if it is unknown.
     pub fn end_now(&self, engine: &Engine, role: Role, start: Address) -> Result<bool> {
         let Some(memory) = self.remove(role, start) else { return Ok(false) };
-        match engine.fence().wait() {
+        // The driver waits for the commands that use the memory, but only for those that it has been given.
+        match engine.flush_all() {
             Err(cause) if !cause.is_device_lost() => {
                 self.add(role, start, memory);
                 Err(cause.into())

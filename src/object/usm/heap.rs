@@ -79,13 +79,29 @@ pub struct ChunkSpec {
     pooled: bool,
 }
 
+impl ChunkSpec {
+    /// The same with the size of a block, so that the chunk can later serve any request of about its size.
+    pub fn rounded_up(self) -> Self {
+        if self.pooled { self } else { Self { size: block_size(self.size), ..self } }
+    }
+}
+
+/// A chunk that the heap has let go.
+pub struct UnusedChunk {
+    pub memory: Allocation,
+    pub place: Place,
+    pub reusable: bool,
+}
+
 struct Chunk {
     memory: Allocation,
     key: BinKey,
     blocks: usize,
     free: Vec<Address>,
     /// Whether it may be kept once all its blocks are free.
-    reusable: bool,
+    pooled: bool,
+    /// Its next owner would not expect the advice, so it gets none.
+    took_advice: bool,
     /// Its place in its bin, while it has a free block.
     position: usize,
 }
@@ -258,13 +274,21 @@ impl Heap {
         ChunkSpec { size: blocks * key.block, alignment, zeroed, key, pooled: true }
     }
 
-    /// Adds the chunk that `spec` asked for, and serves `request` from it.
+    /// Adds the chunk that `spec` asked for, or a larger one, and serves `request` from it.
     pub fn add(&mut self, memory: Allocation, spec: ChunkSpec, request: &Request) -> Address {
         let (start, key, blocks) = (memory.start(), spec.key, spec.size / spec.key.block);
         let mut free = Vec::with_capacity(blocks);
         free.extend((1..blocks).rev().map(|index| start.offset(index * key.block)));
         self.pools[key.pool].reserved.add(memory.size());
-        let id = self.chunks.insert(Chunk { memory, key, blocks, free, reusable: spec.pooled, position: 0 });
+        let id = self.chunks.insert(Chunk {
+            memory,
+            key,
+            blocks,
+            free,
+            pooled: spec.pooled,
+            took_advice: false,
+            position: 0,
+        });
         self.by_address.insert(start, id);
         if blocks > 1 {
             let bin = self.bins.entry(key).or_default();
@@ -288,9 +312,9 @@ impl Heap {
         Some(Slot { chunk: live.chunk, start, key })
     }
 
-    /// Frees a slot. Gives its chunk if that is not worth keeping, to be dropped outside the lock.
+    /// Frees a slot. Gives its chunk if that is not worth keeping.
     #[inline(always)]
-    pub fn release(&mut self, slot: Slot) -> Option<Allocation> {
+    pub fn release(&mut self, slot: Slot) -> Option<UnusedChunk> {
         let chunk = &mut self.chunks[slot.chunk];
         chunk.free.push(slot.start);
         let (was_full, unused) = (chunk.free.len() == 1, chunk.free.len() == chunk.blocks);
@@ -310,15 +334,16 @@ impl Heap {
         pool.cached += chunk.memory.size();
         let within_limits = bin.unused <= pool.limits.of(slot.key.place.kind).capacity
             && pool.cached <= pool.limits.max_cached;
-        let keep = chunk.reusable
+        let keep = chunk.pooled
+            && !chunk.took_advice
             && !pool.closed
             && pool.threshold.map_or(within_limits, |most| pool.cached <= most);
         (!keep).then(|| self.remove(slot.chunk))
     }
 
     /// Forgets a wholly free chunk.
-    fn remove(&mut self, id: ChunkId) -> Allocation {
-        let Chunk { memory, key, position, .. } = self.chunks.remove(id);
+    fn remove(&mut self, id: ChunkId) -> UnusedChunk {
+        let Chunk { memory, key, position, took_advice, .. } = self.chunks.remove(id);
         self.by_address.remove(&memory.start());
         let bin = self.bins.entry(key).or_default();
         bin.unused -= 1;
@@ -332,7 +357,7 @@ impl Heap {
         pool.cached -= memory.size();
         pool.reserved.now -= memory.size();
         self.forget_if_finished(key.pool);
-        memory
+        UnusedChunk { memory, place: key.place, reusable: !took_advice }
     }
 
     fn forget_if_finished(&mut self, pool: PoolId) {
@@ -342,12 +367,12 @@ impl Heap {
     }
 
     /// Gives up the unused chunks of one pool or of all, as far as each pool still reserves `keep` bytes.
-    pub fn trim(&mut self, pool: Option<PoolId>, keep: usize) -> Vec<Allocation> {
+    pub fn trim(&mut self, pool: Option<PoolId>, keep: usize) -> Vec<UnusedChunk> {
         self.remove_unused(pool, |state, size| state.reserved.now - size >= keep)
     }
 
     /// Gives up the unused chunks that the new threshold has no room for.
-    pub fn set_threshold(&mut self, pool: PoolId, bytes: usize) -> Vec<Allocation> {
+    pub fn set_threshold(&mut self, pool: PoolId, bytes: usize) -> Vec<UnusedChunk> {
         self.pools[pool].threshold = Some(bytes);
         self.remove_unused(Some(pool), |state, _| state.cached > bytes)
     }
@@ -357,7 +382,7 @@ impl Heap {
         &mut self,
         pool: Option<PoolId>,
         is_spare: impl Fn(&PoolState, usize) -> bool,
-    ) -> Vec<Allocation> {
+    ) -> Vec<UnusedChunk> {
         let unused = |(id, chunk): (ChunkId, &Chunk)| {
             let chosen = chunk.free.len() == chunk.blocks && pool.is_none_or(|pool| pool == chunk.key.pool);
             chosen.then_some((id, chunk.key.pool, chunk.memory.size()))
@@ -370,7 +395,7 @@ impl Heap {
     }
 
     /// Ends a pool. Chunks that are still in use go when their last block does.
-    pub fn close(&mut self, pool: PoolId) -> Vec<Allocation> {
+    pub fn close(&mut self, pool: PoolId) -> Vec<UnusedChunk> {
         let unused = self.trim(Some(pool), 0);
         (self.pools[pool].closed, self.pools[pool].handle) = (true, 0);
         self.forget_if_finished(pool);
@@ -417,7 +442,7 @@ impl Heap {
     /// Sends the chunk around `address` back to the driver once it is unused.
     pub fn forbid_reuse(&mut self, address: Address) {
         if let Some(id) = self.chunk_around(address) {
-            self.chunks[id].reusable = false;
+            self.chunks[id].took_advice = true;
         }
     }
 

@@ -1,7 +1,7 @@
 //! A context's unified shared memory.
 //!
-//! [`heap`] does the bookkeeping, and [`quarantine`] holds freed memory that work in flight may still use.
-//! This file joins them to the driver.
+//! [`heap`] does the bookkeeping, [`quarantine`] holds freed memory that work in flight may still use, and
+//! [`surplus`] what is to go back to the driver. This file joins them to the driver.
 
 mod foreign;
 mod heap;
@@ -10,6 +10,7 @@ mod pool;
 mod quarantine;
 mod report;
 mod shared;
+mod surplus;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,8 +36,6 @@ use crate::error::{Result, ensure, error};
 
 /// More than any address space holds, and small enough that no arithmetic on a size overflows.
 const MAX_SIZE: usize = 1 << 56;
-/// A free of at least this size asks the driver which earlier frees can be completed.
-const POLLED_SIZE: usize = 1 << 20;
 
 /// Whether `alignment` is a power of two, or 0 for any.
 pub fn is_alignment(alignment: usize) -> bool {
@@ -69,6 +68,15 @@ impl Drop for Block {
         if let Some(slot) = slot {
             self.shared.release(slot);
         }
+    }
+}
+
+/// Dropping it sends to the driver the memory of the [blocks](Block) that were dropped before it.
+pub struct Drain(Arc<Shared>);
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.0.surplus.drain();
     }
 }
 
@@ -128,7 +136,7 @@ impl Usm {
     fn allocate_slowly(&self, request: &Request) -> Result<Address> {
         if let Purpose::Stream(Some(queue)) = request.purpose {
             let key = self.shared.heap.lock().key(request);
-            if let Some(slot) = key.and_then(|key| self.shared.quarantine.reuse(queue, key)) {
+            if let Some(slot) = key.and_then(|key| self.shared.in_use.reuse(queue, key)) {
                 return Ok(pool_hit(self.shared.heap.lock().revive(slot, request)));
             }
         }
@@ -140,7 +148,7 @@ impl Usm {
                 None => heap.spec(request),
             }
         };
-        let memory = self.retry_when_full(|| self.new_chunk(request.place, spec))?;
+        let memory = self.find_chunk(request.place, spec)?;
         if spec.zeroed {
             let zeros = Operation::Fill { to: memory.start(), pattern: [0][..].into(), size: memory.size() };
             self.run_now(request.place.device.unwrap_or(self.roots()[0]), Steps::one(zeros))?;
@@ -148,6 +156,20 @@ impl Usm {
         peers::admit(&self.shared, request.place, memory, |memory| {
             pool_miss(self.shared.heap.lock().add(memory, spec, request))
         })
+    }
+
+    fn find_chunk(&self, place: Place, spec: ChunkSpec) -> Result<Allocation> {
+        let surplus = &self.shared.surplus;
+        if let Some(memory) = surplus.take(place, spec) {
+            return Ok(memory);
+        }
+        // Chunks are piling up, and would go on doing so if each request were a little larger than the last.
+        if surplus.chunk_bytes() > 0
+            && let Ok(memory) = self.new_chunk(place, spec.rounded_up())
+        {
+            return Ok(memory);
+        }
+        self.retry_when_full(|| self.new_chunk(place, spec))
     }
 
     fn new_chunk(&self, place: Place, spec: ChunkSpec) -> Result<Allocation> {
@@ -182,7 +204,8 @@ impl Usm {
                 Engine::free_recorded_lists();
                 for shared in shared::contexts() {
                     let unused = shared.heap.lock().trim(None, 0);
-                    discard(unused);
+                    shared.surplus.add_chunks(unused);
+                    shared.drain(Effort::Wait);
                 }
                 allocate()
             }
@@ -216,19 +239,21 @@ impl Usm {
         if fence.is_empty() {
             let chunk = heap.release(slot);
             drop(heap);
-            chunk.into_iter().for_each(discard);
+            if let Some(chunk) = chunk {
+                self.shared.give_back([chunk]);
+            }
         } else {
             drop(heap);
-            self.hold(fence, Freed::Block(slot));
+            self.shared.hold(fence, Freed::Block(slot));
         }
         Ok(())
     }
 
-    /// The same without blocking. An in-order `queue` may use the block again at once.
+    /// The same for a block that commands may still use. An in-order `queue` may use the block again at once.
     pub fn free_in_stream(&self, start: Address, fence: Fence, queue: Option<u64>) -> Result<()> {
         origin::forget(start.pointer().addr());
         let slot = self.shared.heap.lock().end(start, false).ok_or_else(|| not_allocated(start))?;
-        self.hold(fence, Freed::Stream(slot, queue));
+        self.shared.hold(fence, Freed::Stream(slot, queue));
         Ok(())
     }
 
@@ -239,30 +264,33 @@ impl Usm {
         found.map(drop).ok_or_else(|| not_allocated(start))
     }
 
-    /// Drops `value`, which holds `size` bytes, once `fence` has passed.
-    pub fn retire(&self, value: impl Send + 'static, size: usize, fence: Fence) {
-        if fence.is_empty() { discard(value) } else { self.hold(fence, Freed::Value(Box::new(value), size)) }
-    }
-
-    /// The same for memory whose size is not known, such as an image's. It does not count toward the bound.
-    pub fn retire_unsized(&self, value: impl Send + 'static, fence: Fence) {
+    /// Drops `value`, the `size` bytes of a buffer or an image, once `fence` has passed.
+    pub fn retire_object(&self, value: impl Send + 'static, size: usize, fence: Fence) {
         if fence.is_empty() {
             discard(value)
         } else {
-            self.shared.hold(fence, Freed::Value(Box::new(value), 0), Effort::Poll)
+            self.shared.hold(fence, Freed::Object(Box::new(value), size))
         }
     }
 
-    #[inline(never)]
-    fn hold(&self, fence: Fence, freed: Freed) {
-        let effort = if freed.size() >= POLLED_SIZE { Effort::Poll } else { Effort::Known };
-        self.shared.hold(fence, freed, effort);
+    /// As [`free`](Self::free), for `size` bytes that no pool holds.
+    pub fn retire_native(&self, value: impl Send + 'static, size: usize, fence: Fence) {
+        self.shared.hold(fence, Freed::Native(Box::new(value), size));
+    }
+
+    /// An owner of `memory` that can be dropped without waiting for the device.
+    pub fn owner_of(&self, memory: Allocation) -> impl Send + std::marker::Sync + 'static {
+        self.shared.surplus.returned(memory)
+    }
+
+    pub fn drain_on_drop(&self) -> Drain {
+        Drain(self.shared.clone())
     }
 
     /// As [`reclaim_in`], for this context.
     #[inline(always)]
     pub fn reclaim(&self) {
-        if !quarantine::all_are_empty() {
+        if !shared::all_frees_are_complete() {
             let _ = self.shared.reclaim(Effort::Poll);
         }
     }
@@ -333,7 +361,9 @@ impl Drop for Usm {
     fn drop(&mut self) {
         let _ = self.shared.reclaim(Effort::Wait);
         // What a failed wait left may hold a block, and through it the quarantine itself.
-        self.shared.quarantine.clear();
+        self.shared.finished.clear();
+        self.shared.in_use.clear();
+        self.shared.drain(Effort::Wait);
         report::at_end(&self.shared.heap.lock());
     }
 }

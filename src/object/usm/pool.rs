@@ -83,14 +83,14 @@ impl Pool {
 
     pub fn set_threshold(&self, bytes: usize) {
         let unused = self.shared.heap.lock().set_threshold(self.id, bytes);
-        queue::discard(unused);
+        self.shared.give_back(unused);
     }
 
     pub fn trim(&self, context: &Context, keep: usize) -> Result<()> {
         let id = self.id_in(context)?;
         self.shared.reclaim(Effort::Poll)?;
         let unused = self.shared.heap.lock().trim(Some(id), keep);
-        queue::discard(unused);
+        self.shared.give_back(unused);
         Ok(())
     }
 
@@ -135,6 +135,6 @@ impl Drop for Pool {
             let _ = self.shared.reclaim(Effort::Poll);
         }
         let unused = self.shared.heap.lock().close(self.id);
-        queue::discard(unused);
+        self.shared.give_back(unused);
     }
 }

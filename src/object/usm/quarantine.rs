@@ -1,8 +1,7 @@
 //! Freed memory that work in flight may still use.
 //!
-//! Each entry waits behind the fence that was taken when it was freed. Later fences cover earlier ones,
-//! so entries leave from the front. Polling, waiting and dropping can retire commands, which may free
-//! memory in turn: all three happen outside the lock.
+//! Each entry waits behind the fence that was taken when it was freed, and entries leave from the front. Polling,
+//! waiting and dropping can retire commands, which may free memory in turn: all three happen outside the lock.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,6 +10,7 @@ use queue::Fence;
 use threading::{Mutex, rank};
 
 use super::heap::{BinKey, Slot};
+use super::surplus::ChunksKept;
 
 /// Far more frees than a program gets ahead of its device.
 const MAX_ENTRIES: usize = 16_384;
@@ -29,20 +29,22 @@ pub fn all_are_empty() -> bool {
 
 pub enum Freed {
     Block(Slot),
+    /// Memory of the program's that no pool holds, and its size.
+    Native(Box<dyn Send>, usize),
+    /// Stands for the entries that were [evicted](Quarantine::evict).
+    Evicted(#[expect(dead_code, reason = "it acts by being dropped")] ChunksKept),
     /// Freed in the order of a queue, which may use it again at once if it is in order.
     Stream(Slot, Option<u64>),
-    /// Something to drop, and the memory that it holds.
-    Value(Box<dyn Send>, usize),
+    /// The memory of a buffer or an image, and its size.
+    Object(Box<dyn Send>, usize),
 }
 
 impl Freed {
-    /// What counts toward the bound. A free in a queue must not block, so the next allocation that finds
-    /// the device full waits in its place.
     pub fn size(&self) -> usize {
         match self {
-            Self::Block(slot) => slot.size(),
-            Self::Stream(..) => 0,
-            Self::Value(_, size) => *size,
+            Self::Block(slot) | Self::Stream(slot, _) => slot.size(),
+            Self::Native(_, size) | Self::Object(_, size) => *size,
+            Self::Evicted(_) => 0,
         }
     }
 }
@@ -62,6 +64,12 @@ struct Entries {
     bytes: usize,
 }
 
+impl Entries {
+    fn is_over_bound(&self, other_bytes: usize) -> bool {
+        self.queue.len() > MAX_ENTRIES || self.bytes + other_bytes > MAX_BYTES
+    }
+}
+
 #[derive(Default)]
 pub struct Quarantine(Mutex<Entries, rank::Quarantine>);
 
@@ -77,9 +85,25 @@ impl Quarantine {
         self.0.lock().queue.len()
     }
 
-    pub fn is_over_bound(&self) -> bool {
-        let entries = self.0.lock();
-        entries.queue.len() > MAX_ENTRIES || entries.bytes > MAX_BYTES
+    /// `other_bytes` is freed memory that waits elsewhere, and counts too.
+    pub fn is_over_bound(&self, other_bytes: usize) -> bool {
+        self.0.lock().is_over_bound(other_bytes)
+    }
+
+    /// Past the bound, gives the oldest entry although its fence has not passed. `kept` takes its place, and
+    /// that of the entries that were evicted before it.
+    pub fn evict(&self, other_bytes: usize, kept: ChunksKept) -> Option<Freed> {
+        let mut entries = self.0.lock();
+        if !entries.is_over_bound(other_bytes) {
+            return None;
+        }
+        let oldest = entries.queue.iter().position(|(_, freed)| !matches!(freed, Freed::Evicted(_)))?;
+        let freed = std::mem::replace(&mut entries.queue[oldest].1, Freed::Evicted(kept));
+        entries.bytes -= freed.size();
+        let _earlier: Vec<_> = entries.queue.drain(..oldest).collect();
+        HELD.fetch_sub(oldest, Relaxed);
+        drop(entries);
+        Some(freed)
     }
 
     /// The oldest entry, if its work has passed.
@@ -125,9 +149,9 @@ impl Quarantine {
             _ => false,
         };
         let entry = {
-            let queue = &mut self.0.lock().queue;
+            let Entries { queue, bytes } = &mut *self.0.lock();
             let age = queue.iter().rev().take(STREAM_WINDOW).position(fits)?;
-            queue.remove(queue.len() - 1 - age)?
+            queue.remove(queue.len() - 1 - age).inspect(|(_, freed)| *bytes -= freed.size())?
         };
         HELD.fetch_sub(1, Relaxed);
         if let (_, Freed::Stream(slot, _)) = entry { Some(slot) } else { None }

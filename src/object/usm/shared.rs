@@ -8,9 +8,13 @@ use level_zero::Device;
 use queue::{Fence, discard};
 use threading::{Mutex, rank};
 
-use super::heap::{Heap, Slot};
+use super::heap::{Heap, Slot, UnusedChunk};
 use super::quarantine::{self, Effort, Freed, Quarantine};
+use super::surplus::{self, Surplus};
 use crate::config;
+
+/// A free of at least this size asks the driver which earlier frees can be completed.
+const POLLED_SIZE: usize = 1 << 20;
 
 static CONTEXTS: Mutex<Vec<Weak<Shared>>, rank::Leaf> = Mutex::new(Vec::new());
 
@@ -19,7 +23,12 @@ pub struct Shared {
     /// The distinct root devices of the context. The tiles of a root share its memory.
     pub roots: Vec<&'static Device>,
     pub heap: Mutex<Heap, rank::Heap>,
-    pub quarantine: Quarantine,
+    /// What the program has finished with, or should have. Holding it only spares programs that have not, so
+    /// past a bound the oldest is used again.
+    pub finished: Quarantine,
+    /// What the program may give up while commands use it: buffers, images and stream-ordered memory.
+    pub in_use: Quarantine,
+    pub surplus: Arc<Surplus>,
     /// The address of the context's handle, which is all that an event knows of its context.
     pub handle: AtomicUsize,
 }
@@ -29,11 +38,17 @@ pub fn contexts() -> Vec<Arc<Shared>> {
     CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect()
 }
 
+/// Whether no context has a free to complete.
+#[inline(always)]
+pub fn all_frees_are_complete() -> bool {
+    quarantine::all_are_empty() && surplus::all_are_empty()
+}
+
 /// Completes the frees whose work is done, in the contexts whose handle has a `chosen` address. Every wait and
 /// every query of free memory calls this.
 #[inline(always)]
 pub fn reclaim_in(chosen: impl Fn(usize) -> bool) {
-    if !quarantine::all_are_empty() {
+    if !all_frees_are_complete() {
         poll_contexts(&chosen);
     }
 }
@@ -49,46 +64,73 @@ fn poll_contexts(chosen: &dyn Fn(usize) -> bool) {
 
 impl Shared {
     pub fn new(native: Arc<level_zero::Context>, roots: Vec<&'static Device>) -> Arc<Self> {
-        let (heap, (quarantine, handle)) =
+        let (heap, (finished, in_use, surplus, handle)) =
             (Mutex::new(Heap::new(config::get().usm_limits)), Default::default());
-        let shared = Arc::new(Self { native, roots, heap, quarantine, handle });
+        let shared = Arc::new(Self { native, roots, heap, finished, in_use, surplus, handle });
         let mut contexts = CONTEXTS.lock();
         contexts.retain(|context| context.strong_count() > 0);
         contexts.push(Arc::downgrade(&shared));
         shared
     }
 
+    /// Any lock may be held.
     #[inline]
     pub fn release(&self, slot: Slot) {
         let chunk = self.heap.lock().release(slot);
-        chunk.into_iter().for_each(discard);
+        self.surplus.add_chunks(chunk);
     }
 
-    /// Puts `freed` in quarantine until `fence` has passed, and looks at earlier frees with that `effort`. The
-    /// free succeeds whatever the driver says here, since a queue will report its failure.
     #[inline(never)]
-    pub fn hold(&self, fence: Fence, freed: Freed, effort: Effort) {
-        self.quarantine.push(fence, freed);
-        let _ = self.reclaim(effort);
-        while self.quarantine.is_over_bound() && self.reclaim_one(Effort::Wait) == Ok(true) {}
+    pub fn give_back(&self, chunks: impl IntoIterator<Item = UnusedChunk>) {
+        self.surplus.add_chunks(chunks);
+        self.surplus.drain();
     }
 
-    fn reclaim_one(&self, effort: Effort) -> level_zero::Result<bool> {
-        match self.quarantine.pop(effort)? {
-            Some(Freed::Block(slot) | Freed::Stream(slot, _)) => self.release(slot),
-            Some(Freed::Value(value, _)) => discard(value),
-            None => return Ok(false),
+    /// Puts `freed` in quarantine until `fence` has passed, and looks at earlier frees. It waits for no work, and
+    /// succeeds whatever the driver says, since a queue will report its failure.
+    #[inline(never)]
+    pub fn hold(&self, fence: Fence, freed: Freed) {
+        let is_large = freed.size() >= POLLED_SIZE;
+        match freed {
+            Freed::Stream(..) | Freed::Object(..) => self.in_use.push(fence, freed),
+            _ => self.finished.push(fence, freed),
         }
-        Ok(true)
+        let is_over_bound = self.finished.is_over_bound(self.surplus.chunk_bytes());
+        let _ = self.reclaim(if is_large || is_over_bound { Effort::Poll } else { Effort::Known });
+        if is_over_bound {
+            let waiting = self.surplus.chunk_bytes();
+            // The chunks stay with us meanwhile, in case a command that is held or pending does name one.
+            while let Some(freed) = self.finished.evict(waiting, self.surplus.keep_chunks()) {
+                self.complete(freed);
+            }
+            self.surplus.drain();
+        }
+    }
+
+    fn complete(&self, freed: Freed) {
+        match freed {
+            Freed::Block(slot) | Freed::Stream(slot, _) => self.release(slot),
+            Freed::Native(value, _) => self.surplus.add(value),
+            Freed::Object(value, _) => discard(value),
+            Freed::Evicted(_) => {}
+        }
     }
 
     /// Takes what it can out of quarantine, but not what other threads add meanwhile.
     pub fn reclaim(&self, effort: Effort) -> level_zero::Result<()> {
-        for _ in 0..self.quarantine.len() {
-            if !self.reclaim_one(effort)? {
-                break;
-            }
+        let taken = [&self.finished, &self.in_use].into_iter().try_for_each(|quarantine| {
+            let mut passed = (0..quarantine.len()).map_while(|_| quarantine.pop(effort).transpose());
+            passed.try_for_each(|freed| freed.map(|freed| self.complete(freed)))
+        });
+        self.drain(effort);
+        taken
+    }
+
+    pub fn drain(&self, effort: Effort) {
+        if effort == Effort::Wait && !queue::is_in_host_task() {
+            self.surplus.drain_and_wait();
+        } else {
+            self.surplus.drain();
         }
-        Ok(())
     }
 }

@@ -41,7 +41,7 @@ fn try_image(
     })
 }
 
-fn image(t: &Fixture, desc: ur_image_desc_t, pixels: Option<&[u8]>) -> Buffer {
+pub fn image(t: &Fixture, desc: ur_image_desc_t, pixels: Option<&[u8]>) -> Buffer {
     try_image(t, FORMAT, desc, pixels).unwrap()
 }
 

@@ -11,6 +11,7 @@ use crate::commands::*;
 mod bindless;
 mod buffer;
 mod devices;
+mod frees;
 mod image;
 mod pool;
 mod sharing;
