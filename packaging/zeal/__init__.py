@@ -18,6 +18,8 @@ from typing import Literal
 __all__ = ["AlreadyStartedError", "Error", "enable"]
 
 _DISTRIBUTION = "zeal-sycl"
+# Names the process that says so if nothing runs on zeal. One serves a program and all of its children.
+_WATCHER = "ZEAL_WATCHER"
 
 # The flags of the call that is in force, if there was one, and the values that it replaced.
 _flags: list[str] | None = None
@@ -47,7 +49,7 @@ def enable(
 
     Each option is the flag of that name in `zeal run --help`. A second call with the same options does
     nothing, so a notebook's cell can be run again. One with other options replaces the first, if SYCL has
-    not started yet.
+    not started yet. If the process ends and nothing ran on zeal, a note on standard error says why.
 
     Raises:
         AlreadyStartedError: SYCL has started, and it is too late.
@@ -77,15 +79,23 @@ def enable(
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    _flags, _replaced = flags, {name: original.get(name) for name in changes}
+    # Nor does LD_LIBRARY_PATH. A library that links the Level Zero loader takes the one that is already loaded.
+    if folder := changes.get("ZEL_LIBRARY_PATH"):
+        ctypes.CDLL(os.path.join(folder, "libze_loader.so.1"))
+    _flags, _replaced = flags, {name: original.get(name) for name in changes if name != _WATCHER}
 
 
 def _ask_command(flags: list[str], environment: dict[str, str]) -> dict[str, str | None]:
     """The variables that `zeal run` would set, or with None remove, for this interpreter."""
     cxx = _loaded("libstdc++.so")
     options = [*flags, *([f"--loaded-cxx={cxx}"] if cxx else [])]
-    command = [_command(), "env", "--null", *options, "--", sys.executable]
-    result = subprocess.run(command, env=environment, capture_output=True, check=False)
+    with os.fdopen(os.dup(2), "wb") as stderr:
+        if _WATCHER not in environment:
+            options.append(f"--watch={stderr.fileno()}")
+        command = [_command(), "env", "--null", *options, "--", sys.executable]
+        result = subprocess.run(
+            command, env=environment, capture_output=True, check=False, pass_fds=[stderr.fileno()]
+        )
     notes = os.fsdecode(result.stderr)
     if result.returncode != 0:
         raise Error(notes.strip())

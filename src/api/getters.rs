@@ -4,10 +4,15 @@
 //! BindlessImagesExp second. The distance between the two differs in every layout. Each later getter is
 //! checked against that layout, and writes nothing if it does not fit. After a mismatch the adapter
 //! reports that there is no adapter, so the loader never calls a function through a wrong slot.
+//!
+//! Several libraries of one process may each contain a loader. Each loader makes all of its calls on one thread,
+//! so each thread has a handshake of its own. Handles lead to one table, so the loaders must be of one release.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 
 use threading::{Mutex, rank};
+use trace::usage::Usage;
 use ur_layout::{Release, TABLES, with_slots};
 use ur_sys::*;
 
@@ -16,13 +21,19 @@ use super::{ENTRIES, v2025_2};
 use crate::abi::{self, entry};
 use crate::diagnostics;
 use crate::error::{Result, error, null_pointer};
+use crate::object::Adapter;
 
 const FIRST_GETTER: &str = "urGetAdapterProcAddrTable";
 const SECOND_GETTER: &str = "urGetBindlessImagesExpProcAddrTable";
 const OVERRIDE: &str = "ZEAL_UR_RELEASE";
 const API_VERSION: ur_api_version_t = UR_API_VERSION_0_12;
 
-static HANDSHAKE: Mutex<Handshake, rank::Handshake> = Mutex::new(Handshake::NEW);
+thread_local! {
+    static HANDSHAKE: RefCell<Handshake> = const { RefCell::new(Handshake::NEW) };
+}
+
+/// Held while the table to which handles lead is laid out.
+static SERVING: Mutex<(), rank::Handshake> = Mutex::new(());
 
 struct Handshake {
     /// Where the loader's table begins.
@@ -49,9 +60,15 @@ fn function(name: &str, release: Release) -> *mut c_void {
 impl Handshake {
     const NEW: Self = Self { base: 0, release: None, refusal: None, outdated: false };
 
-    fn choose(&mut self, release: Release) {
+    fn choose(&mut self, release: Release) -> Result<(), String> {
+        let _serving = SERVING.lock();
+        if release != abi::release() && Adapter::get().is_some_and(|adapter| adapter.clients() > 0) {
+            let (new, served) = (release.name(), abi::release().name());
+            return Err(format!("it is of release {new}, and the process already has one of {served}"));
+        }
         self.release = Some(release);
         abi::serve(release, |name| function(name, release));
+        Ok(())
     }
 
     /// The layout in which to fill the table that the loader has at `address`.
@@ -75,7 +92,7 @@ impl Handshake {
                 return Err(format!("it is of release {}, but {OVERRIDE} is {text:?}", seen.name()));
             }
             if self.release != Some(release) {
-                self.choose(release);
+                self.choose(release)?;
             }
             return Ok(release);
         }
@@ -85,7 +102,7 @@ impl Handshake {
             None => {
                 let release =
                     Release::ALL.into_iter().find(fits).ok_or_else(|| self.mismatch(getter, address))?;
-                self.choose(release);
+                self.choose(release)?;
                 Ok(release)
             }
             Some(release) if fits(&release) => Ok(release),
@@ -126,6 +143,7 @@ impl Handshake {
             let message =
                 format!("cannot serve this Unified Runtime loader: {cause}. Known releases: {known}");
             crate::error::warn(&message);
+            Usage::Refused(cause.into()).report();
             message
         });
         error!(UNSUPPORTED_VERSION, "{message}")
@@ -143,9 +161,11 @@ unsafe fn fill(getter: &str, version: ur_api_version_t, table: *mut *mut c_void)
         // SAFETY: the table begins with it in every release.
         unsafe { table.write(function("urAdapterGet", abi::release())) };
     }
-    let mut handshake = HANDSHAKE.lock();
-    let functions = handshake.functions(getter, version, table.addr());
-    abi::set_refused(handshake.refusal.is_some());
+    let functions = HANDSHAKE.with_borrow_mut(|handshake| {
+        let functions = handshake.functions(getter, version, table.addr());
+        abi::set_refused(handshake.refusal.is_some());
+        functions
+    });
     for (index, function) in functions?.into_iter().enumerate() {
         // SAFETY: the table lies where this layout puts it, so it has this layout's size.
         unsafe { table.add(index).write(function.cast_mut()) };

@@ -11,16 +11,32 @@ pub mod origin;
 mod stats;
 mod summary;
 
+use std::sync::Once;
+
 pub use call::{name_migration, record_call};
 use event_pool::{Event, Timeline};
-use level_zero::Command;
+use level_zero::{Address, Command};
 use parking_lot::ReentrantMutex;
 use queue::{Elision, Observer};
 use stats::STATS;
-pub use stats::{pool_hit, pool_miss};
+pub use stats::pool_hit;
 use trace::Track;
+use trace::usage::Usage;
 
 use crate::config;
+
+/// Tells `zeal run`, once, that the program has made a kernel or allocated memory. Commands need one or the
+/// other, so their own path needs no such call.
+pub fn note_use() {
+    static REPORTED: Once = Once::new();
+    REPORTED.call_once(|| Usage::Used.report());
+}
+
+pub fn pool_miss(block: Address) -> Address {
+    note_use();
+    stats::POOL_MISSES.add(1);
+    block
+}
 
 /// The file that `ZEAL_TRACE` names, if it can be written.
 fn output() -> Option<&'static trace::Timeline> {

@@ -40,11 +40,6 @@ pub fn pool_hit(block: Address) -> Address {
     block
 }
 
-pub fn pool_miss(block: Address) -> Address {
-    POOL_MISSES.add(1);
-    block
-}
-
 pub fn start() {
     LazyLock::force(&START);
     REPORTER.store(process::id(), Relaxed);

@@ -93,8 +93,8 @@ fn a_failing_program_is_blamed_on_the_right_side() {
 
 #[test]
 fn a_side_that_does_not_use_its_adapter_is_refused() {
-    compare(&[], "true").fail(125, &["meant for Intel's adapter made no SYCL queue"]);
-    let overridden = r#"UR_ADAPTERS_SEARCH_PATH= "$APP" smoke"#;
+    compare(&[], "true").fail(125, &["nothing ran on zeal", "only programs that use SYCL"]);
+    let overridden = r#""$APP" smoke; UR_ADAPTERS_SEARCH_PATH= "$APP" smoke"#;
     compare(&[], overridden).fail(125, &["meant for zeal used", "chooses the adapter itself"]);
     // As when Intel's adapter is missing, the runtime falls back to OpenCL.
     let mut command = installed(WITH_TOOLS);

@@ -108,3 +108,43 @@ fn a_loader_that_is_too_old_is_passed_over() {
     let output = command.env("CONDA_PREFIX", new.parent().unwrap()).succeed();
     assert_eq!(Path::new(output.stdout.trim_end()), new);
 }
+
+#[test]
+fn a_library_that_links_the_loader_itself_gets_the_one_that_zeal_found() {
+    let (folder, real) = (empty_folder("linking"), toolchain::loader(None));
+    fs::write(folder.join("plugin.c"), "int zeInit(int);\nint start(void) { return zeInit(0); }\n").unwrap();
+    let mut compiler = Command::new("gcc");
+    compiler.args(["-shared", "-fPIC", "-o", "plugin.so", "plugin.c"]).arg(real.join("libze_loader.so.1"));
+    compiler.current_dir(&folder).succeed();
+
+    let script = "import ctypes
+assert ctypes.CDLL('./plugin.so').start() == 0
+print(*{line.split()[-1] for line in open('/proc/self/maps') if 'libze_loader' in line})";
+    let [command, python] = ["bin/zeal", "bin/python"].map(|file| wheel::prefix().join(file));
+    let stand_in = wheel::prefix().join("lib/zeal/cpu-loader");
+    for (prefix, expected) in [(real.parent(), &real), (None, &stand_in)] {
+        let mut run = with_no_loader(Release::V2026_2, &command);
+        run.args(["run", "--device", "cpu"]).arg(&python).args(["-c", script]);
+        let mut shell = with_no_loader(Release::V2026_2, "sh");
+        shell.args(["-uc", r#"eval "$("$0" env --device cpu)" && "$@""#]).args([&command, &python]);
+        shell.args(["-c", script]);
+        let mut enabled = with_no_loader(Release::V2026_2, &python);
+        enabled.arg("-c").arg(format!("import zeal; zeal.enable(device='cpu')\n{script}"));
+        for mut way in [run, shell, enabled] {
+            way.envs(prefix.map(|prefix| ("CONDA_PREFIX", prefix))).env("ZEAL_CACHE", folder.join("cache"));
+            let output = way.env("ZEAL_CPU_NOOP", "1").current_dir(&folder).succeed();
+            assert_eq!(Path::new(output.stdout.trim_end()).parent(), Some(&**expected), "{output}");
+        }
+    }
+}
+
+#[test]
+fn a_job_script_keeps_the_library_path_that_it_has_when_it_runs() {
+    let script =
+        r#"lines=$("$0" env); LD_LIBRARY_PATH=/later; eval "$lines"; eval "$lines"; echo "$LD_LIBRARY_PATH""#;
+    let output = with_no_loader(Release::V2026_2, "sh").args(["-c", script]).arg(artifacts::cli()).succeed();
+    assert_eq!(
+        output.stdout,
+        format!("{}:/later\n", artifacts::cli().with_file_name("cpu-loader").display())
+    );
+}

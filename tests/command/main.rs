@@ -1,5 +1,6 @@
 //! The `zeal` command, as its users run it. These tests choose their own configuration.
 
+mod absence;
 mod check;
 mod compare;
 mod diagnostics;
@@ -48,6 +49,14 @@ fn bare(program: impl AsRef<Path>) -> Command {
 /// The command of the installed wheel, with the SYCL runtime of a release.
 fn installed(release: Release) -> Command {
     toolchain::command(release, wheel::prefix().join("bin/zeal"))
+}
+
+/// `zeal run --device cpu OPTIONS -- PROGRAM`, from the installed wheel.
+fn installed_run(release: Release, options: &[&str], program: impl AsRef<OsStr>) -> Command {
+    let mut command = installed(release);
+    command.args(["run", "--device", "cpu"]).args(options).arg("--").arg(program);
+    command.env("ZEAL_CPU_CACHE", artifacts::scratch("cpu"));
+    command
 }
 
 /// What starts `program` on Intel's driver over the mock, with no adapter chosen.

@@ -13,14 +13,19 @@ fn shell(script: &str) -> Command {
     command
 }
 
-/// Reads the output of `env -0`, less what a shell sets for itself.
+/// Reads the output of `env -0`, less what a shell sets for itself and what differs in each run.
 fn variables(command: &mut Command) -> BTreeMap<String, String> {
     let output = command.succeed();
     let pairs = output.stdout.split('\0').filter_map(|pair| pair.split_once('='));
     pairs
-        .filter(|(name, _)| !["_", "SHLVL"].contains(name))
+        .filter(|(name, _)| !["_", "SHLVL", "ZEAL_WATCHER"].contains(name))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
+}
+
+/// What the command said before it started a silent program that is not SYCL.
+fn before_the_program(output: &Output) -> &str {
+    output.stderr.split_once("zeal: nothing ran on zeal").unwrap().0
 }
 
 #[test]
@@ -28,7 +33,8 @@ fn the_program_keeps_its_arguments_streams_and_status() {
     let inner = r#"cat; printf '[%s]' "$@"; echo oops >&2; exit 42"#;
     let script = r#"echo input | "$ZEAL" run --device cpu sh -c "$INNER" sh --stats '' 'a b' -- --help"#;
     let output = shell(script).env("INNER", inner).fail(42, &[]);
-    assert_eq!((&*output.stdout, &*output.stderr), ("input\n[--stats][][a b][--][--help]", "oops\n"));
+    assert_eq!(output.stdout, "input\n[--stats][][a b][--][--help]");
+    assert!(output.stderr.starts_with("oops\nzeal: nothing ran on zeal"), "{output}");
 }
 
 #[test]
@@ -73,7 +79,7 @@ fn wrong_options_are_refused() {
 #[test]
 fn with_no_gpu_auto_says_so_in_one_line_and_gpu_fails() {
     let output = zeal(WITH_TOOLS).envs([NO_DRIVER]).args(["run", "--leaks", "--", "true"]).succeed();
-    assert_eq!((output.stdout.len(), output.stderr.lines().count()), (0, 1), "{output}");
+    assert_eq!((output.stdout.len(), before_the_program(&output).lines().count()), (0, 1), "{output}");
     assert_has(&output.stderr, &["no Intel GPU", "CPU device"]);
 
     let mut gpu = zeal(WITH_TOOLS);
@@ -89,7 +95,7 @@ fn auto_takes_a_driver_that_has_an_intel_gpu() {
     let mut command = zeal(WITH_TOOLS);
     command.env(NO_DRIVER.0, &driver).env("ZEAL_CPU_NOOP", "1").args(["run", "printenv", NO_DRIVER.0]);
     let output = command.succeed();
-    assert_eq!((output.stdout.trim_end(), &*output.stderr), (driver.to_str().unwrap(), ""));
+    assert_eq!((output.stdout.trim_end(), before_the_program(&output)), (driver.to_str().unwrap(), ""));
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub fn prefix() -> &'static Path {
 }
 
 /// Runs a script that may call `start_sycl()`, which loads and starts the adapters as SYCL does.
-fn python(script: &str) -> Command {
+pub fn python(script: &str) -> Command {
     let prelude = "
 import ctypes, os, zeal
 def start_sycl():

@@ -60,6 +60,11 @@ impl Loader {
             list(|count, items, total| get(count, items, total))
         }
     }
+
+    fn release(&self, adapter: ur_adapter_handle_t) {
+        // SAFETY: slot 1 is `urAdapterRelease` in every layout.
+        check(unsafe { std::mem::transmute::<*mut c_void, pfn::urAdapterRelease>(self.table[1])(adapter) });
+    }
 }
 
 pub fn alone() -> Test {
@@ -114,13 +119,45 @@ fn each_layout_is_filled_exactly_and_handles_lead_to_a_copy_of_it() {
             loader.load(layout);
             let slots = layout.start_of("");
             assert_eq!((loader.filled(), loader.table[..slots].contains(&null_mut())), (slots, false));
+            let adapter = loader.adapters()[0];
             // SAFETY: word 0 of a handle points to a whole table.
-            let own = unsafe {
-                std::slice::from_raw_parts(*loader.adapters()[0].cast::<*const *mut c_void>(), slots)
-            };
+            let own = unsafe { std::slice::from_raw_parts(*adapter.cast::<*const *mut c_void>(), slots) };
             assert_eq!(own, &loader.table[..slots], "{layout:?}");
+            loader.release(adapter);
         }
     });
+}
+
+#[test]
+fn several_loaders_in_one_process_can_each_call_the_getters_even_at_once() {
+    alone().run_bare(|| {
+        let (layout, mut first) = (Layout::V2026_2, Loader::new());
+        check(first.ask_at(FIRST, 0));
+        let load = move || {
+            let mut second = Loader::new();
+            second.load(layout);
+            second.adapters()[0].addr()
+        };
+        let of_second = std::thread::spawn(load).join().unwrap();
+        check(first.ask_at(SECOND, layout.start_of(SECOND)));
+        assert_eq!([first.adapters()[0].addr(), load()], [of_second; 2]);
+    });
+}
+
+#[test]
+fn a_second_loader_of_another_release_is_refused_and_the_firsts_handles_still_work() {
+    let output = alone().run_bare(|| {
+        let (mut first, mut second) = (Loader::new(), Loader::new());
+        first.load(Layout::V2025_3);
+        let (adapter, slots) = (first.adapters()[0], Layout::V2025_3.start_of(""));
+        check(second.ask_at(FIRST, 0));
+        let result = second.ask_at(SECOND, Layout::V2026_2.start_of(SECOND));
+        assert_eq!((result, second.adapters().len()), (UR_RESULT_ERROR_UNSUPPORTED_VERSION, 0));
+        // SAFETY: word 0 of a handle points to a whole table.
+        let own = unsafe { std::slice::from_raw_parts(*adapter.cast::<*const *mut c_void>(), slots) };
+        assert_eq!(own, &first.table[..slots]);
+    });
+    assert_refused_once(output, "already has one of 2025.3");
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! The command line, and its help.
 
 use std::ffi::OsString;
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use setting::Place;
 
-use crate::compare::Metric;
+use crate::metric::Metric;
 use crate::value;
 
 /// Runs SYCL programs on zeal, a Level Zero adapter for Intel GPUs, or on its CPU device
@@ -30,7 +31,8 @@ pub enum Action {
     /// Run a program on zeal
     ///
     /// The program keeps its own SYCL runtime, streams, signals and exit status. If it never starts, the
-    /// status is 127 (not found), 126 (not executable) or 125 (anything else).
+    /// status is 127 (not found), 126 (not executable) or 125 (anything else). If it ends and nothing
+    /// ran on zeal, a note on standard error says why.
     #[command(after_help = "\
 Examples:
   zeal run -- ./app --size 100
@@ -149,6 +151,9 @@ pub struct EnvRequest {
     /// The C++ library of a program that is already running, and so cannot be given another.
     #[arg(long, hide = true)]
     pub loaded_cxx: Option<PathBuf>,
+    /// A descriptor on which to say so if that program, which is the command's parent, ends and has not used zeal.
+    #[arg(long, hide = true)]
+    pub watch: Option<RawFd>,
     /// That program.
     #[arg(last = true, hide = true)]
     pub program: Option<OsString>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::error::{Error, Result};
@@ -45,13 +45,19 @@ pub fn list_entry(path: &Path) -> Result<OsString> {
     Ok(path.into())
 }
 
-/// Values by name. `None` removes a variable.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 #[derive(Clone, Default)]
-pub struct Environment(BTreeMap<&'static str, Option<OsString>>);
+pub struct Environment {
+    /// Values by name. `None` removes a variable.
+    values: BTreeMap<&'static str, Option<OsString>>,
+    /// What was put at the front of [`LIBRARY_PATH`].
+    library_folder: Option<PathBuf>,
+}
 
 impl Environment {
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
-        self.0.insert(name, Some(value.into()));
+        self.values.insert(name, Some(value.into()));
     }
 
     /// Keeps a value that the user set.
@@ -74,17 +80,29 @@ impl Environment {
         }
     }
 
+    /// Has the dynamic linker search `folder` first, unless its path has a separator, which cannot be escaped.
+    pub fn add_library_folder(&mut self, folder: PathBuf) {
+        if folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)) {
+            return;
+        }
+        let theirs = inherited(LIBRARY_PATH);
+        let others = theirs.iter().flat_map(env::split_paths).filter(|other| *other != folder);
+        let list: Vec<OsString> = [folder.clone()].into_iter().chain(others).map(OsString::from).collect();
+        self.set(LIBRARY_PATH, list.join(":".as_ref()));
+        self.library_folder = Some(folder);
+    }
+
     pub fn remove(&mut self, name: &'static str) {
         if env::var_os(name).is_some() {
-            self.0.insert(name, None);
+            self.values.insert(name, None);
         } else {
-            self.0.remove(name);
+            self.values.remove(name);
         }
     }
 
     /// Changes this process's environment. No library that starts threads may have been loaded yet.
     pub fn apply(&self) {
-        for (name, value) in &self.0 {
+        for (name, value) in &self.values {
             // SAFETY: the process has one thread.
             unsafe {
                 match value {
@@ -96,7 +114,7 @@ impl Environment {
     }
 
     pub fn apply_to(&self, command: &mut Command) {
-        for (name, value) in &self.0 {
+        for (name, value) in &self.values {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -107,10 +125,13 @@ impl Environment {
     /// Lines for a POSIX shell. They are bytes because paths need not be UTF-8.
     pub fn to_shell(&self) -> Vec<u8> {
         let line = |(name, value): (&&str, &Option<OsString>)| match value {
+            Some(_) if *name == LIBRARY_PATH => {
+                self.library_folder.iter().flat_map(|f| prepending(f)).collect()
+            }
             Some(value) => [format!("export {name}=").as_bytes(), &quoted(value), b"\n"].concat(),
             None => format!("unset {name}\n").into_bytes(),
         };
-        self.0.iter().flat_map(line).collect()
+        self.values.iter().flat_map(line).collect()
     }
 
     /// `NAME=VALUE`, or a name to remove, with a NUL after each.
@@ -119,8 +140,15 @@ impl Environment {
             Some(value) => [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat(),
             None => [name.as_bytes(), b"\0"].concat(),
         };
-        self.0.iter().flat_map(entry).collect()
+        self.values.iter().flat_map(entry).collect()
     }
+}
+
+/// A line that adds to the library path of the shell that reads it, which may be a later job's and not this one.
+fn prepending(folder: &Path) -> Vec<u8> {
+    let line = r#"case "${LD_LIBRARY_PATH-}:" in FOLDER:*) ;; *) export LD_LIBRARY_PATH=FOLDER"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" ;; esac"#;
+    let pieces: Vec<_> = line.split("FOLDER").map(str::as_bytes).collect();
+    [pieces.join(&quoted(folder.as_os_str())[..]), b"\n".into()].concat()
 }
 
 fn quoted(value: &OsStr) -> Vec<u8> {

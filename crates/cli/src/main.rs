@@ -4,32 +4,41 @@
 // has to inherit both as they were.
 #![cfg_attr(not(test), no_main)]
 
+mod absence;
 mod arguments;
 mod check;
 mod child;
 mod compare;
+mod console;
 mod environment;
 mod error;
 mod info;
 mod installation;
+mod links;
+mod metric;
 mod plan;
 mod probe;
 mod program;
 mod progress;
 mod replay;
+mod runtime;
 mod scratch;
 mod search;
 mod stack;
 mod table;
 mod value;
 mod visibility;
+mod watcher;
 
 use std::ffi::{OsString, c_int};
-use std::io::{self, Write};
+use std::os::unix::process::parent_id;
+use std::process;
 
 use clap::{CommandFactory, Parser};
+use trace::usage::{self, Usage};
 
 use arguments::{Action, Arguments, EnvRequest, Options};
+use console::print;
 use error::{Error, Result};
 use program::Program;
 use search::Places;
@@ -52,22 +61,37 @@ extern "C" fn main() -> c_int {
 
 fn run(options: &Options, command: Vec<OsString>) -> Result<()> {
     let program = Program::find(command)?;
-    let environment = plan::for_program(options, Some(&program), &Places::new(Some(&program)))?;
+    let places = Places::new(Some(&program));
+    let mut environment = plan::for_program(options, Some(&program), &places)?;
     if let Some(file) = &options.trace_file() {
         trace::create(file).map_err(|cause| Error::bad_trace(file, &cause))?;
     }
+    // The watcher of an outer `zeal run` leaves this program to the new one.
+    Usage::Used.report();
+    let foreseen = absence::foreseen(places.runtime().as_ref());
+    if let Ok(name) = watcher::start(process::id(), libc::STDERR_FILENO, foreseen) {
+        environment.set(usage::VARIABLE, name);
+    }
     environment.apply();
-    Err(program.become_it())
+    let error = program.become_it();
+    // That the program did not start is explanation enough.
+    Usage::Used.report();
+    Err(error)
 }
 
-fn env(EnvRequest { options, null, loaded_cxx, program }: EnvRequest) -> Result<()> {
+fn env(EnvRequest { options, null, loaded_cxx, watch, program }: EnvRequest) -> Result<()> {
     let program = program.map(|name| Program::find(vec![name])).transpose()?;
     let places = Places::new(program.as_ref()).with_loaded_cxx(loaded_cxx);
-    let environment = plan::for_program(&options, program.as_ref(), &places)?;
+    let mut environment = plan::for_program(&options, program.as_ref(), &places)?;
     if let Some(file) = &options.trace_file() {
         // A shell's programs all add to one timeline.
         let start = if program.is_some() { trace::create } else { trace::check };
         start(file).map_err(|cause| Error::bad_trace(file, &cause))?;
+    }
+    if let Some(stream) = watch
+        && let Ok(name) = watcher::start(parent_id(), stream, absence::foreseen(places.runtime().as_ref()))
+    {
+        environment.set(usage::VARIABLE, name);
     }
     print(&if null { environment.to_entries() } else { environment.to_shell() })
 }
@@ -76,11 +100,4 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "zeal", &mut script);
     print(&script)
-}
-
-fn print(text: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout();
-    stdout.write_all(text).and_then(|()| stdout.flush()).map_err(|cause| {
-        Error::new(format!("cannot write the output: {cause}"), "Check where standard output goes.")
-    })
 }

@@ -1,6 +1,6 @@
 //! Works out the environment in which a program runs on zeal.
 //!
-//! It never touches `LD_LIBRARY_PATH`, so the program keeps its own SYCL runtime.
+//! It adds nothing to `LD_LIBRARY_PATH` but a Level Zero loader, so the program keeps its own SYCL runtime.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -8,14 +8,15 @@ use std::path::{self, Path};
 
 use level_zero::loader::Switch;
 
+use crate::absence;
 use crate::arguments::{Device, Options, Profile};
 use crate::environment::{Environment, inherited, inherited_list, inherited_list_without, list_entry};
 use crate::error::{Error, Result, note};
 use crate::installation::{self, ADAPTER, ADAPTER_STEM, Installation, SUBSCRIBER};
 use crate::program::Program;
+use crate::runtime::Runtime;
 use crate::search::Places;
 use crate::stack::{self, Stack};
-use crate::visibility;
 
 const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
 const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
@@ -38,11 +39,12 @@ pub fn for_program(options: &Options, program: Option<&Program>, places: &Places
         stack.require_loader("--validate and --log-api are done by the Level Zero loader")?;
     }
     stack.note_no_gpu();
-    if let Some(cause) = visibility::hides_every_device() {
-        note(&format!("{cause}, so zeal will not be used"));
+    let runtime = places.runtime();
+    if let Some(cause) = absence::foreseen(runtime.as_ref()) {
+        note(&format!("{}, so zeal will not be used\n{}", cause.problem, cause.advice));
     }
     let Stack { mut environment, device, .. } = stack;
-    choose_zeal(&mut environment, &installation)?;
+    choose_zeal(&mut environment, &installation, runtime.as_ref())?;
 
     let has_profile = target.profile.is_some() || setting::variable(stack::PROFILE).is_some();
     if device == Device::Cpu && !has_profile && program.is_some_and(Program::is_sanitized) {
@@ -66,14 +68,24 @@ pub fn for_program(options: &Options, program: Option<&Program>, places: &Places
     Ok(environment)
 }
 
-pub fn choose_zeal(environment: &mut Environment, installation: &Installation) -> Result<()> {
+/// Has the loader of `runtime` take zeal in place of Intel's adapter.
+pub fn choose_zeal(
+    environment: &mut Environment,
+    installation: &Installation,
+    runtime: Option<&Runtime>,
+) -> Result<()> {
     let adapter = installation.adapter();
-    // Searching keeps the other back ends, but the loader does not search once it has a forced list.
-    if adapter.ends_with(ADAPTER) && inherited(FORCE_LOAD).is_none() {
+    let is_forced = inherited(FORCE_LOAD).is_some();
+    // Searching keeps the other back ends. But the loader does not search once it has a forced list, nor for
+    // an adapter that it has built in.
+    if adapter.ends_with(ADAPTER) && !is_forced && !runtime.is_some_and(Runtime::has_adapter_built_in) {
         let theirs = inherited_list_without(SEARCH_PATH, ADAPTER_STEM);
         environment.set_list(SEARCH_PATH, [ur_list_entry(installation.folder())?].into_iter().chain(theirs));
     } else {
-        let others = inherited_list_without(FORCE_LOAD, ADAPTER_STEM);
+        let mut others = inherited_list_without(FORCE_LOAD, ADAPTER_STEM);
+        if let Some(runtime) = runtime.filter(|_| !is_forced) {
+            others.extend(runtime.other_adapters().filter_map(|file| ur_list_entry(&file).ok()));
+        }
         environment.set_list(FORCE_LOAD, [ur_list_entry(&adapter)?].into_iter().chain(others));
     }
     // Otherwise Intel's legacy adapter takes the GPUs that are older than Battlemage.
@@ -81,7 +93,7 @@ pub fn choose_zeal(environment: &mut Environment, installation: &Installation) -
     Ok(())
 }
 
-/// Undoes what an earlier `zeal env` or `zeal run` may have chosen, and keeps the user's other adapters.
+/// Undoes what an earlier `zeal env` or `zeal run` may have chosen.
 pub fn leave_zeal_out(environment: &mut Environment) {
     for name in [FORCE_LOAD, SEARCH_PATH] {
         let is_zeal = |entry: &OsString| {
@@ -89,7 +101,12 @@ pub fn leave_zeal_out(environment: &mut Environment) {
             let path = Path::new(unquoted.map_or(entry.as_os_str(), OsStr::from_bytes));
             installation::is_zeal(&if name == SEARCH_PATH { path.join(ADAPTER) } else { path.into() })
         };
-        environment.set_list(name, inherited_list(name).into_iter().filter(|entry| !is_zeal(entry)));
+        let (ours, mut theirs): (Vec<_>, Vec<_>) = inherited_list(name).into_iter().partition(is_zeal);
+        // What is left of a forced list would keep Intel's adapter out too.
+        if name == FORCE_LOAD && !ours.is_empty() {
+            theirs.clear();
+        }
+        environment.set_list(name, theirs);
     }
 }
 

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use level_zero::{Driver, loader};
 
-use crate::child;
 use crate::environment::{Environment, inherited_text};
 use crate::error::{Error, Result};
+use crate::{child, installation};
 
 const INTEL: u32 = 0x8086;
 
@@ -21,7 +21,14 @@ pub fn loader(folder: Option<&Path>, cxx: &Path) -> std::result::Result<(), Stri
         let mut environment = Environment::default();
         environment.set(loader::FOLDER_VARIABLE, folder.unwrap_or("".as_ref()));
         environment.apply();
-        loader::check()
+        loader::check()?;
+        // An earlier `zeal env` may have put that one on the dynamic linker's path.
+        match loader::path().as_deref().and_then(Path::parent) {
+            Some(found) if installation::is_cpu_loader(found) => {
+                Err("no Level Zero loader but the CPU device's".into())
+            }
+            _ => Ok(()),
+        }
     })
 }
 

@@ -7,8 +7,9 @@ use level_zero::loader;
 
 use crate::environment::inherited;
 use crate::error::{Error, Result};
-use crate::program::{Binary, Program, lib_beside, on_path};
-use crate::{installation, probe};
+use crate::program::{Program, lib_beside, on_path};
+use crate::runtime::Runtime;
+use crate::{installation, links, probe};
 
 const CXX: &str = "libstdc++.so.6";
 const HOW_TO_GET_A_LOADER: &str = "\
@@ -20,13 +21,6 @@ pub struct Places {
     /// The likeliest comes first.
     folders: Vec<PathBuf>,
     loaded_cxx: Option<PathBuf>,
-}
-
-/// A SYCL runtime.
-pub struct Runtime {
-    pub library: PathBuf,
-    /// Intel builds each runtime with the compiler of its own release, which signs the file.
-    pub release: Option<String>,
 }
 
 /// What it takes to have a Level Zero loader. Nothing, if the dynamic linker finds a usable one.
@@ -92,12 +86,7 @@ impl Places {
     }
 
     pub fn runtime(&self) -> Option<Runtime> {
-        let library = self.sycl()?;
-        let release = Binary::open(&library).and_then(|mut binary| {
-            let signatures = String::from_utf8_lossy(binary.section(".comment")?);
-            Some(signatures.split_once("C++ Compiler ")?.1.split(' ').next()?.to_owned())
-        });
-        Some(Runtime { library, release })
+        self.sycl().map(Runtime::at)
     }
 
     /// Intel's OpenCL CPU runtime, on which the CPU device runs kernels.
@@ -119,10 +108,7 @@ impl Places {
 
 /// What `make demo` and `make test` fetched: the toolchain, then loaders from the newest down.
 fn fetched_folders() -> Vec<PathBuf> {
-    let user_cache =
-        || inherited("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = inherited("ZEAL_CACHE").map(PathBuf::from).or_else(|| Some(user_cache()?.join("zeal")));
-    let entries = cache.and_then(|cache| fs::read_dir(cache).ok()).into_iter().flatten().flatten();
+    let entries = links::cache().and_then(|cache| fs::read_dir(cache).ok()).into_iter().flatten().flatten();
     let mut ranked: Vec<_> = entries
         .filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;

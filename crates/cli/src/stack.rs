@@ -11,7 +11,7 @@ use crate::environment::{Environment, inherited, inherited_list_without, list_en
 use crate::error::{Error, Result, note};
 use crate::installation::{self, CPU_DEVICE, Installation};
 use crate::search::{Loader, Places};
-use crate::{probe, value, visibility};
+use crate::{links, probe, value, visibility};
 
 const DRIVERS: &str = "ZE_ENABLE_ALT_DRIVERS";
 pub const PROFILE: &str = "ZEAL_CPU_PROFILE";
@@ -50,7 +50,9 @@ impl Stack {
         }
         environment.set(DRIVERS, list_entry(&installation.library(CPU_DEVICE)?)?);
         if no_loader.is_some() {
-            environment.set(loader::FOLDER_VARIABLE, installation.cpu_loader()?);
+            let folder = installation.cpu_loader()?;
+            environment.set(loader::FOLDER_VARIABLE, &folder);
+            environment.add_library_folder(folder);
         }
         if let Some(profile) = target.profile.or_else(inherited_profile) {
             choose_profile(&mut environment, profile);
@@ -91,6 +93,9 @@ fn choose_loader(environment: &mut Environment, Loader { folder, preload }: Load
     const PRELOAD: &str = "LD_PRELOAD";
 
     if let Some(folder) = folder {
+        if let Some(links) = links::to_loader(&folder) {
+            environment.add_library_folder(links);
+        }
         environment.set(loader::FOLDER_VARIABLE, folder);
     } else if inherited(loader::FOLDER_VARIABLE).is_some_and(|old| installation::is_cpu_loader(old.as_ref()))
     {

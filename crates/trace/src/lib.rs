@@ -9,6 +9,7 @@
 
 mod event;
 mod file;
+pub mod usage;
 
 use std::path::{self, PathBuf};
 use std::sync::OnceLock;
@@ -26,6 +27,8 @@ pub const VARIABLE: &str = "ZEAL_TRACE";
 
 /// Names a file to which the XPTI subscriber adds the path of each adapter on which the program makes a queue.
 pub const ADAPTERS_VARIABLE: &str = "ZEAL_ADAPTERS_USED";
+/// Follows that path if it is a loader's, and the adapter is a Level Zero one that is built into it.
+pub const BUILT_IN_LEVEL_ZERO: &str = "\tlevel_zero";
 
 /// The file that a value of [`VARIABLE`] means, unless it means none.
 pub fn file_at(place: Place) -> Option<PathBuf> {

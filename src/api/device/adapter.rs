@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use trace::usage::Usage;
 use ur_sys::*;
 
 use crate::abi::{self, Handle, Out, Reply, unknown_query};
@@ -21,6 +22,7 @@ entry_points!(
         // asks for one. The manual says that no other thread may read the environment then.
         let set_variable = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
         let adapter = if abi::is_refused() { None } else { Adapter::get_or_start(set_variable) };
+        adapter.inspect(|_| Usage::Offered.report());
         listing.fill(adapter.as_slice())?.iter().for_each(|adapter| adapter.add_client());
         Ok(())
     }

@@ -11,6 +11,7 @@ use ur_sys::*;
 
 use super::ffi::{Array, native, read_prefix, read_range, slice_at};
 use crate::abi::{Handle, Out, Released, Reply, unknown_query, unsupported_query};
+use crate::diagnostics;
 use crate::error::{Result, ensure, error};
 use crate::object::launch::{max_cooperative_groups, suggest_group_size};
 use crate::object::{Context, Device, Kernel, Program, Queue};
@@ -21,6 +22,7 @@ entry_points!(
         pKernelName: &CStr,
         phKernel: Out<ur_kernel_handle_t>,
     ) -> Result<()> {
+        diagnostics::note_use();
         phKernel.write(Kernel::new(hProgram, pKernelName)?.into_raw());
         Ok(())
     }
@@ -37,6 +39,7 @@ entry_points!(
         let (device, module) = hProgram.any_module()?;
         // SAFETY: the caller gives a kernel of this program, and says who destroys it.
         let adopted = unsafe { level_zero::Kernel::adopt(&module, device, raw, ownership) }?;
+        diagnostics::note_use();
         phKernel.write(Kernel::adopt(hProgram, &adopted).into_raw());
         Ok(())
     }

@@ -14,6 +14,7 @@ use ur_sys::*;
 
 use super::ffi::native;
 use crate::abi::{Handle, Out, Released, Reply, unknown_query};
+use crate::diagnostics;
 use crate::error::{Result, ensure};
 use crate::object::flags::MemFlags;
 use crate::object::memory::{Buffer, Contents, HostData};
@@ -31,6 +32,7 @@ entry_points!(
         // SAFETY: the caller keeps the memory valid for as long as the flags say.
         let data = HostData::new(flags, host.map(|host| unsafe { Address::new(host) }))?;
         let buffer = Buffer::new(hContext, size, data)?;
+        diagnostics::note_use();
         phBuffer.write(Mem::new(hContext, flags, Contents::Buffer(buffer)).into_raw());
         Ok(())
     }

@@ -18,16 +18,18 @@ use ur_layout::Release;
 
 use crate::arguments::{CheckRequest, Device};
 use crate::child::{self, Failure};
+use crate::console::print;
 use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, note};
 use crate::installation::{ADAPTER, Installation};
 use crate::progress::Progress;
 use crate::replay::{self, Replay};
+use crate::runtime::Runtime;
 use crate::scratch::Scratch;
-use crate::search::{Places, Runtime};
+use crate::search::Places;
 use crate::stack::Stack;
 use crate::table::Table;
-use crate::{info, plan};
+use crate::{absence, info, plan};
 use cases::Case;
 use gpu::{Gpu, Outcome};
 
@@ -39,7 +41,11 @@ pub fn show(request: &CheckRequest) -> Result<()> {
     let stack = Stack::new(&installation, &places, request.target)?;
     stack.note_no_gpu();
     let mut environment = stack.environment.clone();
-    plan::choose_zeal(&mut environment, &installation)?;
+    let runtime = places.runtime();
+    plan::choose_zeal(&mut environment, &installation, runtime.as_ref())?;
+    if let Some(cause) = absence::foreseen(runtime.as_ref()) {
+        note(&format!("{}, so your programs will not use zeal\n{}", cause.problem, cause.advice));
+    }
     info::stand_in_for_runtime(&mut environment, &places, stack.device);
     let runner =
         Runner { environment, limit: Duration::from_secs(request.timeout), has_hung: Cell::new(false) };
@@ -50,7 +56,6 @@ pub fn show(request: &CheckRequest) -> Result<()> {
     let checks: Vec<_> = cases::ALL.iter().map(|case| runner.check(case, &zeal)).collect::<Result<_>>()?;
     let passed = checks.iter().all(|check| check["result"] == "ok" || check["result"] == "untested");
 
-    let runtime = places.runtime();
     let intel = intels_adapter(runtime.as_ref(), &stack);
     let release = intel.as_ref().map_or(Release::V2026_2, |(_, release)| *release);
     let measure_intel = || intel.clone().and_then(|(file, _)| runner.measure(&file, release));
@@ -67,7 +72,7 @@ pub fn show(request: &CheckRequest) -> Result<()> {
         "launch_microseconds": { "zeal": launch::best(of_zeal), "intel": launch::best(of_intel) },
         "passed": passed,
     });
-    crate::print(if request.json { format!("{report:#}\n") } else { text::render(&report) }.as_bytes())?;
+    print(if request.json { format!("{report:#}\n") } else { text::render(&report) }.as_bytes())?;
     let advice = "Please send us the report above, and keep Intel's adapter on this device until it passes.";
     if passed { Ok(()) } else { Err(Error::new("zeal does not work correctly on this device", advice)) }
 }
@@ -155,12 +160,11 @@ fn describe_device(zeal: &Path, chosen: Device) -> Outcome<Value> {
 
 fn intels_adapter(runtime: Option<&Runtime>, stack: &Stack) -> Outcome<(PathBuf, Release)> {
     let runtime = runtime.ok_or("no SYCL runtime was found; activate its environment")?;
-    let release = runtime.release.as_ref().and_then(|release| release.parse().ok());
-    let release = release.ok_or("the SYCL runtime is not of a release that zeal serves")?;
+    let release = runtime.layout().ok_or("the SYCL runtime is not of a release that zeal knows")?;
     if stack.no_loader.is_some() {
         return Err("it needs a Level Zero loader".into());
     }
-    Ok((runtime.library.with_file_name(ADAPTER), release))
+    Ok((runtime.beside(ADAPTER).ok_or("it is built into the SYCL runtime")?, release))
 }
 
 /// The user's own settings, less any value that may be a path.

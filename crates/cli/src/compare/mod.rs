@@ -1,7 +1,6 @@
 //! `zeal compare`: runs a program in turns under its runtime's own adapter and under zeal.
 
 mod figure;
-mod metric;
 mod output;
 mod report;
 mod run;
@@ -13,10 +12,11 @@ use std::io::{self, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-pub use metric::Metric;
 use serde_json::json;
 
+use crate::absence;
 use crate::arguments::CompareRequest;
+use crate::console::print;
 use crate::error::{Error, Result};
 use crate::installation::Installation;
 use crate::program::Program;
@@ -35,11 +35,11 @@ const DISAGREED: c_int = 1;
 pub fn show(request: &CompareRequest) -> Result<()> {
     let report = compare(request).inspect_err(|error| {
         if request.json {
-            _ = crate::print(format!("{:#}\n", json!({ "error": error.to_json() })).as_bytes());
+            _ = print(format!("{:#}\n", json!({ "error": error.to_json() })).as_bytes());
         }
     })?;
     let text = if request.json { format!("{:#}\n", report.to_json()) } else { report.to_string() };
-    crate::print(text.as_bytes())?;
+    print(text.as_bytes())?;
     match report.output.difference {
         Some(_) => {
             Err(Error::new("the output differs under zeal", HOW_TO_NARROW_DOWN).with_status(DISAGREED))
@@ -55,10 +55,11 @@ If neither explains it, please report it.";
 fn compare(request: &CompareRequest) -> Result<Report> {
     let program = Program::find(request.command.clone())?;
     let installation = Installation::find()?;
-    let stack = Stack::new(&installation, &Places::new(Some(&program)), request.target)?;
+    let places = Places::new(Some(&program));
+    let (stack, runtime) = (Stack::new(&installation, &places, request.target)?, places.runtime());
     stack.require_loader("Intel's adapter cannot run without a Level Zero loader")?;
     stack.note_no_gpu();
-    let sides = Side::both(&stack.environment, &installation)?;
+    let sides = Side::both(&stack.environment, &installation, runtime.as_ref())?;
     run::pass_on_signals();
 
     let warm_up = |side: &Side| {
@@ -66,10 +67,15 @@ fn compare(request: &CompareRequest) -> Result<Report> {
         side.warm_up(&program, &installation)
     };
     let [intel, zeal] = [warm_up(&sides[0])?, warm_up(&sides[1])?];
+    // A program that zeal could not serve may well have failed for that reason, so it is given first.
+    let absence = absence::explain(&zeal.usage, absence::foreseen(runtime.as_ref()));
+    if let Some(cause) = absence.filter(|_| intel.run.status.success() && !zeal.failed_by_itself()) {
+        return Err(Error::new(format!("nothing ran on zeal: {}", cause.problem), cause.advice));
+    }
     require_success(&sides, [&intel.run, &zeal.run])?;
     let adapters = [sides[0].adapter(&intel)?, sides[1].adapter(&zeal)?];
     // A pattern that does not match is better refused now.
-    request.metric.as_ref().map(|metric| metric.of(&intel.run)).transpose()?;
+    request.metric.as_ref().map(|metric| metric.of(&intel.run.stdout, &intel.run.stderr)).transpose()?;
 
     let [mut wall_time, mut cpu_time, mut peak_memory, mut printed]: [Figure; 4] = Default::default();
     let mut outputs = [Outputs::new()?, Outputs::new()?];
@@ -92,7 +98,7 @@ fn compare(request: &CompareRequest) -> Result<Report> {
         cpu_time.add(intel.cpu_seconds, zeal.cpu_seconds);
         peak_memory.add(intel.peak_bytes, zeal.peak_bytes);
         if let Some(metric) = &request.metric {
-            printed.add(metric.of(intel)?, metric.of(zeal)?);
+            printed.add(metric.of(&intel.stdout, &intel.stderr)?, metric.of(&zeal.stdout, &zeal.stderr)?);
         }
         for (outputs, run) in outputs.iter_mut().zip(&runs) {
             outputs.keep(run).map_err(Scratch::error)?;

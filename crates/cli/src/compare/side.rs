@@ -1,15 +1,19 @@
 //! The two sides of a comparison, and the proof that each ran on the adapter meant.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 
+use trace::usage::{self, Usage};
+
 use super::run::{self, Run};
+use crate::absence::Listener;
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::installation::{self, ADAPTER, ADAPTER_STEM, Installation};
 use crate::plan;
 use crate::program::Program;
 use crate::replay::{self, Replay};
+use crate::runtime::Runtime;
 use crate::scratch::Scratch;
 
 /// Enough of a failed program's standard error to show the cause.
@@ -24,16 +28,28 @@ pub struct Side {
 pub struct WarmUp {
     pub run: Run,
     pub replay: Replay,
-    /// The files of the adapters on which the program made a queue.
-    adapters: BTreeSet<PathBuf>,
+    pub usage: Usage,
+    /// The files of the adapters on which the program made a queue, and whether each is for Level Zero.
+    adapters: BTreeMap<PathBuf, bool>,
+}
+
+impl WarmUp {
+    /// Whether the run failed, and not because zeal turned it away.
+    pub fn failed_by_itself(&self) -> bool {
+        !self.run.status.success() && !matches!(self.usage, Usage::Refused(_) | Usage::NoDevice(_))
+    }
 }
 
 impl Side {
     /// Intel's side, then zeal's.
-    pub fn both(stack: &Environment, installation: &Installation) -> Result<[Self; 2]> {
+    pub fn both(
+        stack: &Environment,
+        installation: &Installation,
+        runtime: Option<&Runtime>,
+    ) -> Result<[Self; 2]> {
         let (mut intel, mut zeal) = (stack.clone(), stack.clone());
         plan::leave_zeal_out(&mut intel);
-        plan::choose_zeal(&mut zeal, installation)?;
+        plan::choose_zeal(&mut zeal, installation, runtime)?;
         Ok([Self { is_zeal: false, environment: intel }, Self { is_zeal: true, environment: zeal }])
     }
 
@@ -53,25 +69,40 @@ impl Side {
         environment.set("UR_ENABLE_LAYERS", "UR_LAYER_TRACING");
         environment.set(trace::ADAPTERS_VARIABLE, adapters.path());
         environment.set(replay::VARIABLE, stats.path());
+        let mut listener = Listener::new().map_err(|cause| {
+            Error::new(
+                format!("cannot listen to the adapter: {cause}"),
+                "Check that you may make a Unix socket.",
+            )
+        })?;
+        environment.set(usage::VARIABLE, &listener.name);
         let run = run::once(program, &environment)?;
+        let adapter = |line: String| match line.strip_suffix(trace::BUILT_IN_LEVEL_ZERO) {
+            Some(loader) => (loader.into(), true),
+            None => (line.as_str().into(), file_name(line.as_ref()).starts_with(ADAPTER_STEM)),
+        };
         Ok(WarmUp {
             run,
             replay: Replay::read(&stats)?,
-            adapters: adapters.lines()?.map(PathBuf::from).collect(),
+            usage: listener.usage().clone(),
+            adapters: adapters.lines()?.map(adapter).collect(),
         })
     }
 
     /// The file of the Level Zero adapter that the program used, if that was this side's and no other.
     pub fn adapter(&self, warm_up: &WarmUp) -> Result<PathBuf> {
-        let is_level_zero = |file: &&PathBuf| file_name(file).starts_with(ADAPTER_STEM);
-        let used: Vec<_> = warm_up.adapters.iter().filter(is_level_zero).collect();
+        let used: Vec<_> = warm_up
+            .adapters
+            .iter()
+            .filter_map(|(file, is_level_zero)| is_level_zero.then_some(file))
+            .collect();
         let problem = |what: String| format!("the run that was meant for {} {what}", self.name());
         if let Some(other) = used.iter().find(|file| installation::is_zeal(file) != self.is_zeal) {
             let advice =
                 "The program, or a script that starts it, chooses the adapter itself. Leave that to zeal.";
             return Err(Error::new(problem(format!("used {other:?}")), advice));
         }
-        used.first().map(|&file| file.clone()).ok_or_else(|| match warm_up.adapters.first() {
+        used.first().map(|&file| file.clone()).ok_or_else(|| match warm_up.adapters.keys().next() {
             Some(other) => Error::new(
                 problem(format!("used {} and no Level Zero adapter", file_name(other))),
                 format!(

@@ -11,11 +11,13 @@ use serde_json::{Value, json};
 use ur_layout::Release;
 
 use crate::arguments::{Device, InfoRequest, Target};
+use crate::console::print;
 use crate::environment::{Environment, inherited};
 use crate::error::{Error, Result};
 use crate::installation::Installation;
 use crate::plan;
-use crate::search::{Places, Runtime};
+use crate::runtime::Runtime;
+use crate::search::Places;
 use crate::stack::Stack;
 use crate::visibility::{self, Candidate};
 use adapter::Properties;
@@ -30,7 +32,7 @@ pub fn show(request: &InfoRequest) -> Result<()> {
     let outcome = gather(request.target, &mut report);
     report["error"] = outcome.as_ref().err().map(Error::to_json).into();
     let output = if request.json { format!("{report:#}\n") } else { text::render(&report, request.verbose) };
-    crate::print(output.as_bytes()).and(outcome)
+    print(output.as_bytes()).and(outcome)
 }
 
 fn gather(target: Target, report: &mut Value) -> Result<()> {
@@ -42,7 +44,7 @@ fn gather(target: Target, report: &mut Value) -> Result<()> {
     report["adapter"] = json!({ "path": file.to_string_lossy() });
 
     let Stack { mut environment, device, no_gpu, no_loader } = Stack::new(&installation, &places, target)?;
-    plan::choose_zeal(&mut environment, &installation)?;
+    plan::choose_zeal(&mut environment, &installation, runtime.as_ref())?;
     report["no_gpu"] = no_gpu.as_ref().map(Error::to_json).into();
     stand_in_for_runtime(&mut environment, &places, device);
     environment.apply();
@@ -88,9 +90,14 @@ fn advice(device: Device) -> &'static str {
     }
 }
 
-fn describe_runtime(Runtime { library, release }: &Runtime) -> Value {
-    let layout = release.as_ref().and_then(|release| release.parse().ok()).map(Release::name);
-    json!({ "path": library.to_string_lossy(), "version": release, "ur_release": layout })
+fn describe_runtime(runtime: &Runtime) -> Value {
+    json!({
+        "path": runtime.library.to_string_lossy(),
+        "version": runtime.release,
+        "ur_release": runtime.layout().map(Release::name),
+        "too_old": runtime.too_old().as_ref().map(Error::to_json),
+        "force_load": runtime.has_adapter_built_in(),
+    })
 }
 
 fn describe_platforms(platforms: Vec<adapter::Platform>, runtime: Option<&Path>) -> Value {

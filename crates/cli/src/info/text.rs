@@ -33,9 +33,18 @@ impl Page {
         match present(&report["sycl_runtime"]) {
             Some(runtime) => {
                 self.row(1, "SYCL runtime", &located(runtime));
-                let unknown =
-                    if runtime["version"].is_null() { "unknown" } else { "not one that zeal serves" };
-                self.row(1, "Its UR release", runtime["ur_release"].as_str().unwrap_or(unknown));
+                let unknown = match present(&runtime["too_old"]) {
+                    Some(error) => format!("not one that zeal serves\n{}", plain(&error["advice"])),
+                    None => "unknown; zeal serves it if its dispatch table is that of a known one".into(),
+                };
+                self.row(1, "Its UR release", runtime["ur_release"].as_str().unwrap_or(&unknown));
+                if runtime["force_load"] == true {
+                    self.row(
+                        1,
+                        "Its adapters",
+                        "built in, so zeal is force-loaded, which turns them all off",
+                    );
+                }
             }
             None => self.row(1, "SYCL runtime", "none found here; each program brings its own"),
         }

@@ -3,8 +3,8 @@
 use regex_lite::Regex;
 use setting::Parsed;
 
-use super::run::Run;
 use crate::error::{Error, Result};
+use crate::scratch::Scratch;
 
 #[derive(Clone)]
 pub struct Metric(Regex);
@@ -19,13 +19,13 @@ impl Metric {
     }
 
     /// The number in the last match, on standard output or else on standard error.
-    pub fn of(&self, run: &Run) -> Result<f64> {
+    pub fn of(&self, stdout: &Scratch, stderr: &Scratch) -> Result<f64> {
         let advice = r"Put the number in parentheses, as in --metric '([0-9.]+) tokens per second'.";
         let last_in = |line: String| {
             let groups = self.0.captures_iter(&line).last()?;
             Some(groups.get(1).or(groups.get(0))?.as_str().trim().to_owned())
         };
-        let last = run.stderr.lines()?.chain(run.stdout.lines()?).filter_map(last_in).last();
+        let last = stderr.lines()?.chain(stdout.lines()?).filter_map(last_in).last();
         let text =
             last.ok_or_else(|| Error::new("--metric matches no line that the program printed", advice))?;
         let number = text.parse().ok().filter(|number: &f64| number.is_finite());
