@@ -83,7 +83,7 @@ fn around_wait(wait: &mut dyn FnMut()) {
         output().inspect(|output| output.record(edge("wait", "waiting", Track::this_thread(), trace::now())));
     };
     record(trace::Event::begin);
-    STATS.host_waits.measure(wait);
+    STATS.wait(wait);
     record(trace::Event::end);
 }
 

@@ -121,6 +121,8 @@ pub struct Stats {
     pub queries: Counter,
     pub remaining_driver_calls: Counter,
     pub host_waits: Timer,
+    /// The CPU time that those took.
+    pub wait_cpu_nanoseconds: Counter,
 
     pub barriers_elided: Counter,
     pub barriers_sent: Counter,
@@ -134,6 +136,14 @@ pub struct Stats {
 }
 
 impl Stats {
+    pub fn wait(&self, wait: &mut dyn FnMut()) {
+        self.host_waits.measure(&mut || {
+            let start = trace::thread_cpu_time();
+            wait();
+            self.wait_cpu_nanoseconds.add((trace::thread_cpu_time() - start).as_nanos() as u64);
+        });
+    }
+
     /// Makes a driver call, and counts it by its name.
     pub fn call_driver(&self, name: &str, call: &mut dyn FnMut()) {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));

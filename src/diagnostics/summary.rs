@@ -74,12 +74,14 @@ impl Stats {
             let seconds = (kernel.timed > 0).then_some(kernel.device_time.as_secs_f64());
             json!({ "name": kernel.name, "launches": kernel.launches, "timed": kernel.timed, "device_seconds": seconds })
         };
+        let mut waiting = time(&self.host_waits);
+        waiting["cpu_seconds"] = Duration::from_nanos(self.wait_cpu_nanoseconds.get()).as_secs_f64().into();
         json!({
             "process": process::id(),
             "seconds": START.elapsed().as_secs_f64(),
             "compiling": time(&self.builds),
             "submitting": time(&self.appends),
-            "waiting": time(&self.host_waits),
+            "waiting": waiting,
             "allocating": time(&self.allocations),
             "launches": self.launches.get(),
             "launches_replayed": self.launches_replayed.get(),

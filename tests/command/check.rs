@@ -26,7 +26,7 @@ fn a_sound_device_passes_and_the_report_has_versions_but_no_paths() {
         &output.stdout,
         &["ZEAL_CPU_CACHE=PATH", "of Intel's", "nothing about a GPU", "No check failed"],
     );
-    assert_has(&output.stdout, &["ok        replay of repeated launches: "]);
+    assert_has(&output.stdout, &["ok        replay of repeated launches: ", "use of a core", "ends late by"]);
     assert!(!output.stdout.contains('/') && output.stderr.is_empty(), "{output}");
 }
 
@@ -79,6 +79,8 @@ fn on_intels_driver_every_call_works_and_the_mocks_missing_results_are_noticed()
         }
         for side in ["zeal", "intel"] {
             assert!(report["launch_microseconds"][side]["repeated"].is_f64(), "{report:#}");
+            let wait = &report["wait"][side];
+            assert!(wait["cpu_share"].is_f64() && wait["late_microseconds"].is_f64(), "{report:#}");
         }
     }
 }

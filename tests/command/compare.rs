@@ -35,6 +35,7 @@ fn a_program_that_agrees_gets_its_figures_and_its_metric() {
         &output.stdout,
         &["Exit status  agreed", "1 more vary", "Replayed     0.0% of", "nothing about a GPU"],
     );
+    assert_has(&output.stdout, &["left the core free"]);
     assert!(output.stderr.is_empty(), "{output}");
 }
 
@@ -79,6 +80,35 @@ fn output_that_differs_is_shown() {
         json(&output)["output"]["difference"],
         json!({ "line": 1, "intel": "sum ", "zeal": "sum yes" })
     );
+}
+
+#[test]
+fn an_error_that_only_zeals_runs_print_differs_on_either_stream_though_progress_varies() {
+    for (stream, field) in [(1, "output"), (2, "errors")] {
+        let count = empty_folder("progress").join("count");
+        let script = format!(
+            r#""$APP" smoke; echo progress >>"$COUNT"; cat "$COUNT"; [ -z "$ZEAL_SIDE" ] || echo "ERROR: NaN in result" >&{stream}"#
+        );
+        let report = json(&compare(&["--json"], &script).env("COUNT", count).fail(1, &["output differs"]));
+        assert_eq!(report[field]["difference"]["zeal"], "ERROR: NaN in result", "{report:#}");
+    }
+}
+
+#[test]
+fn a_value_beside_a_time_is_compared_and_a_time_alone_is_not_called_agreed() {
+    let wrong = r#""$APP" smoke >/dev/null; echo "sum 4${ZEAL_SIDE:+1} in $$ ms""#;
+    assert_has(&compare(&[], wrong).fail(1, &[]).stdout, &["Output       DIFFERS at line 1", "sum 41 in"]);
+    let output = compare(&[], r#""$APP" smoke >/dev/null; echo "took $$""#).succeed();
+    assert_has(&output.stdout, &["Output       NOT COMPARED: all 1 lines", "Errors       none to compare"]);
+}
+
+#[test]
+fn eleven_megabytes_of_output_need_little_memory() {
+    // The command gets 20 MB of data, and the program lifts that limit for itself.
+    let script = r#"ulimit -Sd unlimited; "$APP" smoke; echo $$; seq -f "%0100.0f" 110000"#;
+    let limited = ["sh", "-c", r#"ulimit -Sd 20000 && exec "$@""#, "sh"];
+    let report = json(&wrapped(&limited, &compare(&["--json"], script)).succeed());
+    assert_eq!([&report["output"]["lines_compared"], &report["output"]["lines_varying"]], [110_002, 1]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! How many of a program's launches zeal replayed, from the adapter's statistics.
+//! How many of a program's launches zeal replayed, and what its waits cost, from the adapter's statistics.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,6 +18,27 @@ pub struct Replay {
     pub replayed: u64,
     /// Why the rest were not, and for how many launches. The leading reason comes first.
     pub reasons: Vec<(String, u64)>,
+    pub waiting: Waiting,
+}
+
+/// The time that the program's threads spent in waits for the device, and the CPU time that they took there.
+#[derive(Default)]
+pub struct Waiting {
+    seconds: f64,
+    cpu_seconds: f64,
+}
+
+impl Waiting {
+    pub fn to_json(&self) -> Value {
+        json!({ "seconds": self.seconds, "cpu_seconds": self.cpu_seconds })
+    }
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [waited, busy] = [self.seconds, self.cpu_seconds].map(|seconds| seconds * 1e3);
+        write!(f, "{waited:.1} ms under zeal, of which {:.1} ms left the core free", (waited - busy).max(0.0))
+    }
 }
 
 impl Replay {
@@ -28,6 +49,8 @@ impl Replay {
         for stats in file.lines()?.filter_map(|line| line.parse::<Value>().ok()) {
             sum.launches += count(&stats["launches"]);
             sum.replayed += count(&stats["launches_replayed"]);
+            sum.waiting.seconds += stats["waiting"]["seconds"].as_f64().unwrap_or(0.0);
+            sum.waiting.cpu_seconds += stats["waiting"]["cpu_seconds"].as_f64().unwrap_or(0.0);
             for (reason, launches) in stats["not_replayed"].as_object().into_iter().flatten() {
                 *reasons.entry(reason.clone()).or_default() += count(launches);
             }

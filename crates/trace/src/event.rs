@@ -1,17 +1,9 @@
-//! The kinds of event. Times are nanoseconds from [`now`]'s clock.
+//! The kinds of event. Times are nanoseconds from [`now`](crate::now)'s clock.
 
 use serde_json::{Value, json};
 
 /// Linux gives no thread a number this high.
 const FIRST_NUMBERED_TRACK: u32 = 1 << 22;
-
-/// The time on the timeline's clock.
-pub fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the output is a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 fn microseconds(nanoseconds: u64) -> Value {
     json!(nanoseconds as f64 / 1000.0)

@@ -7,6 +7,7 @@
 //!
 //! A library that uses this crate is linked with `-z nodelete`, for the sake of the flushing thread.
 
+mod clock;
 mod event;
 mod file;
 pub mod usage;
@@ -17,7 +18,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, io, process, thread};
 
-pub use event::{Event, Track, now};
+pub use clock::{now, thread_cpu_time};
+pub use event::{Event, Track};
 pub use file::{check, create};
 use parking_lot::Mutex;
 use setting::Place;

@@ -22,6 +22,15 @@ impl Affine {
         x.wrapping_mul(self.factor).wrapping_add(self.offset)
     }
 
+    /// This, applied that many times. It takes a few steps however many that is, so a measurement does not count it.
+    pub fn repeated(self, times: u32) -> Self {
+        if times == 0 {
+            return Self { factor: 1, offset: 0 };
+        }
+        let pairs = self.then(self).repeated(times / 2);
+        if times % 2 == 1 { pairs.then(self) } else { pairs }
+    }
+
     pub fn then(self, next: Self) -> Self {
         Self { factor: self.factor.wrapping_mul(next.factor), offset: next.of(self.offset) }
     }

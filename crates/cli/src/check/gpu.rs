@@ -39,6 +39,7 @@ functions! {
     urEnqueueKernelLaunch: v2025_3::urEnqueueKernelLaunch,
     urEnqueueKernelLaunchWithArgsExp: pfn::urEnqueueKernelLaunchWithArgsExp,
     urEnqueueUSMMemcpy: pfn::urEnqueueUSMMemcpy,
+    urEventGetInfo: pfn::urEventGetInfo,
     urEventRelease: pfn::urEventRelease,
     urEventSetCallback: pfn::urEventSetCallback,
     urEventWait: pfn::urEventWait,
@@ -166,6 +167,14 @@ impl Event<'_> {
         Ok(())
     }
 
+    pub fn is_complete(&self) -> Outcome<bool> {
+        let mut status: ur_event_status_t = UR_EVENT_STATUS_QUEUED;
+        let (name, size) = (UR_EVENT_INFO_COMMAND_EXECUTION_STATUS, size_of_val(&status));
+        // SAFETY: the event is alive, and the output is a local of that size.
+        unsafe { call!(self.ur, urEventGetInfo(self.raw, name, size, (&raw mut status).cast(), null_mut())) };
+        Ok(status == UR_EVENT_STATUS_COMPLETE)
+    }
+
     pub fn when_complete(&self, task: impl FnOnce() + Send + 'static) -> Outcome {
         unsafe extern "C" fn notify(_: ur_event_handle_t, _: ur_execution_info_t, task: *mut c_void) {
             // SAFETY: the adapter calls this once, with what it was given below.
@@ -204,6 +213,11 @@ impl<'a> Queue<'a> {
         self.launch(to, from, Affine::numbered(0), SLOW_ROUNDS, after)
     }
 
+    /// A step whose time grows with `rounds`.
+    pub fn long_step(&self, data: &Array, rounds: u32) -> Outcome<Event<'a>> {
+        self.launch(data, data, Affine::numbered(0), rounds, &[])
+    }
+
     fn launch(
         &self,
         to: &Array,
@@ -213,7 +227,7 @@ impl<'a> Queue<'a> {
         after: &[&Event],
     ) -> Outcome<Event<'a>> {
         assert_eq!(to.items, from.items);
-        to.holds.set((0..rounds).fold(from.holds.get(), |values, _| values.then(step)));
+        to.holds.set(from.holds.get().then(step.repeated(rounds)));
         let Gpu { ur, kernel, release, .. } = self.gpu;
         let (pointers, values) = ([to.pointer, from.pointer], [step.factor, step.offset, rounds]);
         let argument = |index: u32| {

@@ -5,6 +5,7 @@ mod cases;
 mod gpu;
 mod launch;
 mod text;
+mod wait;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -36,6 +37,8 @@ use gpu::{Gpu, Outcome};
 /// The variables that can change what zeal or the driver does begin with one of these.
 const SETTINGS: [&str; 5] = ["ZEAL_", "UR_L0_", "SYCL_UR_L0_", "ZE_", "NEO"];
 
+type Job = fn(&Gpu) -> Outcome<Value>;
+
 pub fn show(request: &CheckRequest) -> Result<()> {
     let (installation, places) = (Installation::find()?, Places::new(None));
     let stack = Stack::new(&installation, &places, request.target)?;
@@ -58,9 +61,14 @@ pub fn show(request: &CheckRequest) -> Result<()> {
 
     let intel = intels_adapter(runtime.as_ref(), &stack);
     let release = intel.as_ref().map_or(Release::V2026_2, |(_, release)| *release);
-    let measure_intel = || intel.clone().and_then(|(file, _)| runner.measure(&file, release));
+    let on_both = |title, job| {
+        let of_zeal = runner.measure(title, job, &zeal, release);
+        (of_zeal, intel.clone().and_then(|(file, _)| runner.measure(title, job, &file, release)))
+    };
     let (of_zeal, of_intel) =
-        (0..launch::TURNS).map(|_| (runner.measure(&zeal, release), measure_intel())).unzip();
+        (0..launch::TURNS).map(|_| on_both("Measuring a launch", launch::measure as Job)).unzip();
+    let waits = <[_; 2]>::from(on_both("Measuring a wait", wait::measure));
+    let [zeals_wait, intels_wait] = waits.map(|wait| wait.unwrap_or_else(|cause| json!({ "error": cause })));
 
     let report = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -70,6 +78,7 @@ pub fn show(request: &CheckRequest) -> Result<()> {
         "settings": settings(),
         "checks": checks,
         "launch_microseconds": { "zeal": launch::best(of_zeal), "intel": launch::best(of_intel) },
+        "wait": { "zeal": zeals_wait, "intel": intels_wait },
         "passed": passed,
     });
     print(if request.json { format!("{report:#}\n") } else { text::render(&report) }.as_bytes())?;
@@ -134,11 +143,11 @@ impl Runner {
         )
     }
 
-    fn measure(&self, adapter: &Path, release: Release) -> Outcome<Value> {
-        self.run("Measuring a launch", || {
+    fn measure(&self, title: &str, job: Job, adapter: &Path, release: Release) -> Outcome<Value> {
+        self.run(title, || {
             // The loader goes first, as it may need a newer C++ library than Intel's adapter would bring.
             loader::check()?;
-            launch::measure(&Gpu::open(&Table::load(adapter, release)?)?)
+            job(&Gpu::open(&Table::load(adapter, release)?)?)
         })
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::launch::KINDS;
+use super::wait::KERNEL_TIME;
 use crate::info::text::{items, plain};
 
 pub fn render(report: &Value) -> String {
@@ -34,10 +35,19 @@ pub fn render(report: &Value) -> String {
         let ratio = zeal.zip(intel).map(|(zeal, intel)| format!("  {:.2} of Intel's", zeal / intel));
         lines.push(format!("  {kind:<19}{:>10}{:>12}{}", show(zeal), show(intel), ratio.unwrap_or_default()));
     }
+    let wait = &report["wait"];
+    lines.push(format!("\n  A wait of {} ms", KERNEL_TIME.as_millis()));
+    for (label, field, scale, unit) in
+        [("use of a core", "cpu_share", 100.0, "%"), ("ends late by", "late_microseconds", 1.0, " µs")]
+    {
+        let show = |side: &str| {
+            wait[side][field].as_f64().map_or("-".into(), |value| format!("{:.0}{unit}", value * scale))
+        };
+        lines.push(format!("  {label:<19}{:>10}{:>12}", show("zeal"), show("intel")));
+    }
     for (side, name) in [("zeal", "zeal"), ("intel", "Intel's adapter")] {
-        lines.extend(
-            launch[side]["error"].as_str().map(|cause| format!("  {name} was not measured: {cause}")),
-        );
+        let cause = launch[side]["error"].as_str().or(wait[side]["error"].as_str());
+        lines.extend(cause.map(|cause| format!("  {name} was not measured: {cause}")));
     }
     if report["device"]["is_cpu_device"] == true {
         lines.push("\nThis is the CPU device, so it tells nothing about a GPU.".into());

@@ -8,9 +8,6 @@ mod side;
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::io::{self, Seek};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use serde_json::json;
 
@@ -25,6 +22,7 @@ use crate::scratch::Scratch;
 use crate::search::Places;
 use crate::stack::Stack;
 use figure::Figure;
+use output::{Agreement, Keep, Texts};
 use report::Report;
 use run::Run;
 use side::Side;
@@ -40,12 +38,10 @@ pub fn show(request: &CompareRequest) -> Result<()> {
     })?;
     let text = if request.json { format!("{:#}\n", report.to_json()) } else { report.to_string() };
     print(text.as_bytes())?;
-    match report.output.difference {
-        Some(_) => {
-            Err(Error::new("the output differs under zeal", HOW_TO_NARROW_DOWN).with_status(DISAGREED))
-        }
-        None => Ok(()),
+    if report.differs() {
+        return Err(Error::new("the output differs under zeal", HOW_TO_NARROW_DOWN).with_status(DISAGREED));
     }
+    Ok(())
 }
 
 const HOW_TO_NARROW_DOWN: &str = "\
@@ -78,7 +74,9 @@ fn compare(request: &CompareRequest) -> Result<Report> {
     request.metric.as_ref().map(|metric| metric.of(&intel.run.stdout, &intel.run.stderr)).transpose()?;
 
     let [mut wall_time, mut cpu_time, mut peak_memory, mut printed]: [Figure; 4] = Default::default();
-    let mut outputs = [Outputs::new()?, Outputs::new()?];
+    let texts = |keep| Texts::new(keep).map_err(Scratch::error);
+    let mut outputs = [texts(Keep::All)?, texts(Keep::All)?];
+    let mut errors = [texts(Keep::Errors)?, texts(Keep::Errors)?];
     for turn in 0..request.runs {
         let run = |index: usize| {
             let _progress = Progress::show(&format!(
@@ -100,11 +98,13 @@ fn compare(request: &CompareRequest) -> Result<Report> {
         if let Some(metric) = &request.metric {
             printed.add(metric.of(&intel.stdout, &intel.stderr)?, metric.of(&zeal.stdout, &zeal.stderr)?);
         }
-        for (outputs, run) in outputs.iter_mut().zip(&runs) {
-            outputs.keep(run).map_err(Scratch::error)?;
+        let streams = [&intel.stdout, &zeal.stdout, &intel.stderr, &zeal.stderr];
+        for (texts, stream) in outputs.iter_mut().chain(&mut errors).zip(streams) {
+            File::open(stream.path()).and_then(|file| texts.add(file)).map_err(Scratch::error)?;
         }
     }
-    let [of_intel, of_zeal] = outputs.map(|outputs| outputs.read().map_err(Scratch::error));
+    run::stop_passing_on_signals()?;
+    let _progress = Progress::show("Comparing the output");
     Ok(Report {
         device: stack.device,
         adapters,
@@ -112,7 +112,8 @@ fn compare(request: &CompareRequest) -> Result<Report> {
         cpu_time,
         peak_memory,
         metric: request.metric.as_ref().map(|metric| (metric.as_str().to_owned(), printed)),
-        output: output::compare(&of_intel?, &of_zeal?),
+        output: compare_stream(&outputs)?,
+        errors: compare_stream(&errors)?,
         replay: zeal.replay,
     })
 }
@@ -137,30 +138,7 @@ fn require_success(sides: &[Side; 2], [intel, zeal]: [&Run; 2]) -> Result<()> {
     })
 }
 
-/// One side's standard outputs. They wait in a file, because Linux counts this process's memory towards the
-/// peak of each program that it starts.
-struct Outputs {
-    file: Scratch,
-    places: Vec<Range<u64>>,
-}
-
-impl Outputs {
-    fn new() -> Result<Self> {
-        Ok(Self { file: Scratch::new()?, places: Vec::new() })
-    }
-
-    fn keep(&mut self, run: &Run) -> io::Result<()> {
-        let start = self.file.0.stream_position()?;
-        let length = io::copy(&mut File::open(run.stdout.path())?, &mut self.file.0)?;
-        self.places.push(start..start + length);
-        Ok(())
-    }
-
-    fn read(&self) -> io::Result<Vec<Vec<u8>>> {
-        let read = |place: &Range<u64>| {
-            let mut text = vec![0; (place.end - place.start) as usize];
-            self.file.0.read_exact_at(&mut text, place.start).map(|()| text)
-        };
-        self.places.iter().map(read).collect()
-    }
+/// Compares one stream of all the runs, which `texts` holds for Intel's adapter and for zeal.
+fn compare_stream([intel, zeal]: &[Texts; 2]) -> Result<Agreement> {
+    output::compare(intel, zeal).map_err(Scratch::error)
 }

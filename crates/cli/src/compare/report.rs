@@ -27,6 +27,8 @@ pub struct Report {
     /// With its regular expression.
     pub metric: Option<(String, Figure)>,
     pub output: Agreement,
+    /// The lines of standard error that read as errors.
+    pub errors: Agreement,
     pub replay: Replay,
 }
 
@@ -35,12 +37,14 @@ impl Report {
         self.wall_time.zeal.0.len()
     }
 
+    pub fn differs(&self) -> bool {
+        self.output.difference.is_some() || self.errors.difference.is_some()
+    }
+
     fn advice(&self) -> &'static str {
         let metric = self.metric.as_ref().map(|(_, figure)| figure.verdict());
         match (self.wall_time.verdict(), self.cpu_time.verdict()) {
-            _ if self.output.difference.is_some() => {
-                "Keep Intel's adapter until the difference in output is explained."
-            }
+            _ if self.differs() => "Keep Intel's adapter until the difference in output is explained.",
             _ if self.device == Device::Cpu => {
                 "These times are the CPU device's and tell nothing about a GPU: compare again on one."
             }
@@ -51,11 +55,11 @@ impl Report {
             _ if metric.is_some_and(|verdict| verdict != Verdict::NotShown) => {
                 "Go by your metric: it differs, though the time of the whole run does not."
             }
-            _ if self.replay.share() < 0.5 && !self.replay.reasons.is_empty() => {
-                "Most of zeal's gain comes from replay, and few launches were replayed: see the reasons above."
-            }
             (_, Verdict::Lower) => {
                 "zeal is not shown to be faster for this program, but it takes less CPU time."
+            }
+            _ if self.replay.share() < 0.5 && !self.replay.reasons.is_empty() => {
+                "Few launches were replayed, which is where zeal saves most time: see the reasons above."
             }
             _ => {
                 "Try more --runs or a longer run. `zeal run --stats` shows whether launches are what takes the time."
@@ -70,7 +74,6 @@ impl Report {
             metric["pattern"] = pattern.as_str().into();
             metric
         });
-        let difference = self.output.difference.as_ref();
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "device": value::name(&self.device),
@@ -81,13 +84,10 @@ impl Report {
             "peak_memory_bytes": self.peak_memory.to_json(),
             "metric": metric,
             "exit_status": { "agreed": true, "code": 0 },
-            "output": {
-                "agreed": difference.is_none(),
-                "lines_compared": self.output.steady,
-                "lines_varying": self.output.varying,
-                "difference": difference.map(|at| json!({ "line": at.line, "intel": at.intel, "zeal": at.zeal })),
-            },
+            "output": agreement_to_json(&self.output),
+            "errors": agreement_to_json(&self.errors),
             "replay": self.replay.to_json(),
+            "waiting": self.replay.waiting.to_json(),
             "advice": self.advice(),
             "error": null,
         })
@@ -112,27 +112,55 @@ impl Display for Report {
         }
 
         writeln!(f, "\nExit status  agreed (0)")?;
-        let Agreement { steady, varying, difference } = &self.output;
-        match difference {
-            None if *varying == 0 => writeln!(f, "Output       agreed ({steady} lines)")?,
-            None => writeln!(
-                f,
-                "Output       agreed ({steady} lines; {varying} more vary under Intel's adapter too)"
-            )?,
-            Some(at) => {
-                let quote = |line: &Option<String>| match line {
-                    Some(line) => format!("{:?}", line.chars().take(QUOTE_WIDTH).collect::<String>()),
-                    None => "(no such line)".into(),
-                };
-                writeln!(f, "Output       DIFFERS at line {}", at.line)?;
-                writeln!(f, "  Intel  {}\n  zeal   {}", quote(&at.intel), quote(&at.zeal))?;
-            }
-        }
+        write_agreement(f, "Output", &self.output)?;
+        write_agreement(f, "Errors", &self.errors)?;
+        writeln!(f, "Waits        {}", self.replay.waiting)?;
         writeln!(f, "Replayed     {}", self.replay)?;
         for (reason, count) in self.replay.reasons.iter().take(REASONS_SHOWN) {
             writeln!(f, "{count:>11}  not, where {reason}")?;
         }
         writeln!(f, "\n{}", self.advice())
+    }
+}
+
+fn agreement_to_json(agreement: &Agreement) -> Value {
+    let difference = agreement.difference.as_ref();
+    json!({
+        "agreed": agreement.agreed(),
+        "lines_compared": agreement.steady,
+        "lines_partly_compared": agreement.partly,
+        "lines_varying": agreement.partly + agreement.varying,
+        "difference": difference.map(|at| json!({ "line": at.line, "intel": at.intel, "zeal": at.zeal })),
+    })
+}
+
+fn write_agreement(f: &mut Formatter<'_>, name: &str, agreement: &Agreement) -> fmt::Result {
+    let Agreement { steady, partly, varying, difference } = agreement;
+    write!(f, "{name:<13}")?;
+    if let Some(at) = difference {
+        let quote = |line: &Option<String>| match line {
+            Some(line) => format!("{:?}", line.chars().take(QUOTE_WIDTH).collect::<String>()),
+            None => "(no such line)".into(),
+        };
+        return writeln!(
+            f,
+            "DIFFERS at line {}\n  Intel  {}\n  zeal   {}",
+            at.line,
+            quote(&at.intel),
+            quote(&at.zeal)
+        );
+    }
+    let mention =
+        |count: usize, words| if count == 0 { String::new() } else { format!("; {count} more {words}") };
+    match (agreement.agreed(), varying) {
+        (None, 0) => writeln!(f, "none to compare"),
+        (None, _) => {
+            writeln!(f, "NOT COMPARED: all {varying} lines are times, or vary under Intel's adapter too")
+        }
+        (Some(_), _) => {
+            let partly = mention(*partly, "in the numbers that are not times and do not vary");
+            writeln!(f, "agreed ({steady} lines{partly}{})", mention(*varying, "vary and were not compared"))
+        }
     }
 }
 
@@ -180,7 +208,8 @@ mod tests {
                 cpu_time: figure(cpu),
                 peak_memory: figure(2.0),
                 metric: None,
-                output: Agreement { steady: 0, varying: 0, difference: None },
+                output: Agreement::default(),
+                errors: Agreement::default(),
                 replay: Replay::default(),
             };
             let text = report.to_string();

@@ -15,6 +15,8 @@ use crate::scratch::Scratch;
 /// How long an interrupted program has to tidy up. Intel's compiler, for one, catches the signal and goes on.
 const GRACE_SECONDS: u32 = 2;
 
+const PASSED_ON: [c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGALRM];
+
 /// The process group of the program while it runs, and the signal that ended the comparison. Each is else 0.
 static GROUP: AtomicI32 = AtomicI32::new(0);
 static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
@@ -35,7 +37,7 @@ pub fn pass_on_signals() {
     unsafe {
         // An inherited SIG_IGN would discard the program's status and usage.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGALRM] {
+        for signal in PASSED_ON {
             if libc::signal(signal, interrupt as extern "C" fn(c_int) as usize) == libc::SIG_IGN
                 && signal != libc::SIGALRM
             {
@@ -43,6 +45,19 @@ pub fn pass_on_signals() {
             }
         }
     }
+}
+
+/// Once no program is left to run, a signal ends the command at once again.
+pub fn stop_passing_on_signals() -> Result<()> {
+    for signal in PASSED_ON {
+        // SAFETY: touches no memory.
+        unsafe {
+            if libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+    unless_interrupted()
 }
 
 extern "C" fn interrupt(signal: c_int) {

@@ -1,0 +1,45 @@
+//! Measures what a wait for a kernel costs: how much of a core it takes, and how late it ends.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::gpu::{Gpu, Outcome};
+
+/// About how long the kernel runs.
+pub const KERNEL_TIME: Duration = Duration::from_millis(5);
+/// Bounds the kernel's loop, in case the device's time does not grow with it.
+const MOST_ROUNDS: f64 = 1e8;
+/// In the first waits, zeal learns how long they take.
+const WARM_UP: usize = 4;
+const WAITS: usize = 15;
+
+/// Waits for the kernel, and polls for it, in turns. Polling sees the end as early as a program can, so what
+/// the wait takes longer is how late it ends.
+pub fn measure(gpu: &Gpu) -> Outcome<Value> {
+    let (data, waited_on, polled_on) = (gpu.device_array(1)?, gpu.in_order_queue()?, gpu.in_order_queue()?);
+    let poll = |rounds| -> Outcome<f64> {
+        let start = Instant::now();
+        let event = polled_on.long_step(&data, rounds)?;
+        while !event.is_complete()? {}
+        Ok(start.elapsed().as_secs_f64())
+    };
+    // A short kernel's time is mostly overhead, so the estimate is repeated.
+    let mut rounds = 1000;
+    for _ in 0..5 {
+        rounds =
+            (f64::from(rounds) * KERNEL_TIME.as_secs_f64() / poll(rounds)?).clamp(1.0, MOST_ROUNDS) as u32;
+    }
+
+    let (mut lateness, mut shares) = (Vec::new(), Vec::new());
+    for _ in 0..WARM_UP + WAITS {
+        let (polled, start, cpu_start) = (poll(rounds)?, Instant::now(), trace::thread_cpu_time());
+        waited_on.long_step(&data, rounds)?;
+        waited_on.finish()?;
+        let (cpu, waited) = (trace::thread_cpu_time() - cpu_start, start.elapsed().as_secs_f64());
+        lateness.push((waited - polled) * 1e6);
+        shares.push(cpu.as_secs_f64() / waited);
+    }
+    let median = |values: &mut [f64]| *values[WARM_UP..].select_nth_unstable_by(WAITS / 2, f64::total_cmp).1;
+    Ok(json!({ "cpu_share": median(&mut shares), "late_microseconds": median(&mut lateness) }))
+}
