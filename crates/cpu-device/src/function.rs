@@ -86,6 +86,18 @@ macro_rules! with_functions {
                 3 pfnPciGetPropertiesExt = zeDevicePciGetPropertiesExt,
                 7 pfnGetRootDevice = zeDeviceGetRootDevice,
             }
+            zeGetDeviceExpProcAddrTable: ze_device_exp_dditable_t {
+                4 pfnGetFabricVertexExp = zeDeviceGetFabricVertexExp,
+            }
+            zeGetFabricVertexExpProcAddrTable: ze_fabric_vertex_exp_dditable_t {
+                4 pfnGetExp = zeFabricVertexGetExp,
+                4 pfnGetSubVerticesExp = zeFabricVertexGetSubVerticesExp,
+                4 pfnGetPropertiesExp = zeFabricVertexGetPropertiesExp,
+                4 pfnGetDeviceExp = zeFabricVertexGetDeviceExp,
+            }
+            zeGetFabricEdgeExpProcAddrTable: ze_fabric_edge_exp_dditable_t {
+                4 pfnGetExp = zeFabricEdgeGetExp,
+            }
             zeGetContextProcAddrTable: ze_context_dditable_t {
                 0 pfnCreate = zeContextCreate,
                 0 pfnDestroy = zeContextDestroy,

@@ -5,6 +5,7 @@ mod append;
 mod device;
 mod driver;
 mod event;
+mod fabric;
 mod image;
 mod ipc;
 mod kernel;
@@ -17,8 +18,8 @@ mod sysman;
 mod virtual_memory;
 
 pub use self::{
-    append::*, device::*, driver::*, event::*, image::*, ipc::*, kernel::*, list::*, memory::*, module::*,
-    mutable::*, queue::*, sysman::*, virtual_memory::*,
+    append::*, device::*, driver::*, event::*, fabric::*, image::*, ipc::*, kernel::*, list::*, memory::*,
+    module::*, mutable::*, queue::*, sysman::*, virtual_memory::*,
 };
 
 /// What every file here needs.

@@ -85,9 +85,8 @@ with_functions!(publish);
 empty_tables! {
     zeGetRTASBuilderProcAddrTable, zeGetRTASBuilderExpProcAddrTable,
     zeGetRTASParallelOperationProcAddrTable, zeGetRTASParallelOperationExpProcAddrTable,
-    zeGetDriverExpProcAddrTable, zeGetDeviceExpProcAddrTable, zeGetEventExpProcAddrTable,
-    zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable, zeGetFabricEdgeExpProcAddrTable,
-    zeGetFabricVertexExpProcAddrTable, zesGetDeviceExpProcAddrTable, zesGetDiagnosticsProcAddrTable,
+    zeGetDriverExpProcAddrTable, zeGetEventExpProcAddrTable,
+    zeGetImageExpProcAddrTable, zeGetMemExpProcAddrTable, zesGetDeviceExpProcAddrTable, zesGetDiagnosticsProcAddrTable,
     zesGetEngineProcAddrTable, zesGetFabricPortProcAddrTable, zesGetFanProcAddrTable,
     zesGetFirmwareProcAddrTable, zesGetFirmwareExpProcAddrTable, zesGetFrequencyProcAddrTable,
     zesGetLedProcAddrTable, zesGetOverclockProcAddrTable, zesGetPerformanceFactorProcAddrTable,

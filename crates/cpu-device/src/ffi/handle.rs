@@ -48,6 +48,7 @@ kinds! {
     Image = "image",
     Sampler = "sampler",
     PhysicalMemory = "physical_memory",
+    FabricVertex = "fabric_vertex",
     MemoryModule = "memory_module",
 }
 

@@ -49,3 +49,20 @@ fn the_bytes_that_are_resident_on_each_peer_are_counted() {
         assert_eq!(bytes(), [0, 0]);
     });
 }
+
+#[test]
+fn devices_and_their_tiles_are_the_vertices_of_a_fabric_with_no_edges() {
+    device().noop().profile(Profile::Max).devices(2, true).check(|rig| {
+        let roots = all(|count, out| ze!(zeFabricVertexGetExp(rig.driver, count, out)));
+        assert_eq!(roots, [0, 1].map(|index| get!(zeDeviceGetFabricVertexExp(rig.on(index).device))));
+        let below = all(|count, out| ze!(zeFabricVertexGetSubVerticesExp(roots[0], count, out)));
+        let tiles: Vec<_> = below.iter().map(|&vertex| get!(zeFabricVertexGetDeviceExp(vertex))).collect();
+        assert_eq!(tiles, all(|count, out| ze!(zeDeviceGetSubDevices(rig.device, count, out))));
+        let about = get!(zeFabricVertexGetPropertiesExp(roots[0]));
+        assert_eq!(
+            (about.type_, about.uuid.id),
+            (ZE_FABRIC_VERTEX_EXP_TYPE_DEVICE, rig.properties().uuid.id)
+        );
+        assert_eq!(all(|count, out| ze!(zeFabricEdgeGetExp(roots[0], roots[1], count, out))), []);
+    });
+}
