@@ -28,6 +28,7 @@ mod referee;
 mod schedule;
 mod share;
 pub mod spirv;
+mod sub_groups;
 mod unsupported;
 
 /// The error is the code that the entry point returns.

@@ -60,7 +60,7 @@ pub fn decode(binary: &[u8]) -> Result<Vec<Unit>, Error> {
 }
 
 /// FNV-1a, which any single changed byte changes.
-pub(crate) fn checksum(bytes: &[u8]) -> u64 {
+pub fn checksum(bytes: &[u8]) -> u64 {
     bytes
         .iter()
         .fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))

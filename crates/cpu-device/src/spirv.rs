@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ::spirv::{
-    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, LinkageType, MAGIC_NUMBER,
-    MemoryAccess, Op, StorageClass,
+    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, LinkageType,
+    MAGIC_NUMBER, MemoryAccess, Op, Scope, StorageClass,
 };
 
 pub(crate) const HEADER_WORDS: usize = 5;
@@ -20,9 +20,13 @@ const MODE_LOCAL_SIZE: u32 = ExecutionMode::LocalSize as u32;
 const MODE_SUBGROUP_SIZE: u32 = ExecutionMode::SubgroupSize as u32;
 const STORAGE_WORKGROUP: u32 = StorageClass::Workgroup as u32;
 const STORAGE_FUNCTION: u32 = StorageClass::Function as u32;
+const STORAGE_GLOBAL: u32 = StorageClass::CrossWorkgroup as u32;
+const DECORATION_CONSTANT: u32 = Decoration::Constant as u32;
 const DECORATION_SPEC_ID: u32 = Decoration::SpecId as u32;
 const DECORATION_C_PACKED: u32 = Decoration::CPacked as u32;
 const DECORATION_LINKAGE: u32 = Decoration::LinkageAttributes as u32;
+const DECORATION_BUILT_IN: u32 = Decoration::BuiltIn as u32;
+const SCOPE_SUBGROUP: u32 = Scope::Subgroup as u32;
 const LINKAGE_IMPORT: u32 = LinkageType::Import as u32;
 const OPENCL_PRINTF: u32 = ::spirv::OpenclStd100Op::printf as u32;
 
@@ -53,6 +57,8 @@ pub enum Parameter {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kernel {
     pub name: String,
+    /// The id of its function.
+    pub function: u32,
     pub parameters: Vec<Parameter>,
     pub required_group_size: Option<[u32; 3]>,
     pub required_sub_group_size: Option<u32>,
@@ -65,6 +71,8 @@ pub struct Effects {
     pub prints: bool,
     /// It has atomic or volatile accesses or a fence, through which the host may watch it while it runs.
     pub synchronizes: bool,
+    /// It can tell the size of its sub-groups, or calls a function of another module, which may.
+    pub uses_sub_groups: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -73,6 +81,8 @@ pub struct Interface {
     pub kernels: Vec<Kernel>,
     /// The size in bytes of each specialization constant, by its id.
     pub constants: BTreeMap<u32, usize>,
+    /// Whether it has a global variable that kernels may write.
+    pub has_variables: bool,
     pub imports: Vec<String>,
     pub exports: Vec<String>,
     /// The names of its functions.
@@ -97,6 +107,7 @@ struct Reader {
     names: HashMap<u32, String>,
     spec_ids: HashMap<u32, u32>,
     packed: HashSet<u32>,
+    read_only: HashSet<u32>,
     types: HashMap<u32, Type>,
     integers: HashMap<u32, u32>,
     /// The types of each function's parameters.
@@ -107,6 +118,9 @@ struct Reader {
     /// The functions that have each of the [`Effects`].
     printing: HashSet<u32>,
     synchronizing: HashSet<u32>,
+    using_sub_groups: HashSet<u32>,
+    /// The built-in variables that describe sub-groups.
+    sub_group_variables: HashSet<u32>,
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Interface, Error> {
@@ -134,7 +148,7 @@ pub(crate) fn words(bytes: &[u8]) -> Result<Vec<u32>, Error> {
 
 pub(crate) struct Instruction<'a> {
     /// The index of its first word.
-    at: usize,
+    pub at: usize,
     /// Never empty.
     pub words: &'a [u32],
 }
@@ -167,6 +181,17 @@ pub(crate) fn instructions(module: &[u32]) -> impl Iterator<Item = Result<Instru
     })
 }
 
+/// Whether the compiler, not another module, provides a symbol.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    ["__spirv_", "__devicelib_", "__builtin_", "llvm."].iter().any(|prefix| name.contains(prefix))
+}
+
+fn describes_sub_groups(built_in: u32) -> bool {
+    let ids_and_sizes = BuiltIn::SubgroupSize as u32..=BuiltIn::SubgroupLocalInvocationId as u32;
+    let masks = BuiltIn::SubgroupEqMask as u32..=BuiltIn::SubgroupLtMask as u32;
+    ids_and_sizes.contains(&built_in) || masks.contains(&built_in)
+}
+
 /// Splits a literal string from the operands after it.
 pub(crate) fn string(words: &[u32]) -> Option<(String, &[u32])> {
     let bytes: Vec<u8> =
@@ -195,11 +220,24 @@ impl Reader {
             }
             (Op::Name, &[id, ref rest @ ..]) => _ = self.names.insert(id, string(rest)?.0),
             (Op::Decorate, &[id, DECORATION_SPEC_ID, spec_id]) => _ = self.spec_ids.insert(id, spec_id),
+            (Op::Decorate, &[id, DECORATION_CONSTANT]) => _ = self.read_only.insert(id),
+            (Op::Variable, &[_, id, STORAGE_GLOBAL, ..]) => {
+                self.interface.has_variables |= !self.read_only.contains(&id)
+            }
             (Op::Decorate, &[id, DECORATION_C_PACKED]) => _ = self.packed.insert(id),
+            (Op::Decorate, &[id, DECORATION_BUILT_IN, built_in]) if describes_sub_groups(built_in) => {
+                self.sub_group_variables.insert(id);
+            }
             (Op::Decorate, &[id, DECORATION_LINKAGE, ref rest @ ..]) => {
                 let (name, linkage) = string(rest)?;
+                let is_import = *linkage.first()? == LINKAGE_IMPORT;
+                if is_import
+                    && (!is_built_in(&name) || name.contains("Subgroup") || name.contains("__spirv_Group"))
+                {
+                    self.using_sub_groups.insert(id);
+                }
                 let Interface { imports, exports, .. } = &mut self.interface;
-                if *linkage.first()? == LINKAGE_IMPORT { imports } else { exports }.push(name.clone());
+                if is_import { imports } else { exports }.push(name.clone());
                 self.names.insert(id, name);
             }
             (Op::GroupDecorate, &[group, ref targets @ ..]) if self.packed.contains(&group) => {
@@ -231,6 +269,9 @@ impl Reader {
 
     fn note_effects(&mut self, opcode: Op, operands: &[u32]) {
         let Some(function) = self.open_function else { return };
+        if self.involves_sub_groups(opcode, operands) {
+            self.using_sub_groups.insert(function);
+        }
         let atomics = Op::AtomicLoad as u32..=Op::AtomicXor as u32;
         let synchronizes = match (opcode, operands) {
             (Op::FunctionCall, &[_, _, callee, ..]) => {
@@ -252,9 +293,33 @@ impl Reader {
         }
     }
 
+    fn involves_sub_groups(&self, opcode: Op, operands: &[u32]) -> bool {
+        let is_in = |ranges: &[(Op, Op)]| {
+            ranges.iter().any(|&(first, last)| (first as u32..=last as u32).contains(&(opcode as u32)))
+        };
+        let of_sub_groups = [
+            (Op::SubgroupBallotKHR, Op::SubgroupReadInvocationKHR),
+            (Op::SubgroupShuffleINTEL, Op::SubgroupImageMediaBlockWriteINTEL),
+        ];
+        let of_any_scope = [
+            (Op::GroupAll, Op::GroupSMax),
+            (Op::GroupNonUniformElect, Op::GroupNonUniformQuadSwap),
+            (Op::GroupIMulKHR, Op::GroupLogicalXorKHR),
+        ];
+        let is_sub_group = |scope| self.integers.get(scope) == Some(&SCOPE_SUBGROUP);
+        match operands {
+            _ if is_in(&of_sub_groups) => true,
+            [scope, ..] if opcode == Op::ControlBarrier => is_sub_group(scope),
+            [_, _, scope, ..] if is_in(&of_any_scope) => is_sub_group(scope),
+            // A load, a cast or an access chain names its variable after its type and its result.
+            [_, _, variable, ..] => self.sub_group_variables.contains(variable),
+            _ => false,
+        }
+    }
+
     /// Gives each function the effects of those that it calls.
     fn spread_effects(&mut self) {
-        for functions in [&mut self.printing, &mut self.synchronizing] {
+        for functions in [&mut self.printing, &mut self.synchronizing, &mut self.using_sub_groups] {
             let mut unvisited: Vec<_> = functions.iter().copied().collect();
             while let Some(callee) = unvisited.pop() {
                 let callers = self.callers.get(&callee).into_iter().flatten();
@@ -321,6 +386,7 @@ impl Reader {
     fn kernel(&self, function: u32, name: &str) -> Option<Kernel> {
         Some(Kernel {
             name: name.to_owned(),
+            function,
             parameters: self
                 .functions
                 .get(&function)?
@@ -332,6 +398,7 @@ impl Reader {
             effects: Effects {
                 prints: self.printing.contains(&function),
                 synchronizes: self.synchronizing.contains(&function),
+                uses_sub_groups: self.using_sub_groups.contains(&function),
             },
         })
     }

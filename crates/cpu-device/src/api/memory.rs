@@ -37,7 +37,7 @@ fn allocate(
     let (mapping, source) = back(chain, size, alignment)?;
     *out = mapping.address() as _;
     let allocation = Allocation::new(mapping.address(), size, kind, device);
-    Allocation { source: Some(source), ..allocation }.register((mapping, charge));
+    Allocation { source, ..allocation }.register((mapping, charge));
     // Intel's driver has closed it since build 37833.
     if !CONFIG.profile.old {
         drop(take_import(chain));
@@ -51,12 +51,15 @@ pub(super) fn take_import(chain: Chain) -> Option<OwnedFd> {
     chain.find::<ze_external_memory_import_fd_t>().map(|import| unsafe { OwnedFd::from_raw_fd(import.fd) })
 }
 
-/// New pages, or those that `chain` imports, and the file behind them.
-pub(super) fn back(chain: Chain, size: usize, alignment: usize) -> Result<(Mapping, Source)> {
+/// New pages, or those that `chain` imports, and the file behind them if they have one.
+pub(super) fn back(chain: Chain, size: usize, alignment: usize) -> Result<(Mapping, Option<Source>)> {
     Ok(match own_file(chain, size)? {
-        Some(source) => (Mapping::of(&source, size, alignment)?, source),
-        None => Mapping::allocate(size, alignment)
-            .and_then(|pages| pages.source(0).map(|source| (pages, source)))?,
+        Some(source) => (Mapping::of(&source, size, alignment)?, Some(source)),
+        None => {
+            let pages = Mapping::allocate(size, alignment)?;
+            let source = pages.source();
+            (pages, source)
+        }
     })
 }
 

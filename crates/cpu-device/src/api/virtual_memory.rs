@@ -144,6 +144,7 @@ pub fn zePhysicalMemCreate(
     let device = (desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST == 0).then(|| device.handle());
     let charge = device.map(|device| device.card.charge(desc.size)).transpose()?;
     let (pages, source) = back(Chain::of(desc), desc.size, PAGE)?;
+    let source = source.map_or_else(|| Source::new(desc.size), Ok)?;
     let _imported = take_import(Chain::of(desc));
     create(out, Physical { pages, source, size: desc.size, device, _charge: charge, _imported })
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 
 use level_zero_sys::*;
 use parking_lot::{Mutex, MutexGuard};
@@ -19,7 +19,7 @@ use crate::ffi::{Array, Handle};
 use crate::opencl::{self, Range, Value};
 use crate::referee::Rule;
 use crate::spirv::{self, Parameter};
-use crate::{INVALID, Result, unsupported};
+use crate::{INVALID, Result, sub_groups, unsupported};
 
 /// What Intel's GPUs mostly compile for; reported where nothing is compiled.
 const NOOP_SUB_GROUP_SIZE: u32 = 16;
@@ -53,6 +53,9 @@ pub struct Kernel {
     pub signature: spirv::Kernel,
     /// `None` in no-op mode.
     code: Option<opencl::Kernel>,
+    /// The same from the module's build whose sub-groups span rows.
+    linear_code: OnceLock<Result<opencl::Kernel, String>>,
+    has_warned: Once,
     settings: Mutex<Settings>,
     pub indirect_access: AtomicU32,
     pub usage: Arc<Usage>,
@@ -77,7 +80,17 @@ impl Kernel {
         };
         module.live_kernels.fetch_add(1, Relaxed);
         let (settings, usage) = (Mutex::new(settings), Usage::new(Rule::KernelInUse, "a kernel"));
-        Ok(Self { module, name: name.into(), signature, code, settings, indirect_access: 0.into(), usage })
+        Ok(Self {
+            module,
+            name: name.into(),
+            signature,
+            code,
+            linear_code: OnceLock::new(),
+            has_warned: Once::new(),
+            settings,
+            indirect_access: 0.into(),
+            usage,
+        })
     }
 
     pub fn destroy(&self) {
@@ -117,6 +130,30 @@ impl Kernel {
     pub fn sub_group_size(&self) -> u32 {
         let compiled = self.code.as_ref().map_or(NOOP_SUB_GROUP_SIZE, |code| code.sub_group_size);
         self.signature.required_sub_group_size.unwrap_or(compiled)
+    }
+
+    /// The code whose sub-groups are those of a GPU, for a launch with these settings.
+    fn code_for(&self, settings: &Settings) -> Option<&opencl::Kernel> {
+        let usual = self.code.as_ref()?;
+        if !self.signature.effects.uses_sub_groups
+            || !sub_groups::span_rows(settings.group_size, self.sub_group_size())
+        {
+            return Some(usual);
+        }
+        let group = settings.group_size.map(|size| size as usize);
+        let make = || opencl::Kernel::new(self.module.linear_program()?, &self.name, group);
+        let obstacle = match (settings.offset == [0; 3]).then(|| self.linear_code.get_or_init(make)) {
+            Some(Ok(linear)) => return Some(linear),
+            Some(Err(reason)) => reason,
+            None => "it has a global offset",
+        };
+        self.has_warned.call_once(|| {
+            crate::say(format_args!(
+                "kernel {:?} starts a new sub-group with each row of its work-group, unlike on a GPU, because {obstacle}",
+                self.name
+            ));
+        });
+        Some(usual)
     }
 
     #[inline]
@@ -264,7 +301,9 @@ impl Launch {
     /// # Safety
     /// The kernel may safely access memory through its arguments.
     pub unsafe fn run(&self) {
-        let Some(code) = self.kernel.code.as_ref().filter(|_| !self.groups.contains(&0)) else { return };
+        let Some(code) = self.kernel.code_for(&self.settings).filter(|_| !self.groups.contains(&0)) else {
+            return;
+        };
         let group = self.settings.group_size.map(|size| size as usize);
         let global = std::array::from_fn(|axis| group[axis] * self.groups[axis] as usize);
         let range = Range { offset: self.settings.offset.map(|offset| offset as usize), global, group };

@@ -18,7 +18,7 @@ use crate::native::Unit;
 use crate::opencl::Program;
 use crate::referee::Rule;
 use crate::spirv::{self, Interface};
-use crate::{INVALID, Result, schedule, unsupported};
+use crate::{INVALID, Result, schedule, sub_groups, unsupported};
 
 /// A variable of this size stands for any global in no-op mode, where nothing reads or writes it.
 const NOOP_GLOBAL_SIZE: usize = 1 << 20;
@@ -33,17 +33,15 @@ pub struct Module {
     pub kernel_names: Vec<CString>,
     /// Empty until its imports are resolved. It holds `None` in no-op mode, which compiles nothing.
     program: OnceLock<Option<Arc<Program>>>,
+    /// The sources and the outcome of the build whose sub-groups [span rows](sub_groups::span_rows).
+    linear_units: OnceLock<Vec<Unit>>,
+    linear_program: OnceLock<Result<Arc<Program>, String>>,
     pub live_kernels: AtomicUsize,
     /// The addresses and sizes of the globals that were asked for, which count as device memory.
     globals: DashMap<CString, (usize, usize)>,
     pub usage: Arc<Usage>,
 }
 object!(Module, _ze_module_handle_t, Module);
-
-/// Whether the compiler, not another module, provides a symbol.
-fn is_built_in(name: &str) -> bool {
-    ["__spirv_", "__devicelib_", "__builtin_", "llvm."].iter().any(|prefix| name.contains(prefix))
-}
 
 impl Module {
     /// The error is the build log.
@@ -63,11 +61,13 @@ impl Module {
             units,
             interfaces,
             program: OnceLock::new(),
+            linear_units: OnceLock::new(),
+            linear_program: OnceLock::new(),
             live_kernels: 0.into(),
             globals: DashMap::new(),
             usage: Usage::new(Rule::KernelInUse, "a module"),
         };
-        match module.link(&module.units) {
+        match module.link(&[&module]) {
             // Sound code that lacks only its imports waits for a dynamic link.
             Err(_) if module.imports().next().is_some() => {
                 schedule::while_building(|| Program::check(&module.units))?;
@@ -77,9 +77,22 @@ impl Module {
         Ok(module)
     }
 
-    fn link(&self, units: &[Unit]) -> Result<(), String> {
-        let program =
-            (!CONFIG.noop).then(|| schedule::while_building(|| Program::build(units))).transpose()?;
+    fn link(&self, parts: &[&Self]) -> Result<(), String> {
+        let build = || {
+            let units = parts.iter().flat_map(|part| part.units.iter().zip(&part.interfaces));
+            let units: Vec<_> =
+                units.map(|(unit, interface)| sub_groups::with_sizes(unit, interface)).collect();
+            let program = schedule::while_building(|| Program::build(&units))?;
+            let mut interfaces = parts.iter().flat_map(|part| &part.interfaces);
+            let mut kernels = interfaces.clone().flat_map(|interface| &interface.kernels);
+            // A second build would have its own copy of each variable.
+            if kernels.any(|kernel| kernel.effects.uses_sub_groups) && !interfaces.any(|it| it.has_variables)
+            {
+                self.linear_units.get_or_init(|| units.iter().map(sub_groups::linear).collect());
+            }
+            Ok::<_, String>(program)
+        };
+        let program = (!CONFIG.noop).then(build).transpose()?;
         self.program.get_or_init(|| program.map(Arc::new));
         Ok(())
     }
@@ -91,7 +104,7 @@ impl Module {
     /// What it needs from other modules.
     fn imports(&self) -> impl Iterator<Item = &String> {
         let all = self.interfaces.iter().flat_map(|interface| &interface.imports);
-        all.filter(|name| !is_built_in(name) && !self.exports(name))
+        all.filter(|name| !spirv::is_built_in(name) && !self.exports(name))
     }
 
     pub fn is_linked(&self) -> bool {
@@ -110,11 +123,19 @@ impl Module {
             }
             next += 1;
         }
-        self.link(&parts.iter().flat_map(|part| part.units.clone()).collect::<Vec<_>>())
+        self.link(&parts)
     }
 
     pub fn program(&self) -> Result<Option<&Arc<Program>>> {
         self.program.get().map(Option::as_ref).ok_or(ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED)
+    }
+
+    /// The build whose sub-groups span rows, which is made on first use. The error says why there is none.
+    pub fn linear_program(&self) -> Result<Arc<Program>, String> {
+        let units = self.linear_units.get().ok_or("its module has global variables")?;
+        self.linear_program
+            .get_or_init(|| schedule::while_building(|| Program::build(units)).map(Arc::new))
+            .clone()
     }
 
     pub fn kernel(&self, name: &CStr) -> Option<&spirv::Kernel> {

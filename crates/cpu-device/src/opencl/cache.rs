@@ -17,6 +17,7 @@ use std::{env, mem};
 use parking_lot::Mutex;
 
 use crate::config::{CONFIG, Cache};
+use crate::mapping;
 use crate::native::{self, Unit};
 
 /// Part of every entry's name. It changes only when old entries must no longer be used.
@@ -94,6 +95,9 @@ impl Entry {
         // The entries are code that this user's programs will run.
         DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         let size = contents.len() as u64;
+        if contents.len() > mapping::file_size_limit() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         if let &Some(limit) = limit {
             if size > limit {
                 return Ok(());

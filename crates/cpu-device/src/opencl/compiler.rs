@@ -4,7 +4,7 @@
 //! short of a full validator would prevent that. So it runs in a child, whose death is a failed build.
 //! The child is this library itself, which the dynamic linker can start at [`zeal_cpu_compiler`]. It
 //! serves requests on its standard input until that closes, since starting the compiler takes longer
-//! than most builds.
+//! than most builds. It ends with the program, even in the middle of a build.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::io::{self, Read, Write};
@@ -12,9 +12,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -22,9 +25,12 @@ use super::program::Program;
 use super::{RUNTIME, Runtime, progress, runtime};
 use crate::mapping::Source;
 use crate::native::{self, Unit};
+use crate::sub_groups;
 
 /// The most of a dying compiler's output that goes into a build log.
 const LOG_TAIL: usize = 4096;
+/// How often a busy compiler looks whether the program is still there.
+const WATCH_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub enum Task {
@@ -47,14 +53,23 @@ impl Task {
 
     /// Performs it in the child, or here if no child can be started.
     pub fn run(self, units: &[Unit]) -> Result<Vec<u8>, String> {
-        static COMPILER: Mutex<Option<Compiler>> = Mutex::new(None);
-        let mut slot = COMPILER.lock();
-        progress::during(units, || self.run_with(&mut slot, units))
+        // The runtime reads its settings once, so each layout of sub-groups has a compiler of its own.
+        static COMPILERS: Mutex<[Option<Compiler>; 2]> = Mutex::new([None, None]);
+        let mut slots = COMPILERS.lock();
+        progress::during(units, || self.run_with(&mut slots, units))
     }
 
-    fn run_with(self, slot: &mut Option<Compiler>, units: &[Unit]) -> Result<Vec<u8>, String> {
+    fn run_with(self, slots: &mut [Option<Compiler>; 2], units: &[Unit]) -> Result<Vec<u8>, String> {
+        let linear = sub_groups::need_linear(units);
+        let slot = &mut slots[usize::from(linear)];
         let known = slot.take().take_if(Compiler::is_usable);
-        let Some(mut compiler) = known.or_else(|| Compiler::start(&runtime().ok()?.path).ok()) else {
+        let Some(mut compiler) = known.or_else(|| Compiler::start(&runtime().ok()?.path, linear).ok()) else {
+            let (variable, value) = sub_groups::LINEAR;
+            if linear && std::env::var_os(variable).is_none_or(|set| set != value) {
+                return Err(format!(
+                    "no compiler process can be started, so sub-groups need {variable}={value}"
+                ));
+            }
             return self.perform(units);
         };
         match compiler.ask(self as u8, &native::encode(units)) {
@@ -76,7 +91,7 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn start(runtime: &Path) -> io::Result<Self> {
+    fn start(runtime: &Path, linear: bool) -> io::Result<Self> {
         unsafe extern "C" {
             /// Only here because the dynamic linker defines it.
             fn __tls_get_addr();
@@ -85,6 +100,7 @@ impl Compiler {
         let output = Source::new(0).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let mut command = Command::new(file_of(__tls_get_addr as _)?);
         command.arg(file_of(serve as _)?).env_remove("LD_PRELOAD").stdin(OwnedFd::from(theirs));
+        command.envs(linear.then_some(sub_groups::LINEAR));
         // In a group of its own it misses the Ctrl-C that an interpreter survives.
         command.stdout(output.file.try_clone()?).stderr(output.file.try_clone()?).process_group(0);
         let process = command.spawn()?;
@@ -165,6 +181,9 @@ fn answer_requests() -> io::Result<()> {
     // SAFETY: the limit is a valid structure. A crash here is expected, and is no reason to fill a disk.
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core) };
     let mut channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // SAFETY: no handler is installed. Output past `ulimit -f` is then dropped, and does not end the compiler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let program = parent_id();
     let (_, path) = receive(&mut channel)?;
     RUNTIME
         .get_or_init(|| Runtime::open(Path::new(OsStr::from_bytes(&path))))
@@ -174,9 +193,26 @@ fn answer_requests() -> io::Result<()> {
     loop {
         let (task, request) = receive(&mut channel)?;
         let task = if task == Task::Build as u8 { Task::Build } else { Task::Check };
-        match task.perform(&native::decode(&request).map_err(io::Error::other)?) {
+        let units = native::decode(&request).map_err(io::Error::other)?;
+        match while_alive(program, || task.perform(&units)) {
             Ok(binary) => send(&mut channel, 1, &binary)?,
             Err(log) => send(&mut channel, 0, log.as_bytes())?,
         }
     }
+}
+
+/// Does `work`, but ends this process if its parent, `program`, ends first. The kernel's signal for a parent's
+/// death would not do, since it comes when the thread that started this process ends.
+fn while_alive<T>(program: u32, work: impl FnOnce() -> T) -> T {
+    let (_working, done) = mpsc::channel::<()>();
+    // Without the thread, the compiler still ends when the build does.
+    let _ = thread::Builder::new().spawn(move || {
+        while done.recv_timeout(WATCH_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            if parent_id() != program {
+                // SAFETY: there is nothing to clean up.
+                unsafe { libc::_exit(0) }
+            }
+        }
+    });
+    work()
 }

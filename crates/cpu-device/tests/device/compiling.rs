@@ -38,6 +38,44 @@ fn a_compiler_that_was_killed_between_builds_is_replaced() {
     });
 }
 
+/// The processor time that a process has used, in clock ticks.
+fn ticks(process: libc::pid_t) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    status.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_busy_compiler_ends_with_its_program() {
+    // The runtime takes many seconds to put the function into each of these kernels.
+    let kernel = |n| format!("kernel void k{n}(global double8 *x) {{ x[get_global_id(0)] = tgamma(*x); }}");
+    let slow: String = (0..150).map(kernel).collect();
+    device().env("ZEAL_CPU_CACHE", "off").run_bare(|| {
+        let (small, slow) = (spirv(CALLEE), spirv(&slow));
+        // SAFETY: no driver is loaded yet, and the harness's other thread only waits. This process adopts the
+        // compiler, and the limit ends one that goes on, with a signal.
+        unsafe {
+            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+            if libc::fork() == 0 {
+                let rig = Rig::new();
+                rig.try_module(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, &small)).unwrap();
+                let (compiler, limit) = (only_child(), libc::rlimit { rlim_cur: 2, rlim_max: 2 });
+                assert_eq!(libc::prlimit(compiler, libc::RLIMIT_CPU, &limit, null_mut()), 0);
+                let idle = ticks(compiler);
+                thread::spawn(move || {
+                    eventually(|| ticks(compiler) > idle + 2);
+                    libc::kill(libc::getpid(), libc::SIGKILL);
+                });
+                let _ = rig.try_module(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, &slow));
+                libc::_exit(1);
+            }
+            let mut ends = [-1; 2];
+            ends.iter_mut().for_each(|status| assert!(libc::wait(status) > 0));
+            ends.sort_unstable();
+            assert_eq!(ends, [0, libc::SIGKILL], "how the compiler and the program ended");
+        }
+    });
+}
+
 #[test]
 fn a_cached_program_is_used_and_a_damaged_one_is_built_again() {
     let folder = test_support::artifacts::scratch("cpu-cache-test");
