@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use parse::Submit;
-use setting::{Parsed, Place, bits, flag};
+use setting::{Parsed, Place, bits, choice, flag};
 
 use crate::error::warn;
 
@@ -32,6 +32,7 @@ pub struct Config {
     pub submit: Submit,
     /// The longest that a launch is held for replay.
     pub hold: Duration,
+    pub wait: waiting::Mode,
     pub force_batched: bool,
     pub disable_copy_offload: bool,
     pub disable_launch_with_arguments: bool,
@@ -68,6 +69,11 @@ fn read<T>(names: &[&str], parse: impl Fn(&str) -> Parsed<T>) -> Option<T> {
 /// A flag that is off by default.
 fn on(names: &[&str]) -> bool {
     read(names, flag).unwrap_or(false)
+}
+
+fn wait(text: &str) -> Parsed<waiting::Mode> {
+    use waiting::Mode::{Auto, Sleep, Spin};
+    choice(text, [("auto", Auto), ("spin", Spin), ("sleep", Sleep)])
 }
 
 /// Intel's legacy adapter decides from the same variables whether to stand down. Unless we read them
@@ -116,6 +122,7 @@ impl Config {
             hold: Duration::from_micros(
                 read(&["ZEAL_HOLD_US"], |text| setting::number(text, 0..=MAX_HOLD_US)).unwrap_or(200),
             ),
+            wait: read(&["ZEAL_WAIT"], wait).unwrap_or_default(),
             force_batched: on(&["UR_L0_V2_FORCE_BATCHED"]),
             disable_copy_offload: on(&["UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"]),
             disable_launch_with_arguments: on(&["UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS"]),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use event_pool::{Event, Provider};
+use event_pool::{Event, Provider, WaitMode};
 use level_zero::{
     self as ze, Command, Device, Geometry, List, MutableLaunch, OwnedCommand, RegularOptions, Result, Sync,
 };
@@ -165,7 +165,7 @@ impl RecordedList {
 pub(crate) fn wait_for(replay: &Event) -> Result<()> {
     if !replay.is_known_complete() {
         replay.flush()?;
-        replay.native().wait()?;
+        WaitMode::Configured.wait(replay)?;
         note_complete(replay);
     }
     Ok(())

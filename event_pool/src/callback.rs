@@ -1,25 +1,19 @@
-//! Completion callbacks. One thread, which exists only while some are pending, polls their events.
-
-use std::time::Instant;
+//! Completion callbacks. One thread polls their events, and runs them.
 
 use level_zero::{Error, Result, exit};
-use threading::{Condvar, Mutex, rank};
+use threading::rank;
 
-use crate::Event;
-use crate::wait::back_off;
+use crate::{Event, Poller, Watched};
+
+static POLLER: Poller<Callbacks, rank::Callbacks> = Poller::new("zeal-callbacks");
 
 struct Callback {
     event: Event,
     call: Box<dyn FnOnce(&Event) + Send>,
 }
 
-struct Inbox {
-    callbacks: Vec<Callback>,
-    running: bool,
-}
-
-static INBOX: Mutex<Inbox, rank::Callbacks> = Mutex::new(Inbox { callbacks: Vec::new(), running: false });
-static ARRIVED: Condvar = Condvar::new();
+#[derive(Default)]
+struct Callbacks(Vec<Callback>);
 
 impl Event {
     /// Calls `callback` once the host sees all that the event's command wrote, or its device is lost: at once if
@@ -32,13 +26,7 @@ impl Event {
             callback(self);
             return Ok(());
         }
-        let mut inbox = INBOX.lock();
-        if !inbox.running {
-            threading::spawn("zeal-callbacks", run).map_err(Error::no_thread)?;
-            inbox.running = true;
-        }
-        inbox.callbacks.push(Callback { event: self.clone(), call: Box::new(callback) });
-        ARRIVED.notify_one();
+        POLLER.reserve()?.add(Callback { event: self.clone(), call: Box::new(callback) });
         Ok(())
     }
 
@@ -58,30 +46,24 @@ impl Event {
     }
 }
 
-fn run() {
-    let (mut callbacks, mut quiet_since) = (Vec::new(), Instant::now());
-    loop {
-        let mut inbox = INBOX.lock();
-        if !inbox.callbacks.is_empty() {
-            callbacks.append(&mut inbox.callbacks);
-            quiet_since = Instant::now();
-        } else if callbacks.is_empty() {
-            inbox.running = false;
-            return;
-        }
-        drop(inbox);
+impl Watched for Callbacks {
+    type Item = Callback;
 
-        let mut pending = Vec::new();
-        for callback in callbacks.extract_if(.., |callback| is_due(&callback.event, &mut pending)) {
+    fn add(&mut self, callback: Callback) {
+        self.0.push(callback);
+    }
+
+    fn poll(&mut self) -> bool {
+        let (before, mut pending) = (self.0.len(), Vec::new());
+        for callback in self.0.extract_if(.., |callback| is_due(&callback.event, &mut pending)) {
             (callback.call)(&callback.event);
             exit::background(|| drop(callback.event));
-            quiet_since = Instant::now();
         }
-        if !callbacks.is_empty() {
-            back_off(quiet_since, |length| {
-                ARRIVED.wait_while_for(&mut INBOX.lock(), |inbox| inbox.callbacks.is_empty(), length);
-            });
-        }
+        self.0.len() < before
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 

@@ -271,7 +271,7 @@ impl Event {
     }
 
     pub fn wait(&self) -> Result<()> {
-        self.wait_in(WaitMode::Spin)
+        self.wait_in(WaitMode::Configured)
     }
 
     pub fn wait_in(&self, mode: WaitMode) -> Result<()> {

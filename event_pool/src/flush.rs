@@ -8,8 +8,9 @@
 
 use std::collections::VecDeque;
 
-use level_zero::Result;
+use level_zero::{Device, Result};
 use threading::{Mutex, rank};
+use waiting::{Mode, Work};
 
 use crate::{Event, Timeline, WaitMode};
 
@@ -56,11 +57,28 @@ impl Event {
     /// host, and the driver's own flush would be behind that work.
     #[inline(never)]
     pub(crate) fn wait_and_flush(&self, mode: WaitMode) -> Result<()> {
-        let marked =
-            self.timeline().and_then(|timeline| Some((timeline, timeline.flush_marker_for(self.point())?)));
-        let Some((timeline, marker)) = marked else { return mode.wait(self) };
-        mode.wait(&marker)?;
+        let Some((timeline, marker)) = self.flush_marker() else { return mode.wait(self) };
+        mode.wait_by_way_of(&marker, self)?;
         timeline.with_sender(|sender| sender.print_output())
+    }
+
+    /// Ends a wait that has seen the event complete by queries alone. Meanwhile another thread may have submitted work
+    /// that waits for the host, and so left a flush marker.
+    pub(crate) fn flush_after_queries(&self, mode: Mode) -> Result<()> {
+        let Some((timeline, marker)) = self.flush_marker() else { return self.native().wait() };
+        waiting::until(mode, Work::default(), |timeout| {
+            Ok(marker.native().wait_within(timeout)? || timeline.note_pending().map(|()| false)?)
+        })?;
+        timeline.with_sender(|sender| sender.print_output())
+    }
+
+    fn flush_marker(&self) -> Option<(&Timeline, Self)> {
+        self.timeline().and_then(|timeline| Some((timeline, timeline.flush_marker_for(self.point())?)))
+    }
+
+    /// Whether it is a reusable event on a device that needs flushes. It has no timeline, and so no flush markers.
+    pub(crate) fn flushes_without_markers(&self) -> bool {
+        self.0.registration.get().is_some() && self.device().is_some_and(Device::needs_cache_flush)
     }
 
     /// Has the driver make any flush that is still missing for a complete event: one that is foreign, whose lane could

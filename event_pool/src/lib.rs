@@ -6,25 +6,14 @@
 //!
 //! Start at `event.rs` and `timeline.rs`. A lane takes its events from an [`EventPool`], and `recycle.rs` returns
 //! them to it when they are dropped. The context's [`Provider`] makes native pool events and foreign events.
-//! `wait.rs` and `callback.rs` wait for completion, `flush.rs` makes writes visible to the host, and
-//! `timing.rs` and `clock.rs` turn ticks into times.
-//!
-//! A low-power wait sleeps between its queries, and so gives them no time to wait in the driver:
-//!
-//! ```
-//! let mut queries = 0;
-//! let waited = event_pool::WaitMode::Sleep.wait_until(|timeout| {
-//!     assert!(timeout.is_zero());
-//!     queries += 1;
-//!     Ok(queries == 3)
-//! });
-//! assert_eq!((waited, queries), (Ok(()), 3));
-//! ```
+//! `wait.rs` and `callback.rs` wait for completion, the latter on a thread from `poller.rs`. `flush.rs` makes writes
+//! visible to the host, and `timing.rs` and `clock.rs` turn ticks into times.
 
 mod callback;
 mod clock;
 mod event;
 mod flush;
+mod poller;
 mod pool;
 mod primitives;
 mod provider;
@@ -37,8 +26,10 @@ mod watchdog;
 
 pub use clock::{Clock, Sample, host_nanoseconds};
 pub use event::{Event, Label};
+pub use poller::{Poller, Watched};
 pub use pool::EventPool;
 pub use provider::Provider;
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;
-pub use wait::{WaitMode, back_off, watch_waits};
+pub use wait::{WaitMode, configure_waits, watch_waits};
+pub use waiting::LastWait;

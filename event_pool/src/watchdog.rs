@@ -1,4 +1,4 @@
-//! Detects a device that has hung while the program only polls.
+//! Detects a device that has hung while the program only polls, or waits in short slices.
 //!
 //! A query only reads memory, so it says "not ready" for ever. The driver looks for a hang during a long
 //! wait, or when it is asked, which takes a system call for each engine.
@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use level_zero::{Device, Result};
+use level_zero::{Device, Driver, Error, Result};
 use threading::{Mutex, rank};
 
 /// As often as Intel's driver looks during a wait.
@@ -47,5 +47,25 @@ impl Watchdog {
         }
         stall.since = Some(Instant::now());
         device.status().or_else(|error| if error.is_device_lost() { Err(error) } else { Ok(()) })
+    }
+}
+
+/// The watchdog of one wait for an event whose device is not known.
+pub(crate) struct DriverWatchdog {
+    driver: &'static Driver,
+    last_check: Instant,
+}
+
+impl DriverWatchdog {
+    pub fn new(driver: &'static Driver) -> Self {
+        Self { driver, last_check: Instant::now() }
+    }
+
+    pub fn is_any_device_lost(&mut self) -> bool {
+        if self.last_check.elapsed() < PERIOD {
+            return false;
+        }
+        self.last_check = Instant::now();
+        self.driver.devices().iter().any(|device| device.status().is_err_and(Error::is_device_lost))
     }
 }

@@ -73,6 +73,15 @@ impl Queue {
         }
     }
 
+    /// The lane of an in-order queue that is not batched.
+    #[inline]
+    pub(crate) fn immediate_lane(&self) -> Option<&Arc<Lane>> {
+        match &self.order {
+            Order::In(queue) if self.kind.mode != Mode::Batched => Some(&queue.lane),
+            _ => None,
+        }
+    }
+
     fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
         let (one, several) = match &self.order {
             Order::In(queue) => (Some(&queue.lane), None),

@@ -48,6 +48,7 @@ impl Adapter {
             }
             let drivers = start(config, set_variable)
                 .inspect_err(|cause| log!(INFO, "offering no device: {cause}"))
+                .inspect_err(|&cause| trace::usage::Usage::NoDevice(cause.into()).report())
                 .ok()?;
             let platforms: Vec<_> = drivers.into_iter().map(Platform::new).collect();
             platforms.iter().flat_map(|platform| platform.roots()).for_each(|device| describe(device.native));
@@ -93,6 +94,7 @@ fn start(config: &Config, set_variable: fn(&str, &str)) -> Result<Vec<&'static D
         .filter(|(name, _)| std::env::var_os(name).is_none())
         .for_each(|(name, value)| set_variable(name, value));
     settings(config).apply();
+    event_pool::configure_waits(config.wait);
     diagnostics::start();
     loader::refusal().inspect(|cause| warn(cause));
     if let Some(cause) = loader::named_but_unusable() {

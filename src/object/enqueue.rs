@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use command_buffer::{Action, Capture, Entry, Frontier, Wait};
-use event_pool::Event;
+use event_pool::{Event, WaitMode};
 use level_zero::{Address, Command, List, MemoryKind, Operation, Place};
 use queue::{Signal, Submission};
 use ur_sys::*;
@@ -83,7 +83,16 @@ impl<'a> Enqueue<'a> {
         }
         let (waits, signal) = (self.waits, self.signal(blocking));
         let before = steps.as_ref().map_or(&[][..], |steps| &steps.operations);
-        let event = self.queue.lanes.submit(&Submission { waits, steps: before, command, signal });
+        let event = match command {
+            Command::Operation(copy @ &Operation::Copy { to, from, size })
+                if waits.is_empty()
+                    && before.is_empty()
+                    && self.queue.lanes.may_block_in_copy(to, from, size) =>
+            {
+                submit_possible_download(self.queue, copy, [to, from], signal)
+            }
+            _ => self.queue.lanes.submit(&Submission { waits, steps: before, command, signal }),
+        };
         // The steps may be running even if the command failed.
         if let Some(keep) = steps.and_then(|steps| steps.keep.take()) {
             self.queue.lanes.keep(keep);
@@ -148,6 +157,24 @@ impl<'a> Enqueue<'a> {
         self.finish(kind, event.clone(), false)?;
         event.inspect(event::mark_captured);
         Ok(())
+    }
+}
+
+/// Submits a copy that has no waits, and that the driver blocks in if it is from USM to pageable memory.
+#[inline(never)]
+fn submit_possible_download(
+    queue: &Queue,
+    copy: &Operation,
+    [to, from]: [Address; 2],
+    signal: Signal,
+) -> level_zero::Result<Option<Event>> {
+    let (usm, lanes) = (&queue.context.usm, &queue.lanes);
+    let submit = || lanes.submit(&Submission::of(Command::Operation(copy), signal));
+    let is_download = matches!(usm.place_of(to), Ok(None)) && matches!(usm.place_of(from), Ok(Some(_)));
+    if is_download {
+        lanes.download(WaitMode::low_power_if(queue.flags.contains(QueueFlags::LOW_POWER)), submit)
+    } else {
+        submit()
     }
 }
 

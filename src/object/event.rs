@@ -121,7 +121,7 @@ pub fn reusable(Target { context, device }: Target, options: EventOptions) -> Re
         // whether this one has been, so it is signalled once now.
         let queue = queue::Queue::new(&context.engine, device, Default::default())?;
         queue.barrier(&[], queue::Signal::Reusable(&event))?;
-        queue.finish(WaitMode::Spin)?;
+        queue.finish(WaitMode::Configured)?;
     }
     Ok(event)
 }

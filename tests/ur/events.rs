@@ -231,6 +231,18 @@ pub fn processor_time() -> Duration {
     Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
 }
 
+/// The same for all of zeal's own threads together.
+pub fn time_of_adapters_threads() -> Duration {
+    let time = |task: std::path::PathBuf| {
+        std::fs::read_to_string(task.join("comm"))
+            .ok()
+            .filter(|name| name.starts_with("zeal-") && !name.starts_with("zeal-cpu"))?;
+        std::fs::read_to_string(task.join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+    Duration::from_nanos(tasks.filter_map(|task| time(task.ok()?.path())).sum())
+}
+
 #[test]
 fn a_low_power_wait_sleeps() {
     test().zeal_only().run(|t| {
@@ -260,21 +272,6 @@ fn a_low_power_wait_sleeps() {
             gate.open();
         });
         plain.finish();
-    });
-}
-
-/// A wait that slept between queries would come back late.
-#[test]
-fn a_default_wait_goes_straight_to_the_driver() {
-    counted().run(|t| {
-        let (queue, launch) = (t.queue(IN_ORDER), t.empty());
-        let held = t.hold();
-        let event = queue.event(&launch, &[]);
-        thread::scope(|scope| {
-            assert_eq!(t.calls(|| start_waiting(t, scope, || event.wait())), 1);
-            start_waiting(t, scope, || queue.finish());
-            drop(held);
-        });
     });
 }
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use level_zero_sys::*;
 
@@ -91,7 +92,7 @@ pub struct Event {
     origin: Origin,
     /// Whether it is known to be both counter-based and timed.
     is_timed_counter: bool,
-    _context: Arc<Context>,
+    context: Arc<Context>,
 }
 
 /// A borrowed event, laid out as the driver wants it in a wait list.
@@ -101,7 +102,7 @@ pub struct EventRef<'a>(pub(crate) ze_event_handle_t, PhantomData<&'a Event>);
 
 impl Event {
     fn new(context: &Arc<Context>, raw: ze_event_handle_t, origin: Origin) -> Self {
-        Self { raw: Raw(raw), api: context.api(), origin, is_timed_counter: false, _context: context.clone() }
+        Self { raw: Raw(raw), api: context.api(), origin, is_timed_counter: false, context: context.clone() }
     }
 
     /// An event that names a point of the immediate in-order list that last signalled it. It needs no
@@ -196,6 +197,10 @@ impl Event {
         matches!(self.origin, Origin::Adopted(Ownership::Owned))
     }
 
+    pub fn driver(&self) -> &'static crate::Driver {
+        self.context.driver
+    }
+
     pub fn raw(&self) -> ze_event_handle_t {
         self.raw.0
     }
@@ -214,8 +219,16 @@ impl Event {
     /// A wait that gives up at once if the event is pending. Otherwise it does all that a wait does, which includes
     /// any [cache flush](Device::needs_cache_flush).
     pub fn try_wait(&self) -> Result<bool> {
+        self.wait_within(Duration::ZERO)
+    }
+
+    /// As [`try_wait`](Self::try_wait), but the driver first spins for up to `timeout`. That is too short for it to
+    /// look for a hung device.
+    #[inline]
+    pub fn wait_within(&self, timeout: Duration) -> Result<bool> {
+        let timeout = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
         // SAFETY: the event is alive.
-        ready(unsafe { call!(self.api, zeEventHostSynchronize(self.raw(), 0)) })
+        ready(unsafe { call!(self.api, zeEventHostSynchronize(self.raw(), timeout)) })
     }
 
     /// Never flushes a cache. If the event is counter-based and times a kernel that has not finished, Intel's driver

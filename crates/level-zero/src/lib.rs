@@ -30,6 +30,7 @@ mod module;
 mod sampler;
 mod semaphore;
 mod settings;
+mod staging;
 mod tables;
 mod version;
 

@@ -97,7 +97,7 @@ impl Fence {
                 && let Some(marker) = lane.mark_unless_complete(point)?
             {
                 // Asking the native event leaves any failure that is kept for the queue's next wait in place.
-                lane.timeline.watch(WaitMode::Spin.wait(&marker))?;
+                lane.timeline.watch(WaitMode::Configured.wait(&marker))?;
                 lane.timeline.note_complete(marker.point());
             }
         }

@@ -144,6 +144,7 @@ impl InFlight {
     /// behind that wait.
     #[inline(never)]
     pub fn flush_before_host_wait(&self, except: Option<&Lane>) -> Result<()> {
+        Lane::hurry_downloads();
         // A failure in another context is left for that queue's next wait to report.
         Self::all()
             .iter()

@@ -141,13 +141,13 @@ impl Engine {
         let within =
             |part| std::iter::successors(Some(part), |part: &&Device| part.parent).any(|part| part == device);
         let mut lanes = InFlight::lanes_of_all().filter(|lane| within(lane.timeline.device));
-        lanes.try_for_each(|lane| lane.finish(WaitMode::Spin))
+        lanes.try_for_each(|lane| lane.finish(WaitMode::Configured))
     }
 }
 
 /// Waits for a lane when there is no caller to tell of a failure.
 fn drain(lane: &Lane) {
-    (0..WAIT_ATTEMPTS).find(|_| lane.finish(WaitMode::Spin).is_ok());
+    (0..WAIT_ATTEMPTS).find(|_| lane.finish(WaitMode::Configured).is_ok());
 }
 
 impl Shared {

@@ -44,11 +44,11 @@ impl HostTask {
     /// After a failure, the task will not run and nothing will signal `done`.
     pub fn post(self) -> Result<()> {
         workers::start()?;
-        let reservation = poller::start()?;
+        let reservation = poller::POLLER.reserve()?;
         exit::before_closing(abandon_tasks);
         UNFINISHED.lock().insert(self.done.as_raw().addr(), self.done.clone());
         self.lane_tasks.begin();
-        reservation.add(self.timeline.id, Box::new(self));
+        reservation.add((self.timeline.id, Box::new(self)));
         Ok(())
     }
 

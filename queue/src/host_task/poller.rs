@@ -1,75 +1,42 @@
 //! The one thread that watches for host tasks to become ready. It runs none of the program's code.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant};
 
-use level_zero::{Error, Result};
-use threading::{Condvar, Mutex, MutexGuard, rank};
+use event_pool::{Poller, Watched};
+use threading::rank;
 
-/// Long enough that a loop of host tasks keeps the thread.
-const IDLE_LIFE: Duration = Duration::from_secs(1);
+pub(super) static POLLER: Poller<Lanes, rank::HostTasks> = Poller::new("zeal-host-tasks");
 
 pub(super) trait Waiting: Send {
     /// Starts the task if it is ready, and otherwise gives it back.
     fn poll(self: Box<Self>) -> Option<Box<dyn Waiting>>;
 }
 
-struct Inbox {
-    /// Each with the id of its lane.
-    tasks: Vec<(u64, Box<dyn Waiting>)>,
-    running: bool,
-}
+/// The waiting tasks, by the id of their lane.
+#[derive(Default)]
+pub(super) struct Lanes(BTreeMap<u64, VecDeque<Box<dyn Waiting>>>);
 
-static INBOX: Mutex<Inbox, rank::HostTasks> = Mutex::new(Inbox { tasks: Vec::new(), running: false });
-static ARRIVED: Condvar = Condvar::new();
+impl Watched for Lanes {
+    type Item = (u64, Box<dyn Waiting>);
 
-/// Keeps the thread from ending until a task has been added.
-pub(super) struct Reservation(MutexGuard<'static, Inbox>);
-
-pub(super) fn start() -> Result<Reservation> {
-    let mut inbox = INBOX.lock();
-    if !inbox.running {
-        threading::spawn("zeal-host-tasks", run).map_err(Error::no_thread)?;
-        inbox.running = true;
+    fn add(&mut self, (lane, task): Self::Item) {
+        self.0.entry(lane).or_default().push_back(task);
     }
-    Ok(Reservation(inbox))
-}
 
-impl Reservation {
-    pub fn add(mut self, lane: u64, task: Box<dyn Waiting>) {
-        self.0.tasks.push((lane, task));
-        ARRIVED.notify_one();
-    }
-}
-
-fn run() {
-    let mut lanes = BTreeMap::<u64, VecDeque<Box<dyn Waiting>>>::new();
-    let mut quiet_since = Instant::now();
-    let pause = |length| ARRIVED.wait_while_for(&mut INBOX.lock(), |inbox| inbox.tasks.is_empty(), length);
-    loop {
-        if lanes.is_empty() {
-            pause(IDLE_LIFE);
-        } else {
-            event_pool::back_off(quiet_since, |length| _ = pause(length));
-        }
-        {
-            let mut inbox = INBOX.lock();
-            for (lane, task) in inbox.tasks.drain(..) {
-                lanes.entry(lane).or_default().push_back(task);
-                quiet_since = Instant::now();
-            }
-            inbox.running = !lanes.is_empty();
-            if !inbox.running {
-                return;
-            }
-        }
-        // A lane's tasks become ready in order, so only the first of each is polled.
-        lanes.retain(|_, tasks| {
+    /// A lane's tasks become ready in order, so only the first of each is polled.
+    fn poll(&mut self) -> bool {
+        let mut any_started = false;
+        self.0.retain(|_, tasks| {
             match tasks.pop_front().and_then(Waiting::poll) {
                 Some(task) => tasks.push_front(task),
-                None => quiet_since = Instant::now(),
+                None => any_started = true,
             }
             !tasks.is_empty()
         });
+        any_started
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }

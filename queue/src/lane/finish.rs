@@ -3,6 +3,10 @@
 //! The cheapest wait is on the list itself: it flushes the device's cache once, where a marker and a wait for it would
 //! do so three times. But it needs the lane's lock, and a list to which others keep appending is never idle. So the
 //! wait goes in short slices, and a thread that submits between two of them first leaves a marker to wait for instead.
+//! It sleeps only between slices, when it does not hold the lock.
+
+pub(super) mod download;
+pub(super) mod staging;
 
 use std::sync::OnceLock;
 
@@ -31,7 +35,7 @@ impl Lane {
     /// A wait in the driver would flush again, behind other lanes' work that may be waiting for the caller.
     #[cold]
     fn poll_until(&self, marker: &Event, mode: WaitMode) -> Result<()> {
-        self.timeline.watch(mode.wait_until(|_| marker.is_signalled()))?;
+        self.timeline.watch(mode.wait_until(&self.timeline, marker.point(), |_| marker.is_signalled()))?;
         self.timeline.note_synchronized(marker.point());
         self.print_output()?;
         self.timeline.check()
@@ -39,7 +43,7 @@ impl Lane {
 
     #[inline(never)]
     fn wait_for_list_or(&self, marker: &OnceLock<Event>, point: u64, mode: WaitMode) -> Result<()> {
-        mode.wait_until(|timeout| {
+        mode.wait_until(&self.timeline, point, |timeout| {
             // A thread that is appending has left the marker, and may be blocked by work that comes after it.
             let Some(mut state) = self.state.lock_unless_appending().filter(|_| marker.get().is_none())
             else {

@@ -9,6 +9,8 @@ use std::time::Duration;
 use event_pool::{Event, Timeline};
 use level_zero::{Command, Result};
 
+use super::finish::download::Credit;
+use super::finish::staging;
 use super::state::LaneState;
 use crate::elision::LastIdle;
 use crate::submit::Waits;
@@ -32,6 +34,7 @@ pub(super) struct Progress {
     polled_marker: Option<Event>,
     /// Serves as the next marker for as long as no command follows it.
     early_marker: Option<Event>,
+    pub download_credit: Credit,
 }
 
 impl Progress {
@@ -46,6 +49,7 @@ impl Progress {
             retained_at_last_check: 0,
             polled_marker: None,
             early_marker: None,
+            download_credit: Credit::FULL,
         }
     }
 }
@@ -163,6 +167,7 @@ impl LaneState {
         if !self.timeline.watch(self.submitter.with_direct(|direct| direct.list.is_idle_within(timeout)))? {
             return Ok(false);
         }
+        staging::note_list_idle();
         self.timeline.note_synchronized(point);
         self.progress.last_idle = LastIdle(point);
         self.progress.polled_marker = None;
