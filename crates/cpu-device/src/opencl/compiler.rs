@@ -210,7 +210,7 @@ fn while_alive<T>(program: u32, work: impl FnOnce() -> T) -> T {
         while done.recv_timeout(WATCH_PERIOD) == Err(RecvTimeoutError::Timeout) {
             if parent_id() != program {
                 // SAFETY: there is nothing to clean up.
-                unsafe { libc::_exit(0) }
+                unsafe { libc::_exit(1) }
             }
         }
     });

@@ -46,20 +46,19 @@ fn ticks(process: libc::pid_t) -> u64 {
 
 #[test]
 fn a_busy_compiler_ends_with_its_program() {
-    // The runtime takes many seconds to put the function into each of these kernels.
+    // The runtime takes a second or so to put the function into each of these kernels.
     let kernel = |n| format!("kernel void k{n}(global double8 *x) {{ x[get_global_id(0)] = tgamma(*x); }}");
     let slow: String = (0..150).map(kernel).collect();
     device().env("ZEAL_CPU_CACHE", "off").run_bare(|| {
         let (small, slow) = (spirv(CALLEE), spirv(&slow));
         // SAFETY: no driver is loaded yet, and the harness's other thread only waits. This process adopts the
-        // compiler, and the limit ends one that goes on, with a signal.
+        // compiler.
         unsafe {
             libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
             if libc::fork() == 0 {
                 let rig = Rig::new();
                 rig.try_module(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, &small)).unwrap();
-                let (compiler, limit) = (only_child(), libc::rlimit { rlim_cur: 2, rlim_max: 2 });
-                assert_eq!(libc::prlimit(compiler, libc::RLIMIT_CPU, &limit, null_mut()), 0);
+                let compiler = only_child();
                 let idle = ticks(compiler);
                 thread::spawn(move || {
                     eventually(|| ticks(compiler) > idle + 2);
@@ -71,7 +70,8 @@ fn a_busy_compiler_ends_with_its_program() {
             let mut ends = [-1; 2];
             ends.iter_mut().for_each(|status| assert!(libc::wait(status) > 0));
             ends.sort_unstable();
-            assert_eq!(ends, [0, libc::SIGKILL], "how the compiler and the program ended");
+            // A compiler exits with 1 when it abandons a build, and with 0 when it has finished it.
+            assert_eq!(ends, [libc::SIGKILL, 1 << 8], "how the program and the compiler ended");
         }
     });
 }
