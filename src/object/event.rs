@@ -155,17 +155,16 @@ pub fn status(event: &Event) -> Result<ur_event_status_t> {
 
 #[inline]
 pub fn time(event: &Event, name: ur_profiling_info_t) -> Result<u64> {
-    // A timestamp command has one time on the host and one on the device.
-    let instant = event.label().command.load(Relaxed) == UR_COMMAND_TIMESTAMP_RECORDING_EXP;
     let moment = match name {
-        UR_PROFILING_INFO_COMMAND_QUEUED if !instant => Moment::Queued,
-        UR_PROFILING_INFO_COMMAND_QUEUED | UR_PROFILING_INFO_COMMAND_SUBMIT => Moment::Submitted,
-        UR_PROFILING_INFO_COMMAND_START if !instant => Moment::Started,
-        UR_PROFILING_INFO_COMMAND_START
-        | UR_PROFILING_INFO_COMMAND_END
-        | UR_PROFILING_INFO_COMMAND_COMPLETE => Moment::Ended,
+        UR_PROFILING_INFO_COMMAND_QUEUED => Moment::Queued,
+        UR_PROFILING_INFO_COMMAND_SUBMIT => Moment::Submitted,
+        UR_PROFILING_INFO_COMMAND_START => Moment::Started,
+        UR_PROFILING_INFO_COMMAND_END | UR_PROFILING_INFO_COMMAND_COMPLETE => Moment::Ended,
         _ => return Err(unknown_query(name)),
     };
+    // A profiling tag has one time, which is when the device reached it.
+    let is_tag = event.label().command.load(Relaxed) == UR_COMMAND_TIMESTAMP_RECORDING_EXP;
+    let moment = if is_tag { Moment::Ended } else { moment };
     // A captured reusable event would have the times of an earlier signal.
     let time = if is_captured(event) { None } else { event.time(moment)? };
     time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))

@@ -53,6 +53,19 @@ fn an_event_knows_its_queue_context_and_command() {
 }
 
 #[test]
+fn a_profiling_tag_has_one_time() {
+    test().zeal_only().run(|t| {
+        let (queue, held) = (t.queue(IN_ORDER), t.hold());
+        queue.submit(&t.empty());
+        let tag = queue.event(&Tag, &[]);
+        t.settle();
+        drop(held);
+        tag.wait();
+        assert_eq!(times(&tag), [tag.time(UR_PROFILING_INFO_COMMAND_END); 4]);
+    });
+}
+
+#[test]
 fn barriers_on_a_profiling_queue_bracket_a_kernel() {
     test().run(|t| {
         for flags in QUEUE_KINDS {

@@ -10,6 +10,9 @@ use crate::descriptor::Descriptor;
 use crate::memory::MapEntry;
 use crate::{Address, Context, Device, ExternalMemory, Ownership, Raw, Result, SamplerOptions};
 
+const THREE_CHANNELS: [ze_image_format_layout_t; 3] =
+    [ZE_IMAGE_FORMAT_LAYOUT_8_8_8, ZE_IMAGE_FORMAT_LAYOUT_16_16_16, ZE_IMAGE_FORMAT_LAYOUT_32_32_32];
+
 #[derive(Clone, Copy, Debug)]
 pub struct ImageOptions {
     pub kind: ze_image_type_t,
@@ -26,8 +29,9 @@ pub enum Pixels<'a> {
     Own,
     /// It is a view of another image.
     Image(&'a Arc<Image>),
-    /// Rows at the pitch that [`Context::row_pitch`] gives, or at another, which older drivers refuse.
-    Pitched(Address, Option<usize>),
+    /// Rows at the pitch that [`Context::row_pitch`] gives, or at the row and slice pitch given here, which older
+    /// drivers refuse. A slice pitch of 0 means packed rows.
+    Pitched(Address, Option<[usize; 2]>),
     External(&'a ExternalMemory),
 }
 
@@ -51,6 +55,7 @@ impl ImageOptions {
 pub struct Image {
     raw: Raw<_ze_image_handle_t>,
     entry: Option<MapEntry>,
+    pub(crate) has_three_channels: bool,
     ownership: Ownership,
     context: Arc<Context>,
     _viewed: Option<Arc<Image>>,
@@ -88,8 +93,11 @@ impl Image {
             Pixels::Own => create(ptr::null(), None),
             Pixels::Image(viewed) => create(ptr::null(), Some(viewed)),
             Pixels::Pitched(start, pitch) => {
-                let custom =
-                    pitch.map(|row| ze_custom_pitch_exp_desc_t { rowPitch: row, ..Descriptor::new() });
+                let custom = pitch.map(|[row, slice]| ze_custom_pitch_exp_desc_t {
+                    rowPitch: row,
+                    slicePitch: slice,
+                    ..Descriptor::new()
+                });
                 let pitched = ze_image_pitched_exp_desc_t {
                     pNext: custom.as_ref().map_or(ptr::null(), |custom| ptr::from_ref(custom).cast()),
                     ptr: start.pointer(),
@@ -130,6 +138,7 @@ impl Image {
         Ok(Arc::new(Self {
             raw: Raw(raw),
             entry: MapEntry::of_handle(raw),
+            has_three_channels: THREE_CHANNELS.contains(&desc.format.layout),
             ownership,
             context,
             _viewed: viewed.cloned(),
@@ -142,6 +151,7 @@ impl Image {
         Arc::new(Self {
             raw: Raw(raw),
             entry: MapEntry::of_handle(raw),
+            has_three_channels: false,
             ownership,
             context: context.clone(),
             _viewed: None,

@@ -1,11 +1,13 @@
 //! `urBindlessImages*`, apart from imports and copies. Level Zero has no mipmaps, cube maps or gathers.
 
+use std::ffi::c_void;
+
 use level_zero::{Address, Pixels, SamplerOptions};
 use ur_sys::*;
 
 use super::image::describe;
 use crate::abi::{Handle, Out, Reply};
-use crate::api::ffi::native;
+use crate::api::ffi::{chained, native};
 use crate::error::{Result, ensure, error};
 use crate::object::memory::image_shape::Shape;
 use crate::object::memory::{ExternalMemory, Sampling, bindless};
@@ -13,6 +15,17 @@ use crate::object::{Context, Target};
 
 type ImageMemory = ur_exp_image_mem_native_handle_t;
 type View = ur_exp_image_native_handle_t;
+
+/// `ur_exp_image_user_pitch_desc_t`, which is newer than the headers of any release.
+#[repr(C)]
+struct UserPitch {
+    stype: ur_structure_type_t,
+    next: *const c_void,
+    row: usize,
+    slice: usize,
+}
+
+const USER_PITCH: ur_structure_type_t = 0x2009;
 
 entry_points!(
     fn urBindlessImagesImageAllocateExp(
@@ -53,7 +66,7 @@ entry_points!(
         pImageDesc: &ur_image_desc_t,
         phImage: Out<View>,
     ) -> Result<()> {
-        // SAFETY: the caller keeps the memory valid as long as the view.
+        // SAFETY: the caller keeps the memory valid as long as the view, and the description begins a chain.
         phImage.write(unsafe { add_view(on, hImageMem, *pImageFormat, pImageDesc, None) }?);
         Ok(())
     }
@@ -67,7 +80,7 @@ entry_points!(
         phImage: Out<View>,
     ) -> Result<()> {
         let sampler = Sampling::from(pSamplerDesc).options()?;
-        // SAFETY: the caller keeps the memory valid as long as the view.
+        // SAFETY: the caller keeps the memory valid as long as the view, and the description begins a chain.
         phImage.write(unsafe { add_view(on, hImageMem, *pImageFormat, pImageDesc, Some(sampler)) }?);
         Ok(())
     }
@@ -136,7 +149,7 @@ fn is_usm(kind: ur_exp_image_mem_type_t) -> Result<bool> {
 }
 
 /// # Safety
-/// If `memory` is USM, it stays valid as long as the view.
+/// If `memory` is USM, it stays valid as long as the view. `desc` begins a chain that can be read.
 unsafe fn add_view(
     on: Target,
     memory: ImageMemory,
@@ -146,5 +159,13 @@ unsafe fn add_view(
 ) -> Result<View> {
     // SAFETY: only the view touches the memory.
     let memory = unsafe { Address::new(native(memory, "hImageMem")?) };
-    on.add_image_view(memory, desc.rowPitch, Shape::new(on.device.native, format, desc)?, sampler)
+    // SAFETY: that is the structure of this type.
+    let stated = unsafe { chained::<UserPitch>(desc.pNext, USER_PITCH) };
+    let row = stated.map(|stated| stated.row).filter(|&row| row != 0).unwrap_or(desc.rowPitch);
+    on.add_image_view(
+        memory,
+        [row, stated.map_or(0, |stated| stated.slice)],
+        Shape::new(on.device.native, format, desc)?,
+        sampler,
+    )
 }

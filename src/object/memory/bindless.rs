@@ -86,11 +86,12 @@ impl Target<'_> {
         (self.context.usm.root_index(self.device.native), offset)
     }
 
-    /// A view of USM whose rows are `pitch` bytes apart, or as far as the driver prefers if that is 0.
+    /// A view of USM whose rows are `pitch` bytes apart, or as far as the driver prefers if that is 0, and whose
+    /// slices are `slice_pitch` apart, or follow each other if that is 0.
     fn view_of_usm(
         self,
         start: Address,
-        pitch: usize,
+        [pitch, slice_pitch]: [usize; 2],
         shape: &Shape,
         sampler: Option<SamplerOptions>,
     ) -> Result<Arc<Image>> {
@@ -103,7 +104,11 @@ impl Target<'_> {
         let (row, rows) = (width * shape.pixel, height * depth);
         let usual =
             if rows > 1 { context.native.row_pitch(device, width, height, shape.pixel as u32)? } else { row };
-        let custom = (rows > 1 && pitch != 0 && pitch != usual).then_some(pitch);
+        let pitch = if rows > 1 && pitch != 0 { pitch } else { usual };
+        let packed = pitch.saturating_mul(height);
+        let slice = if depth > 1 && slice_pitch != 0 { slice_pitch } else { packed };
+        let custom =
+            (pitch != usual || slice != packed).then_some([pitch, if slice == packed { 0 } else { slice }]);
         if custom.is_some() {
             let LinearImages { max_pitch, pitch_alignment, .. } = device.linear_images()?;
             ensure!(max_pitch > 0, UNSUPPORTED_FEATURE, "the driver takes no rowPitch but {usual}");
@@ -113,7 +118,13 @@ impl Target<'_> {
                 "rowPitch is {pitch}, and must be a multiple of {pitch_alignment} from {row} to {max_pitch}"
             );
         }
-        context.usm.check_range(start, custom.unwrap_or(usual) * (rows - 1) + row, "hImageMem")?;
+        ensure!(
+            slice >= packed && slice.is_multiple_of(pitch),
+            INVALID_IMAGE_FORMAT_DESCRIPTOR,
+            "slicePitch is {slice}, and must be a multiple of {pitch} from {packed} on"
+        );
+        let size = slice.saturating_mul(depth - 1).saturating_add(packed - pitch + row);
+        context.usm.check_range(start, size, "hImageMem")?;
         self.bindless_image(shape, Pixels::Pitched(start, custom), sampler).map_err(|cause| {
             match cause.code() {
                 UR_RESULT_ERROR_UNSUPPORTED_ENUMERATION if custom.is_some() => {
@@ -124,17 +135,17 @@ impl Target<'_> {
         })
     }
 
-    /// Gives the handle by which kernels use image memory, or USM with rows `pitch` bytes apart.
+    /// Gives the handle by which kernels use image memory, or USM with these row and slice `pitches`.
     pub fn add_image_view(
         self,
         memory: Address,
-        pitch: usize,
+        pitches: [usize; 2],
         shape: Shape,
         sampler: Option<SamplerOptions>,
     ) -> Result<usize> {
         let view = match self.context.bindless.find(memory.pointer().addr()) {
             Some(viewed) => self.bindless_image(&shape, Pixels::Image(&viewed.image), sampler),
-            None => self.view_of_usm(memory, pitch, &shape, sampler),
+            None => self.view_of_usm(memory, pitches, &shape, sampler),
         }?;
         let offset = view.device_offset()? as usize;
         self.context.bindless.views.insert(self.view_key(offset), view);

@@ -179,6 +179,10 @@ impl Shape {
         if (row, slice) == (width, rows) {
             return Ok(Region { start, row_pitch: 0, slice_pitch: 0 });
         }
+        // The driver takes the slice pitch of a 1D array as the distance between its layers.
+        if self.options.kind == ZE_IMAGE_TYPE_1DARRAY {
+            slice = row;
+        }
         match (row.try_into(), slice.try_into()) {
             (Ok(row_pitch), Ok(slice_pitch)) => Ok(Region { start, row_pitch, slice_pitch }),
             _ => Err(error!(INVALID_SIZE, "pitches {row} and {slice} have more than 32 bits")),

@@ -11,18 +11,30 @@ fn on_intels_driver(body: impl FnOnce(&Fixture)) {
 type Side = (*mut c_void, ur_image_desc_t);
 
 /// Copies `width` pixels of each of two rows.
-fn copy(t: &Fixture, queue: &Queue, (to, to_desc): Side, (from, from_desc): Side, width: u64) -> ur_result_t {
+fn copy(t: &Fixture, queue: &Queue, to: Side, from: Side, width: u64) -> ur_result_t {
+    copy_as(t, queue, (FORMAT, PIXEL), to, from, width)
+}
+
+/// The same for pixels of any format and size.
+fn copy_as(
+    t: &Fixture,
+    queue: &Queue,
+    (format, pixel): (ur_image_format_t, usize),
+    (to, to_desc): Side,
+    (from, from_desc): Side,
+    width: u64,
+) -> ur_result_t {
     let (flags, old) = (UR_EXP_IMAGE_COPY_FLAG_DEVICE_TO_DEVICE, t.setup.release == Release::V2025_3);
     let mut area = ur_exp_image_copy_region_t {
         stype: UR_STRUCTURE_TYPE_EXP_IMAGE_COPY_REGION,
-        copyExtent: region(if old { width } else { width * PIXEL as u64 }, 2, 1),
+        copyExtent: region(if old { width } else { width * pixel as u64 }, 2, 1),
         ..Default::default()
     };
     if !old {
         return enqueue!(
             queue,
             urBindlessImagesImageCopyExp(
-                from, to, &from_desc, &to_desc, &FORMAT, &FORMAT, &mut area, flags, 0
+                from, to, &from_desc, &to_desc, &format, &format, &mut area, flags, 0
             )
         );
     }
@@ -34,8 +46,8 @@ fn copy(t: &Fixture, queue: &Queue, (to, to_desc): Side, (from, from_desc): Side
             to,
             &from_desc,
             &to_desc,
-            &FORMAT,
-            &FORMAT,
+            &format,
+            &format,
             &mut area,
             flags,
             0,
@@ -135,6 +147,61 @@ fn a_view_of_usm_has_the_pitch_that_the_program_gave() {
         ));
     });
     output.inspect(|output| assert!(output.stdout.contains(" rowPitch: 4160\n"), "{output}"));
+}
+
+#[test]
+fn a_view_of_usm_has_the_slice_pitch_that_the_program_chained() {
+    let test = test().zeal_only().bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("PrintImgInfo", "1");
+    let output = test.output(|t| {
+        let memory = t.device_memory::<u8>(7 * 4160);
+        let view_with = |slice: usize| {
+            // The structure's type, its `pNext` and its two pitches.
+            let pitches = [0x2009, 0, 4160, slice];
+            let shape = ur_image_desc_t { pNext: source(&pitches), ..desc(UR_MEM_TYPE_IMAGE3D, [9, 2, 2]) };
+            view(t, (memory.raw(), shape))
+        };
+        check(view_with(5 * 4160));
+        assert_refused(t, view_with(6 * 4160), UR_RESULT_ERROR_INVALID_SIZE, "hImageMem");
+        for slice in [4160, 2 * 4160 + 64] {
+            assert_refused(
+                t,
+                view_with(slice),
+                UR_RESULT_ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR,
+                "slicePitch",
+            );
+        }
+    });
+    for line in [" rowPitch: 4160\n", " slicePitch: 20800\n"] {
+        output.iter().for_each(|output| assert!(output.stdout.contains(line), "{output}"));
+    }
+}
+
+#[test]
+fn images_of_three_channels_are_copied_in_their_place_in_the_queue() {
+    on_intels_driver(|t| {
+        let format = ur_image_format_t {
+            channelOrder: UR_IMAGE_CHANNEL_ORDER_RGB,
+            channelType: UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT8,
+        };
+        let (queue, shape, gate) = (t.queue(IN_ORDER), desc(UR_MEM_TYPE_IMAGE2D, [9, 2, 0]), Gate::new(t));
+        let images = [(); 2].map(|()| {
+            out(|out| ur!(urBindlessImagesImageAllocateExp(t.raw(), t.device, &format, &shape, out)))
+        });
+        let mut pageable = [0u8; 18 * 3];
+        let host = sink(&mut pageable);
+        let commands = || t.control.counter("kernels") + t.control.counter("copies");
+        let before = commands();
+        queue.after(&Barrier, &[&gate.event]);
+        for pair in [host, images[0] as _, images[1] as _, host].windows(2) {
+            check(copy_as(t, &queue, (format, 3), (pair[1], shape), (pair[0], shape), 9));
+        }
+        t.settle();
+        assert_eq!(commands(), before);
+        gate.open();
+        queue.finish();
+        assert_eq!(commands(), before + 3);
+        images.into_iter().for_each(|it| check(ur!(urBindlessImagesImageFreeExp(t.raw(), t.device, it))));
+    });
 }
 
 #[test]

@@ -88,6 +88,31 @@ fn pixels_go_in_across_and_out_in_every_dimension() {
     });
 }
 
+/// Intel's driver pins the memory up to the last layer, and takes the slice pitch as the distance between layers.
+#[test]
+fn the_layers_of_a_1d_array_are_one_pitch_apart() {
+    const PITCH: usize = 3 * PIXEL;
+    let test = test().zeal_only().env("UR_L0_DEBUG", "1");
+    let is_intel = test.setup().bed == Bed::Intel;
+    let output = test.output(|t| {
+        let (queue, pixels, mut read) = (t.queue(IN_ORDER), bytes(4 * 2 * PIXEL), [0u8; 4 * PITCH]);
+        let shape = ur_image_desc_t { arraySize: 4, ..desc(UR_MEM_TYPE_IMAGE1D_ARRAY, [2, 0, 0]) };
+        let (image, zero, whole) = (image(t, shape, Some(&pixels)), at(0, 0, 0), region(2, 4, 1));
+        match enqueue!(
+            queue,
+            urEnqueueMemImageRead(image.raw(), true, zero, whole, 0, PITCH, sink(&mut read))
+        ) {
+            UR_RESULT_ERROR_UNSUPPORTED_FEATURE => not_applicable("it needs pitched copies of images"),
+            result => check(result),
+        }
+        let layers: Vec<_> = read.chunks(PITCH).flat_map(|layer| &layer[..2 * PIXEL]).copied().collect();
+        assert_read(t, &layers, &pixels);
+    });
+    for output in output.iter().filter(|_| is_intel) {
+        assert!(output.stderr.contains(&format!("destSlicePitch={PITCH},")), "{output}");
+    }
+}
+
 #[test]
 fn host_pixels_may_have_a_pitch() {
     test().zeal_only().profile(Profile::Battlemage).run(|t| {

@@ -435,6 +435,27 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
 }
 
 #[test]
+fn a_wait_for_a_signalled_semaphore_keeps_the_kernels_around_it_in_order() {
+    test().zeal_only().kernel_time(std::time::Duration::from_millis(30)).run(|t| {
+        let (timeline, queue, launch) = (Timeline::new(), t.queue(IN_ORDER), t.empty());
+        timeline.0.write_all_at(&1u64.to_ne_bytes(), 0).unwrap();
+        let semaphores = [(); 3].map(|()| timeline.import(t));
+        let overlaps = t.count("overlaps", || {
+            for semaphore in semaphores {
+                queue.submit(&launch);
+                queue.submit(&command!(urBindlessImagesWaitExternalSemaphoreExp(semaphore, true, 1)));
+            }
+            queue.submit(&launch);
+            queue.finish();
+        });
+        assert_eq!(overlaps, 0);
+        for semaphore in semaphores {
+            check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
+        }
+    });
+}
+
+#[test]
 fn a_semaphore_that_cannot_be_imported_is_refused() {
     test().zeal_only().run(|t| {
         let cases = [

@@ -5,8 +5,9 @@ use std::ptr;
 use level_zero_sys::*;
 
 use super::List;
+use super::other_device::wait_and_reset;
 use crate::descriptor::Descriptor;
-use crate::{Address, Command, Event, EventRef, ImageCopy, Operation, Region, Result, Semaphore};
+use crate::{Address, Command, Event, EventRef, ImageCopy, Operation, Ownership, Region, Result, Semaphore};
 
 /// What a command waits for, and what it signals.
 #[derive(Clone, Copy, Default)]
@@ -137,6 +138,9 @@ impl List {
                         call!(api, zeCommandListAppendMemAdvise(list, device, start.pointer(), size, advice))
                     })
                 }
+                Operation::Image(ref copy) if self.cannot_copy(copy) => {
+                    self.append_between(sync, |list| list.append_on(list.device, operation))
+                }
                 Operation::Image(ref copy) => self.append_image_copy(copy, sync),
                 Operation::Late(ref append) => self.append_between(sync, &**append),
                 Operation::Execute(ref recorded) => self.append_list(recorded, sync),
@@ -149,6 +153,18 @@ impl List {
         self.append_barrier(Sync { signal: None, ..sync })?;
         append(self)?;
         self.append_barrier(Sync { waits: &[], ..sync })
+    }
+
+    /// Intel's driver may give an image's copy to a copy engine, and then fails it if the image has three channels.
+    /// A list of somebody else's may offload its copies too.
+    fn cannot_copy(&self, copy: &ImageCopy) -> bool {
+        let has_three_channels = match copy {
+            ImageCopy::Read { from: part, .. } | ImageCopy::Write { to: part, .. } => {
+                part.image.has_three_channels
+            }
+            ImageCopy::Between { to, from } => to.image.has_three_channels || from.image.has_three_channels,
+        };
+        has_three_channels && (self.offloading.is_some() || self.ownership == Ownership::Borrowed)
     }
 
     fn append_image_copy(&mut self, copy: &ImageCopy, sync: Sync<'_>) -> Result<()> {
@@ -224,7 +240,18 @@ impl List {
 
 /// Only immediate lists take these.
 impl List {
+    /// Keeps the engine from going on until the list's commands so far have run.
+    fn append_drain(&mut self) -> Result<()> {
+        let event = self.drain_event.take().map_or_else(|| Event::between_devices(&self.context), Ok)?;
+        let appended = self.append_signal(&event).and_then(|()| wait_and_reset(self, &event));
+        self.drain_event = Some(event);
+        appended
+    }
+
     pub fn append_semaphore_wait(&mut self, semaphore: &Semaphore, value: u64) -> Result<()> {
+        // From 26.01, Intel's driver advances the list's counter for this wait while the command before it may
+        // still run. The next command would overlap that one, which would then set the counter back.
+        self.append_drain()?;
         let mut wait = ze_external_semaphore_wait_params_ext_t { value, ..Descriptor::new() };
         let (list, mut raw, none) = (self.raw(), semaphore.raw(), ptr::null_mut());
         // SAFETY: both arrays are locals of one item, and `&mut` keeps other calls off the list.

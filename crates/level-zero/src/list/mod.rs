@@ -22,7 +22,7 @@ use self::other_device::RemoteList;
 use crate::api::{Api, intercepted};
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::{Context, Device, Error, Ownership, Raw, Result};
+use crate::{Context, Device, Error, Event, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
@@ -62,6 +62,8 @@ pub struct List {
     mutable_id: Option<u64>,
     ownership: Ownership,
     remote_lists: Vec<RemoteList>,
+    /// Lets a wait for a semaphore follow the commands before it.
+    drain_event: Option<Event>,
     /// How it was made, if that was with copy offload.
     offloading: Option<ImmediateOptions>,
     replaced: Vec<Replaced>,
@@ -158,6 +160,7 @@ impl List {
             mutable_id: None,
             ownership,
             remote_lists: Vec::new(),
+            drain_event: None,
             offloading: None,
             replaced: Vec::new(),
             context: context.clone(),

@@ -1,11 +1,12 @@
-//! Runs an operation on another device, in the order of a list of this one.
+//! Runs an operation on another list, in the order of this one. That list is on another device, or on the same
+//! device and without copy offload.
 //!
 //! Without peer access, only the device that owns some memory can touch it. So the local list has a *remote
 //! list* on that device, and two pool events order them:
 //!
 //! ```text
 //! local:    signal start                                   wait done, reset done
-//! remote:             wait start, reset start, OPERATION, signal done
+//! remote:             wait start, OPERATION, reset start, signal done
 //! ```
 //!
 //! Both lists are in order and each resets the event that it waits for, so any number of operations can be
@@ -43,7 +44,8 @@ impl List {
     }
 
     fn new_remote_list(&self, device: &'static Device) -> Result<RemoteList> {
-        let options = ImmediateOptions { in_order: true, copy_offload: true, ..Default::default() };
+        let options =
+            ImmediateOptions { in_order: true, copy_offload: device != self.device, ..Default::default() };
         Ok(RemoteList {
             broken: false,
             list: List::immediate(&self.context, device, options)?,
@@ -56,9 +58,11 @@ impl List {
 impl RemoteList {
     fn run(&mut self, local: &mut List, operation: &Operation) -> Result<()> {
         local.append_signal(&self.start)?;
-        wait_and_reset(&mut self.list, &self.start)?;
-        // If the operation signalled the event itself, the list would have to be recounted.
-        self.list.append(Command::Operation(operation), Sync::default())?;
+        // Given no wait of its own, a copy would read pageable memory during the append. And if it signalled `done`
+        // itself, the list would have to be recounted.
+        self.list
+            .append(Command::Operation(operation), Sync { waits: &[self.start.borrow()], signal: None })?;
+        self.list.append_reset(&self.start)?;
         self.list.append_signal(&self.done)?;
         wait_and_reset(local, &self.done)
     }
@@ -74,6 +78,6 @@ impl Drop for RemoteList {
     }
 }
 
-fn wait_and_reset(list: &mut List, event: &Event) -> Result<()> {
+pub(super) fn wait_and_reset(list: &mut List, event: &Event) -> Result<()> {
     list.append_wait(event).and_then(|()| list.append_reset(event))
 }
