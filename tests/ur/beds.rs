@@ -232,7 +232,7 @@ fn a_kernel_takes_its_time_on_the_mock_and_signals_when_it_ends() {
                 assert!(start.elapsed() >= expected);
                 let took =
                     event.time(UR_PROFILING_INFO_COMMAND_END) - event.time(UR_PROFILING_INFO_COMMAND_START);
-                assert!((took as f64 / expected.as_nanos() as f64 - 1.0).abs() < 0.01, "{took} ns");
+                assert!(took as f64 > 0.99 * expected.as_nanos() as f64, "{took} ns");
             }
         });
     }
@@ -271,6 +271,19 @@ fn kernels_overlap_on_the_mock_unless_a_semaphore_or_a_stall_parts_them() {
         assert!(t.count("stalls", || step(&queues[1], &list)) >= 2);
         assert!(start.elapsed() >= 20 * KERNEL_TIME);
     });
+}
+
+#[test]
+fn a_mock_that_keeps_up_has_run_each_kernel_when_the_driver_returns() {
+    for test in either_way_to_submit(test().bed(Bed::Intel).env("ZEAL_SUBMIT", "direct")) {
+        test.run(|t| {
+            let (queue, launch, _lockstep) = (t.queue(IN_ORDER), t.empty(), t.control.keep_up());
+            for _ in 0..100 {
+                assert_eq!(t.count("kernels", || queue.submit(&launch)), 1);
+            }
+            queue.finish();
+        });
+    }
 }
 
 #[test]

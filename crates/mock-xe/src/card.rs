@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::thread::JoinHandleExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -25,6 +25,9 @@ static HELD: AtomicBool = AtomicBool::new(false);
 
 /// Whether the threads that poll the card never sleep, so that its latency can be timed.
 pub static SPINS: AtomicBool = AtomicBool::new(false);
+
+/// A copy of the count of kernels, which a program can watch without the lock.
+pub static KERNELS_STARTED: AtomicU64 = AtomicU64::new(0);
 
 static RUNNER: OnceLock<JoinHandle<()>> = OnceLock::new();
 
@@ -68,9 +71,15 @@ impl Card {
         RUNNER.get().expect("the card starts its thread").as_pthread_t()
     }
 
-    /// Runs the engines on this thread, held or not, until all have to wait. Says whether any moved.
-    pub fn catch_up(&mut self) -> bool {
-        std::iter::from_fn(|| self.advance(|| false).then_some(())).count() > 0
+    /// Runs the engines on this thread, held or not, until all have to wait.
+    pub fn catch_up(&mut self) {
+        while self.advance(|| false) {}
+    }
+
+    /// The words that engines wait on, each with the value that its engine last saw there.
+    pub fn awaited_words(&self) -> impl Iterator<Item = (&AtomicU32, u32)> {
+        let awaited = self.engines.values().filter_map(|engine| engine.awaited);
+        awaited.map(|(address, seen)| (self.tile.memory.dword(address), seen))
     }
 
     /// Lets a thread that polls the card leave its core to others, for `pause` unless the card spins.
@@ -97,6 +106,9 @@ impl Card {
                 }
                 moved = true;
             }
+        }
+        if moved {
+            KERNELS_STARTED.store(self.tile.reached.kernels, SeqCst);
         }
         moved
     }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::card::{Card, SPINS};
+use crate::card::{Card, KERNELS_STARTED, SPINS};
 use crate::clock;
 use crate::dispatch::DispatchLog;
 
@@ -65,6 +65,12 @@ pub unsafe extern "C" fn mock_xe_log_dispatches(path: *const c_char) {
     let path = (!path.is_null()).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
     let log = path.map(|path| DispatchLog::open(Path::new(path)));
     Card::lock().tile.log = log;
+}
+
+/// How many kernels have started. A program polls this in place of memory that its kernels would write.
+#[unsafe(no_mangle)]
+pub extern "C" fn mock_xe_kernels_started() -> u64 {
+    KERNELS_STARTED.load(SeqCst)
 }
 
 /// How many `kernels`, `copies`, `stalls` or `flushes` of the data cache the GPU has reached, or how many

@@ -56,6 +56,8 @@ pub struct Engine {
     registers: Registers,
     heaps: Heaps,
     timeline: Timeline<Ending>,
+    /// The address that the engine is blocked on, and the low half of what it last read there.
+    pub awaited: Option<(u64, u32)>,
 }
 
 /// What happens when a kernel or a stall ends.
@@ -110,14 +112,15 @@ impl Engine {
             .or_else(|| fault(format_args!("command {:#010x} at {at:#x} is not modelled", word(0))))
     }
 
-    fn may_run(&self, command: &Command, memory: &AddressSpace) -> bool {
+    fn may_run(&mut self, command: &Command, memory: &AddressSpace) -> bool {
         let need = match command {
             Command::Kernel(..) => Need::Slot,
             Command::PipeControl { stalls: true, .. } | Command::ResourceBarrier => Need::NoKernel,
             Command::End if self.return_addresses.is_empty() => Need::NoKernel,
             _ => Need::Nothing,
         };
-        self.timeline.has(need) && !is_blocked(command, memory, &self.registers)
+        self.awaited = blocked_on(command, memory, &self.registers);
+        self.timeline.has(need) && self.awaited.is_none()
     }
 
     fn run(&mut self, command: Command, tile: &mut Tile) {
@@ -212,14 +215,13 @@ impl Engine {
     }
 }
 
-fn is_blocked(command: &Command, memory: &AddressSpace, registers: &Registers) -> bool {
-    let &Command::Wait { address, comparison, ref operand } = command else { return false };
-    !match *operand {
-        WaitOperand::Dword(value) => {
-            comparison.holds(memory.dword(address).load(Acquire).into(), value.into())
-        }
-        WaitOperand::Register => comparison.holds(memory.qword(address).load(Acquire), registers.general(0)),
-    }
+fn blocked_on(command: &Command, memory: &AddressSpace, registers: &Registers) -> Option<(u64, u32)> {
+    let &Command::Wait { address, comparison, ref operand } = command else { return None };
+    let (seen, operand) = match *operand {
+        WaitOperand::Dword(value) => (memory.dword(address).load(Acquire).into(), value.into()),
+        WaitOperand::Register => (memory.qword(address).load(Acquire), registers.general(0)),
+    };
+    (!comparison.holds(seen, operand)).then_some((address, seen as u32))
 }
 
 fn end(memory: &AddressSpace, ended: Activity<Ending>) {

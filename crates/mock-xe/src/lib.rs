@@ -68,7 +68,9 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
         return unsafe { libc::syscall(libc::SYS_ioctl, file, request, argument) } as c_int;
     }
     // SAFETY: the caller passes the structure that goes with the request.
-    unsafe { ioctl::serve(number.into(), argument) }.map_or_else(fail, |()| 0)
+    let result = unsafe { ioctl::serve(number.into(), argument) };
+    lockstep::note_ioctl();
+    result.map_or_else(fail, |()| 0)
 }
 
 fn fail(error: Errno) -> c_int {

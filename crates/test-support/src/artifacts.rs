@@ -12,12 +12,9 @@ use crate::toolchain::workspace;
 
 /// The adapter: the file that `ZEAL_TEST_LIBRARY` names, or else this checkout's.
 pub fn adapter() -> &'static Path {
-    static PATH: LazyLock<PathBuf> =
-        LazyLock::new(|| match env::var_os("ZEAL_TEST_LIBRARY").filter(|file| !file.is_empty()) {
-            Some(file) => (workspace().join(&file).canonicalize())
-                .unwrap_or_else(|error| panic!("ZEAL_TEST_LIBRARY={}: {error}", file.display())),
-            None => library("libur_adapter_level_zero_v2.so"),
-        });
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        named_by("ZEAL_TEST_LIBRARY").unwrap_or_else(|| library("libur_adapter_level_zero_v2.so"))
+    });
     &PATH
 }
 
@@ -91,8 +88,16 @@ fn profile_folder() -> PathBuf {
     this_program().ancestors().nth(2).expect("tests run from target/PROFILE/deps").to_owned()
 }
 
+/// The path that a variable gives, from the checkout's top folder.
+fn named_by(variable: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).filter(|path| !path.is_empty())?;
+    let found = workspace().join(&path).canonicalize();
+    Some(found.unwrap_or_else(|error| panic!("{variable}={}: {error}", path.display())))
+}
+
 fn library(file: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| build("--lib"));
+    static FOLDER: LazyLock<PathBuf> =
+        LazyLock::new(|| named_by("ZEAL_TEST_BUILT").unwrap_or_else(|| build("--lib")));
     FOLDER.join(file)
 }
 

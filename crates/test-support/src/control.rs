@@ -27,7 +27,7 @@ static MOCK_XE: LazyLock<Library> = LazyLock::new(|| libloading::os::unix::Libra
 #[derive(Clone, Copy)]
 pub struct Control;
 
-/// Keeps the device from starting any command until it is dropped.
+/// Keeps the device from running on its own until it is dropped.
 #[must_use = "the device is released when this is dropped"]
 pub struct Held(unsafe extern "C" fn(c_int));
 
@@ -99,6 +99,17 @@ impl Control {
             symbol::<unsafe extern "C" fn(*const c_char)>(&CPU_DEVICE, "zeal_cpu_stall")(
                 name.as_ref().map_or(null(), |name| name.as_ptr()),
             );
+        }
+    }
+
+    /// Has the GPU finish each submission before Intel's driver returns from it, until the result is dropped.
+    /// Kernels must take no time.
+    pub fn keep_up(self) -> Held {
+        // SAFETY: the export has this type, and takes any value.
+        unsafe {
+            let lockstep = Held(Self::on_mock("mock_xe_lockstep"));
+            lockstep.0(1);
+            lockstep
         }
     }
 
