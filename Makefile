@@ -63,4 +63,4 @@ test-clients:
 
 # Prints the tables, and writes them and the chart to docs/. Needs valgrind.
 bench:
-	cargo bench --bench submission -- --publish stack-instructions replayed instructions stack-times simulated
+	cargo bench --bench submission -- --publish host-instructions replayed host-times steps first-steps waits instructions

@@ -1,193 +1,262 @@
 // Measures a program's workloads on Intel's driver over the mock. Each request is a line, and is answered by
-// a line `answer NUMBER`.
+// a line `answer NUMBER...`. Times are in nanoseconds.
 //
-//   learn NAME          Has callgrind dump each of the first steps, as `NAME.stepN`. Gives a step's rounds.
-//   count NAME PAUSES   Has callgrind dump a batch in steady state, as `NAME.steady`. Gives its rounds.
-//                       Pauses that often after each step's submissions, for other threads to work.
-//   time NAME           Gives the host's nanoseconds for a round.
-//   simulate NAME NS    Gives the nanoseconds for a step and its wait, if kernels take NS.
-//   run NAME STEPS      Makes that many steps with their waits, on a device that runs freely.
+//   open NAME        Makes a new workload, to which the next requests apply.
 //
-// The first three keep the device in lockstep with the host: it stands still while a step is submitted, and
-// catches up after the step or when the host waits. `simulate` needs a process of its own.
+// These measure the host. The device keeps up: it finishes each submission before the driver returns.
+//
+//   learn STEPS      Has callgrind dump each of the first steps, as `NAME.stepN`. Gives a step's rounds.
+//   count            Has callgrind dump a batch in steady state, as `NAME.steady`. Gives its rounds.
+//   time             Gives the host's time for a round.
+//   repeat STEPS     Makes that many steps.
+//
+// These measure whole steps, each with its wait. The device runs on a core of its own.
+//
+//   device KERNEL GROUP STALL   Sets the time of a kernel, what each work-group adds, and the time of a
+//   stall. steps UNTIMED TIMED         Gives the wall time and the processor time of a step. each STEPS Gives
+//   the wall time of each step.
 #include "harness.hpp"
 
-#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-#include <chrono>
 #include <cstdint>
+#include <ctime>
+#include <iomanip>
 #include <iostream>
-#include <map>
-#include <set>
 #include <sstream>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Nanoseconds = std::chrono::duration<double, std::nano>;
+using Numbers = std::vector<double>;
 
 // Only a hang should reach this, and it ends the process.
 constexpr unsigned SECONDS_FOR_A_REQUEST = 600;
-constexpr int LEARNING_STEPS = 8;
 // These fill pools and caches, and let an adapter learn.
-constexpr int WARM_BATCHES = 2;
-constexpr int WARM_SIMULATED_STEPS = 12;
-constexpr std::chrono::milliseconds SIMULATED_BATCH{3};
-// A query that finds work pending polls once, as a wait does again and again. Outside the program's own
-// waits the device lets this many pass, so that queries find it busy and a wait inside a call still ends.
-constexpr uint32_t POLLS_WHILE_SUBMITTING = 1000;
-
-template <class Function> Function *mock(const char *name) {
-  return reinterpret_cast<Function *>(dlsym(RTLD_DEFAULT, name));
-}
+constexpr int WARM_BATCHES = 3;
 
 const auto hold = mock<void(int)>("mock_xe_hold");
-const auto catch_up = mock<void()>("mock_xe_catch_up");
-const auto catch_up_after = mock<void(uint32_t)>("mock_xe_catch_up_after");
+const auto lockstep = mock<void(int)>("mock_xe_lockstep");
+const auto spin = mock<void(int)>("mock_xe_spin");
 const auto time_as_gpu = mock<uint64_t()>("mock_xe_time_as_gpu");
-const auto set_kernel_time = mock<void(uint64_t)>("mock_xe_kernel_time");
+const auto gpu_thread = mock<pthread_t()>("mock_xe_thread");
+const auto gpu_thread_time = mock<uint64_t()>("mock_xe_thread_time");
 
-void submit(const Workload &work) {
-  for (int round = 0; round < work.pace.rounds_in_step; ++round)
-    work.round(work.state);
+double read_clock(clockid_t clock) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
-// Valgrind runs one thread at a time. Each pause gives another thread a turn, and is not counted itself.
-void let_others_run(uint64_t pauses) {
-  CALLGRIND_TOGGLE_COLLECT;
-  for (uint64_t pause = 0; pause < pauses; ++pause)
-    usleep(100);
-  CALLGRIND_TOGGLE_COLLECT;
+double wall_time() { return read_clock(CLOCK_MONOTONIC); }
+
+// Of all threads but the mock's. Asking for that thread's time first brings the process's total up to date.
+double processor_time() {
+  const double gpu = gpu_thread_time();
+  return read_clock(CLOCK_PROCESS_CPUTIME_ID) - gpu;
 }
 
-void step(const Workload &work, uint64_t pauses = 0) {
-  catch_up_after(work.pace.waits == Waits::WithinRounds ? 1 : POLLS_WHILE_SUBMITTING);
-  submit(work);
-  if (pauses)
-    let_others_run(pauses);
-  catch_up_after(1);
-  if (work.pace.waits != Waits::AfterBatch)
-    work.wait(work.state);
-  catch_up();
-}
-
-// Ends with a wait, so that an adapter can leave nothing for later. Gives the number of rounds.
-int batch(const Workload &work, uint64_t pauses = 0) {
-  for (int index = 0; index < work.pace.steps_in_batch; ++index)
-    step(work, pauses);
-  if (work.pace.waits == Waits::AfterBatch)
-    work.wait(work.state);
-  return work.pace.steps_in_batch * work.pace.rounds_in_step;
-}
-
-// Callgrind dumps all threads' instructions since its last dump.
-void dump(const std::string &label) { CALLGRIND_DUMP_STATS_AT(label.c_str()); }
-
-double learn(const std::string &name, const Workload &work) {
-  CALLGRIND_START_INSTRUMENTATION;
-  CALLGRIND_ZERO_STATS;
-  for (int index = 1; index <= LEARNING_STEPS; ++index) {
-    step(work);
-    dump(name + ".step" + std::to_string(index));
-  }
-  work.wait(work.state);
-  CALLGRIND_STOP_INSTRUMENTATION;
-  return work.pace.rounds_in_step;
-}
-
-double count(const std::string &name, const Workload &work, uint64_t pauses) {
-  for (int index = 0; index < WARM_BATCHES; ++index)
-    batch(work, pauses);
-  CALLGRIND_START_INSTRUMENTATION;
-  CALLGRIND_ZERO_STATS;
-  const int rounds = batch(work, pauses);
-  dump(name + ".steady");
-  CALLGRIND_STOP_INSTRUMENTATION;
-  return rounds;
-}
-
-// A batch that is not timed comes first: another process has had the processor and its caches meanwhile.
-double time(const Workload &work, bool is_new) {
-  for (int index = 0; index < (is_new ? WARM_BATCHES : 1); ++index)
-    batch(work);
-  const uint64_t as_gpu = time_as_gpu();
-  const auto start = Clock::now();
-  const int rounds = batch(work);
-  return (Nanoseconds(Clock::now() - start).count() - (time_as_gpu() - as_gpu)) / rounds;
-}
-
-// Lets the device's own thread run while this lives. It takes a core, which others need between turns.
-struct FreeRun {
-  FreeRun() {
-    catch_up_after(0);
-    hold(false);
-  }
-  ~FreeRun() {
+// Between requests the device is frozen, so that it takes nothing from a process whose turn it is.
+struct KeepingUp {
+  KeepingUp() { lockstep(true); }
+  ~KeepingUp() {
+    lockstep(false);
     hold(true);
-    catch_up_after(1);
-    catch_up();
   }
 };
 
-void run(const Workload &work, uint64_t steps) {
-  for (uint64_t index = 0; index < steps; ++index) {
-    submit(work);
-    work.wait(work.state);
+void pin(pthread_t thread, int core) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(core, &one);
+  pthread_setaffinity_np(thread, sizeof one, &one);
+}
+
+// The device's thread takes the last of the benchmark's cores, even where this process was given only the
+// first. The calling thread starts on the first, and is then free to move as before.
+struct RunningFreely {
+  RunningFreely() {
+    cpu_set_t all, own;
+    sched_getaffinity(getppid(), sizeof all, &all);
+    sched_getaffinity(0, sizeof own, &own);
+    std::vector<int> cores;
+    for (int core = 0; core < CPU_SETSIZE; ++core)
+      if (CPU_ISSET(core, &all))
+        cores.push_back(core);
+    pin(gpu_thread(), cores.back());
+    pin(pthread_self(), cores.front());
+    sched_setaffinity(0, sizeof own, &own);
+    spin(true);
+    hold(false);
   }
-}
+  ~RunningFreely() {
+    hold(true);
+    spin(false);
+  }
+};
 
-double simulate(const Workload &work, uint64_t kernel_time, bool is_new) {
-  set_kernel_time(kernel_time);
-  mock<void(int)>("mock_xe_spin")(true);
-  const FreeRun free_run;
-  run(work, is_new ? WARM_SIMULATED_STEPS : 1);
-  int steps = 0;
-  const auto start = Clock::now();
-  for (; Clock::now() - start < SIMULATED_BATCH; ++steps)
-    run(work, 1);
-  return Nanoseconds(Clock::now() - start).count() / steps;
-}
+class Bench {
+public:
+  explicit Bench(const Workload *(*open)(const char *)) : make(open) {}
 
-double answer(const std::string &verb, const std::string &name, const Workload &work, uint64_t number,
-              bool is_new) {
-  if (verb == "learn")
-    return learn(name, work);
-  if (verb == "count")
-    return count(name, work, number);
-  if (verb == "time")
-    return time(work, is_new);
-  if (verb == "simulate")
-    return simulate(work, number, is_new);
-  if (verb != "run")
-    throw std::invalid_argument("there is no request named " + verb);
-  const FreeRun free_run;
-  run(work, number);
-  return number;
-}
+  Numbers answer(const std::string &request) {
+    std::istringstream words(request);
+    std::string verb;
+    words >> verb;
+    const auto number = [&] {
+      uint64_t value = 0;
+      words >> value;
+      return value;
+    };
+    if (verb == "open" && words >> name)
+      return open();
+    if (verb == "learn")
+      return learn(number());
+    if (verb == "count")
+      return count();
+    if (verb == "time")
+      return time();
+    if (verb == "repeat")
+      return repeat(number());
+    if (verb == "each")
+      return each(number());
+    if (verb == "steps") {
+      const uint64_t untimed = number();
+      return steps(untimed, number());
+    }
+    if (verb != "device")
+      throw std::invalid_argument("there is no request named " + verb);
+    for (const char *setter : {"mock_xe_kernel_time", "mock_xe_group_time", "mock_xe_stall_time"})
+      mock<void(uint64_t)>(setter)(number());
+    return {};
+  }
+
+private:
+  const Workload *(*make)(const char *);
+  const Workload *work = nullptr;
+  std::string name;
+  bool is_warm = false;
+
+  Numbers open() {
+    answer("device 0 0 0");
+    hold(false);
+    work = make(name.c_str());
+    hold(true);
+    is_warm = false;
+    return {};
+  }
+
+  void step(bool waits) {
+    for (int round = 0; round < work->pace.rounds_in_step; ++round)
+      work->round(work->state);
+    if (waits)
+      work->wait(work->state);
+  }
+
+  // The wait at the end keeps an adapter from leaving work for later.
+  void make_steps(uint64_t count) {
+    for (uint64_t index = 1; index <= count; ++index)
+      step(work->pace.waits_after_each_step || index == count);
+  }
+
+  // Gives the number of rounds.
+  double batch() {
+    make_steps(work->pace.steps_in_batch);
+    return work->pace.steps_in_batch * work->pace.rounds_in_step;
+  }
+
+  // Once warm, one batch is enough to win back the caches that another process has had meanwhile.
+  void warm_up() {
+    for (int index = 0; index < (is_warm ? 1 : WARM_BATCHES); ++index)
+      batch();
+    is_warm = true;
+  }
+
+  // Callgrind dumps all threads' instructions since its last dump.
+  void dump(const std::string &part) {
+    const std::string label = name + "." + part;
+    CALLGRIND_DUMP_STATS_AT(label.c_str());
+  }
+
+  Numbers learn(uint64_t count) {
+    const KeepingUp device;
+    CALLGRIND_START_INSTRUMENTATION;
+    CALLGRIND_ZERO_STATS;
+    for (uint64_t index = 1; index <= count; ++index) {
+      step(work->pace.waits_after_each_step);
+      dump("step" + std::to_string(index));
+    }
+    work->wait(work->state);
+    CALLGRIND_STOP_INSTRUMENTATION;
+    return {double(work->pace.rounds_in_step)};
+  }
+
+  Numbers count() {
+    const KeepingUp device;
+    warm_up();
+    CALLGRIND_START_INSTRUMENTATION;
+    CALLGRIND_ZERO_STATS;
+    const double rounds = batch();
+    dump("steady");
+    CALLGRIND_STOP_INSTRUMENTATION;
+    return {rounds};
+  }
+
+  Numbers time() {
+    const KeepingUp device;
+    warm_up();
+    const double start = wall_time() - time_as_gpu(), rounds = batch();
+    return {(wall_time() - time_as_gpu() - start) / rounds};
+  }
+
+  Numbers repeat(uint64_t count) {
+    const KeepingUp device;
+    make_steps(count);
+    return {};
+  }
+
+  Numbers steps(uint64_t untimed, uint64_t timed) {
+    const RunningFreely device;
+    for (uint64_t index = 0; index < untimed; ++index)
+      step(true);
+    const double processor = processor_time(), start = wall_time();
+    for (uint64_t index = 0; index < timed; ++index)
+      step(true);
+    return {(wall_time() - start) / timed, (processor_time() - processor) / timed};
+  }
+
+  Numbers each(uint64_t count) {
+    const RunningFreely device;
+    // The device's thread has to wake up, which a GPU would not.
+    for (const double start = wall_time(); wall_time() < start + 200e3;)
+      sched_yield();
+    Numbers times(count);
+    for (double &time : times) {
+      const double start = wall_time();
+      step(true);
+      time = wall_time() - start;
+    }
+    return times;
+  }
+};
 
 } // namespace
 
-void serve(const Workload *(*prepare)(const char *name)) {
-  hold(true);
-  catch_up_after(1);
-  std::map<std::string, const Workload *> workloads;
-  std::set<std::string> requests;
+void serve(const Workload *(*open)(const char *name)) {
+  Bench bench(open);
   for (std::string request; std::getline(std::cin, request);) {
-    std::string verb, name;
-    uint64_t number = 0;
-    std::istringstream(request) >> verb >> name >> number;
     alarm(SECONDS_FOR_A_REQUEST);
-    const Workload *&work = workloads[name];
-    if (!work) {
-      const FreeRun free_run;
-      work = prepare(name.c_str());
-    }
-    const double value = answer(verb, name, *work, number, requests.insert(request).second);
+    const Numbers numbers = bench.answer(request);
     alarm(0);
-    std::cout << "answer " << value << std::endl;
+    std::cout << "answer" << std::setprecision(10);
+    for (const double number : numbers)
+      std::cout << ' ' << number;
+    std::cout << std::endl;
   }
   hold(false);
 }

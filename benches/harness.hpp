@@ -1,15 +1,14 @@
-// What a program tells harness.cpp about its work. llama_token.py declares the same for Python.
+// What a program tells harness.cpp about its work. harness.py declares the same for Python.
 #pragma once
 
-// Where a workload waits for the device.
-enum class Waits { AfterBatch, AfterStep, WithinRounds };
+#include <dlfcn.h>
 
-// Figures are for one round. A step is what the host may submit ahead of the device, and a batch is what is
-// measured at a time.
+// The host's figures are for one round. A step is some rounds, and a batch is the steps that are measured at
+// a time. A batch always ends with a wait.
 struct Pace {
   int rounds_in_step;
   int steps_in_batch;
-  Waits waits;
+  bool waits_after_each_step;
 };
 
 struct Workload {
@@ -19,6 +18,11 @@ struct Workload {
   void (*wait)(void *state);
 };
 
-// Answers the requests on standard input until it ends. `prepare` gives the workload of a name, with its
-// kernels built, and is called once for each name.
-extern "C" void serve(const Workload *(*prepare)(const char *name));
+// Answers the requests on standard input until it ends. `open` makes a new workload of a name, with its
+// kernels built.
+extern "C" void serve(const Workload *(*open)(const char *name));
+
+// A function of the mock, which is preloaded.
+template <class Function> Function *mock(const char *name) {
+  return reinterpret_cast<Function *>(dlsym(RTLD_DEFAULT, name));
+}

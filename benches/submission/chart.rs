@@ -3,16 +3,18 @@
 use test_support::Release;
 
 use crate::contender::Contender;
-use crate::report::{Key, Quantity, Report};
-use crate::stack::LLAMA;
+use crate::figure::{Quantity, Run};
+use crate::report::Report;
 
 const PANELS: [(Quantity, &str, &[&str]); 2] = [
     (
         Quantity::Instructions,
         "Instructions of all threads of a SYCL program, on Intel's driver with no GPU",
         &[
-            LLAMA,
+            "llama_token",
             "decode_step",
+            "step_number",
+            "torch_eager",
             "solver_loop",
             "dynamics_step",
             "never_repeats",
@@ -72,7 +74,7 @@ impl Canvas {
         quantity: Quantity,
     ) -> usize {
         let bar = |(contender, colour)| {
-            Some((colour, report.find(Key { scenario, release, contender, quantity })?.value))
+            Some((colour, report.find(scenario, Run { release, contender }, quantity)?.value))
         };
         let bars: Vec<_> = COLOURS.into_iter().filter_map(bar).collect();
         let most = bars.iter().map(|&(_, value)| value).fold(1.0, f64::max);
@@ -89,7 +91,7 @@ pub fn draw(report: &Report) -> String {
     for (index, (contender, colour)) in COLOURS.into_iter().enumerate() {
         canvas.bar((MARGIN + index * LEGEND_ENTRY, canvas.y), BAR, colour, "", contender.title());
     }
-    let releases = report.distinct(|figure| figure.release);
+    let releases = report.distinct(|figure| figure.run.release);
     let columns: Vec<_> = releases.into_iter().zip((MARGIN + LABELS..).step_by(COLUMN)).collect();
     for (quantity, title, scenarios) in PANELS {
         canvas.text(MARGIN, canvas.y + LINE, " font-weight=\"bold\" font-size=\"14\"", title);

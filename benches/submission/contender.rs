@@ -9,10 +9,6 @@ pub enum Contender {
     Zeal,
     /// zeal with `ZEAL_SUBMIT=direct`.
     Direct,
-    /// zeal with `ZEAL_SUBMIT=pipelined`.
-    Pipelined,
-    /// The same, but only the calling thread's instructions are counted.
-    Caller,
     /// Intel's v2 adapter.
     V2,
     /// Intel's v2 adapter in another process, which shows how far times can be trusted.
@@ -36,8 +32,6 @@ impl Contender {
         match self {
             Self::Zeal => "zeal",
             Self::Direct => "zeal, direct",
-            Self::Pipelined => "zeal, pipelined",
-            Self::Caller => "its calling thread",
             Self::V2 => "Intel v2",
             Self::Control => "Intel v2 against itself",
             Self::Legacy => "Intel legacy",
@@ -49,7 +43,6 @@ impl Contender {
         match self {
             Self::Zeal => Some("auto"),
             Self::Direct => Some("direct"),
-            Self::Pipelined | Self::Caller => Some("pipelined"),
             Self::V2 | Self::Control | Self::Legacy | Self::Raw => None,
         }
     }
@@ -71,6 +64,6 @@ impl Contender {
             ("ZEAL_SUBMIT".to_owned(), self.submission().map(Into::into)),
         ];
         let profile = Profile::Battlemage;
-        Setup { bed, release, adapter, profile, shuffle: None, search: false, loader: None, variables }
+        Setup { bed, release, adapter, profile, shuffle: None, search: false, variables, ..Setup::current() }
     }
 }

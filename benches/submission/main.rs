@@ -1,35 +1,41 @@
 //! What submitting work costs the host: zeal beside Intel's two adapters and raw Level Zero.
 //!
-//! Each contender is measured in processes of its own: this program again, `stack.cpp` or
-//! `llama_token.py`.
-//! docs/performance.md gives the method.
+//! Each contender is measured in processes of its own: this program again, or one that serves the requests of
+//! `harness.cpp`. docs/performance.md gives the method.
 
 mod callgrind;
 mod chart;
 mod contender;
+mod figure;
+mod host;
 mod meter;
+mod race;
 mod raw;
 mod report;
 mod scenarios;
 mod selection;
 mod server;
-mod stack;
 mod statistics;
+mod steps;
 mod ur;
 
-use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, fs};
 
 use clap::{Parser, ValueEnum};
 use test_support::{artifacts, toolchain};
 
+use figure::Quantity;
 use meter::Meter;
-use report::{Quantity, Report};
+use report::Report;
 use selection::Selection;
 
 /// Examples:
-///   cargo bench -- stack-instructions --only decode_step --with zeal,v2 --release 2026.2
-///   cargo bench -- stack-times simulated --only 'decode_*'
+///   cargo bench -- host-instructions --only decode_step --with zeal,v2 --release 2026.2
+///   cargo bench -- host-times replayed --only 'never_repeats*' --built target/release
+///   cargo bench -- steps first-steps --only three_queues --launches 12 --kernel-us 5,30 --stall-us 2
 ///   cargo bench -- instructions --only launch --with direct,v2
 #[derive(Parser)]
 #[command(verbatim_doc_comment)]
@@ -39,6 +45,9 @@ struct Arguments {
     modes: Vec<Mode>,
     #[command(flatten)]
     selection: Selection,
+    /// Use the libraries in this folder as they are, and build none. ZEAL_TEST_LIBRARY can name another adapter.
+    #[arg(long, value_name = "FOLDER")]
+    built: Option<PathBuf>,
     /// Replace the tables and the chart in docs/.
     #[arg(long)]
     publish: bool,
@@ -50,14 +59,18 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Mode {
-    /// Instructions of SYCL programs on Intel's driver, in steady state and in their first steps.
-    StackInstructions,
+    /// Instructions of programs on Intel's driver with a device that keeps up, in steady state and at first.
+    HostInstructions,
     /// The host's time for the same programs.
-    StackTimes,
+    HostTimes,
     /// The time of whole steps, with kernels that take time.
-    Simulated,
+    Steps,
+    /// The same for the first steps in a new context.
+    FirstSteps,
+    /// The processor time and wall time of steps that mostly wait.
+    Waits,
     /// The share of launches that zeal replays.
     Replayed,
     /// Instructions and driver calls through the UR loader, on the no-op device.
@@ -67,7 +80,11 @@ enum Mode {
 }
 
 fn main() -> ExitCode {
-    let Arguments { modes, selection, publish, child, .. } = Arguments::parse();
+    let Arguments { modes, selection, built, publish, child, .. } = Arguments::parse();
+    if let Some(folder) = built {
+        // SAFETY: no other thread has started.
+        unsafe { env::set_var("ZEAL_TEST_BUILT", folder) };
+    }
     if let Some(name) = child {
         let contender = selection.with[0];
         let scenario = ur::scenario_of(contender, &name).expect("the parent names a scenario");
@@ -76,14 +93,21 @@ fn main() -> ExitCode {
     }
 
     let measure = |mode| match mode {
-        Mode::StackInstructions => stack::instructions(&selection),
-        Mode::StackTimes => stack::times(&selection),
-        Mode::Simulated => stack::simulated(&selection),
-        Mode::Replayed => stack::replayed(&selection),
+        Mode::HostInstructions => host::instructions(&selection),
+        Mode::HostTimes => host::times(&selection),
+        Mode::Replayed => host::replayed(&selection),
+        Mode::Steps => steps::steady(&selection),
+        Mode::FirstSteps => steps::first(&selection),
+        Mode::Waits => steps::waits(&selection),
         Mode::Instructions => ur::instructions(&selection),
         Mode::Times => ur::times(&selection),
     };
-    let report = Report(modes.into_iter().flat_map(measure).collect());
+    let mut report = Report(Vec::new());
+    for mode in modes {
+        let start = Instant::now();
+        report.0.extend(measure(mode));
+        eprintln!("{mode:?} took {} s", start.elapsed().as_secs());
+    }
     if report.0.is_empty() {
         eprintln!("Nothing was measured. docs/performance.md has the scenarios and contenders of each mode.");
         return ExitCode::FAILURE;

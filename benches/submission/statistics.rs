@@ -6,6 +6,8 @@ pub struct Ratio {
     pub median: f64,
     pub low: f64,
     pub high: f64,
+    /// The median of the times that were divided by.
+    pub reference: f64,
 }
 
 impl Ratio {
@@ -17,7 +19,12 @@ impl Ratio {
         ratios.sort_by(f64::total_cmp);
         let count = ratios.len() as f64;
         let outside = ((count - 1.0 - 1.96 * count.sqrt()) / 2.0) as usize;
-        Self { median: median(&ratios), low: ratios[outside], high: ratios[ratios.len() - 1 - outside] }
+        Self {
+            median: median(&ratios),
+            low: ratios[outside],
+            high: ratios[ratios.len() - 1 - outside],
+            reference: median(references),
+        }
     }
 }
 

@@ -6,11 +6,11 @@ use test_support::{Bed, artifacts, execute};
 
 use crate::callgrind::{Profiles, in_parallel};
 use crate::contender::Contender;
+use crate::figure::{Figure, Quantity, Run};
 use crate::meter::MEASURED_FUNCTION;
 use crate::raw;
-use crate::report::{Figure, Quantity};
 use crate::scenarios::{self, Scenario};
-use crate::selection::{RELEASES, Run, Selection};
+use crate::selection::{RELEASES, Selection};
 
 const CONTENDERS: [Contender; 4] = [Contender::Direct, Contender::V2, Contender::Legacy, Contender::Raw];
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -33,8 +33,11 @@ pub fn instructions(selection: &Selection) -> Vec<Figure> {
         let output = output(run, name, "instructions", &tool);
         let mut figures = figures(run, name, &output);
         if let Some((_, operations)) = lines(&output).find(|&(quantity, _)| quantity == "operations") {
-            let (all, in_instruments) = profiles.whole_process();
-            figures.push(run.figure(name, Quantity::OwnInstructions, (all - in_instruments) / operations));
+            figures.push(run.figure(
+                name,
+                Quantity::OwnInstructions,
+                profiles.without_instruments() / operations,
+            ));
         }
         figures
     })
@@ -44,8 +47,7 @@ fn jobs(selection: &Selection) -> Vec<(&'static str, Run)> {
     let all: Vec<_> = scenarios::ALL.iter().map(|scenario| scenario.name).collect();
     let releases = selection.releases(&RELEASES).iter();
     let runs: Vec<_> = releases.flat_map(|&release| selection.runs(release, &CONTENDERS)).collect();
-    let jobs =
-        selection.names(&all, &all).into_iter().flat_map(|name| runs.iter().map(move |&run| (name, run)));
+    let jobs = selection.names(&all).into_iter().flat_map(|name| runs.iter().map(move |&run| (name, run)));
     jobs.filter(|(name, run)| scenario_of(run.contender, name).is_some()).collect()
 }
 

@@ -31,6 +31,8 @@ pub struct Setup {
     pub search: bool,
     /// A version of the Level Zero loader other than the usual one.
     pub loader: Option<&'static str>,
+    /// Folders of libraries that are searched after the runtime's.
+    pub more_libraries: Vec<PathBuf>,
     /// Set last, so they override the rest. `None` removes a variable.
     pub variables: Vec<(String, Option<OsString>)>,
 }
@@ -47,8 +49,15 @@ impl Setup {
             shuffle: seed.map(|seed| seed.parse().expect("ZEAL_TEST_SHUFFLE is a number")),
             search: env::var("ZEAL_TEST_SEARCH").is_ok_and(|value| value == "1"),
             loader: None,
+            more_libraries: Vec::new(),
             variables: Vec::new(),
         }
+    }
+
+    /// Also finds the libraries that packages have installed beside this Python, such as oneDNN.
+    pub fn for_python(mut self, python: &Path) -> Self {
+        self.more_libraries.push(python.ancestors().nth(2).expect("a Python is in bin/").join("lib"));
+        self
     }
 
     /// A command that starts `program` on this stack, under `tool` and its options if there are any.
@@ -77,7 +86,8 @@ impl Setup {
 
     fn libraries(&self) -> Vec<PathBuf> {
         let loader = (self.bed != Bed::Intel).then(|| toolchain::loader(self.loader));
-        loader.into_iter().chain([toolchain::runtime(self.release).join("lib")]).collect()
+        let runtime = toolchain::runtime(self.release).join("lib");
+        loader.into_iter().chain([runtime]).chain(self.more_libraries.clone()).collect()
     }
 
     /// Intel's driver needs a newer C library than the system may have, and so that library's linker.

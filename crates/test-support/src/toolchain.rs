@@ -63,6 +63,11 @@ pub fn llama_python() -> PathBuf {
     python(&["cyllama-sycl==0.2.18"])
 }
 
+/// A Python that has today's llama.cpp with its SYCL back end, which needs the runtime of 2025.3.
+pub fn current_llama_python() -> PathBuf {
+    locate(&["llama"])
+}
+
 /// A Python that has JAX with its oneAPI plugin, which needs the runtime of 2025.3.
 pub fn jax_python() -> PathBuf {
     locate(&["jax"])
