@@ -4,7 +4,7 @@ Usage: jax_steps.py HARNESS_LIBRARY
 """
 
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -16,27 +16,29 @@ BATCH = 32
 LAYERS = 4
 ITERATIONS = 300
 
+Layers = list[tuple[jax.Array, jax.Array]]
 
-def ones(*shape: int) -> Any:
+
+def ones(*shape: int) -> jax.Array:
     return jax.device_put(np.ones(shape, np.float32))
 
 
-def loss(layers: Any, inputs: Any, targets: Any) -> Any:
+def loss(layers: Layers, inputs: jax.Array, targets: jax.Array) -> jax.Array:
     for weights, biases in layers:
         inputs = jnp.tanh(inputs @ weights + biases)
     return jnp.mean((inputs - targets) ** 2)
 
 
-def descend(layers: Any, inputs: Any, targets: Any) -> Any:
+def descend(layers: Layers, inputs: jax.Array, targets: jax.Array) -> object:
     gradients = jax.grad(loss)(layers, inputs, targets)
     return jax.tree.map(lambda value, gradient: value - 0.01 * gradient, layers, gradients)
 
 
-def smooth(field: Any) -> Any:
+def smooth(field: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, ITERATIONS, lambda _, old: (jnp.roll(old, 1) + jnp.roll(old, -1)) / 2, field)
 
 
-def repeat(function: Any, state: Any, *constants: Any, in_batch: int) -> Steps:
+def repeat(function: Callable[..., object], state: object, *constants: jax.Array, in_batch: int) -> Steps:
     """Each step gives the state for the next."""
     compiled = jax.jit(function)
 
