@@ -9,9 +9,10 @@
 //! A list is *permanent* once it has something that cannot be recorded again, or is known outside. It is then
 //! the buffer's only list, and in order.
 
+use std::time::{Duration, Instant};
 use std::{mem, slice};
 
-use event_pool::Event;
+use event_pool::{Event, WaitMode};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, Device, Operation, OwnedCommand};
 use queue::{Engine, Queue, Signal, Submission};
@@ -31,6 +32,13 @@ const CANNOT_CHANGE: Error = Error::Unsupported(
     "the driver cannot make this update in place, and a buffer with a native command or handle cannot be \
      recorded again",
 );
+
+/// How long a replay waits for one of the buffer's lists. The replays in flight may be waiting for the caller, so
+/// after that it submits the commands one by one.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// How long further replays wait for that same list, for each of their commands. This slows a host that is only far
+/// ahead of its device, and would otherwise fill memory with commands.
+const PATIENCE_PER_COMMAND: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -80,6 +88,8 @@ struct State {
     finalized: bool,
     /// The end of the last replay, which the next one follows.
     last: Option<Event>,
+    /// The timeline and point of the last replay that outlasted a wait for its list.
+    overdue: Option<(u64, u64)>,
 }
 
 impl CommandBuffer {
@@ -87,7 +97,7 @@ impl CommandBuffer {
         let mutable = options.updatable && device.capabilities.mutable_lists.is_ok();
         let lists = ListPool::new(ListOptions { device, in_order: true, mutable });
         let (recording, prologue) = Default::default();
-        let state = State { lists, recording, prologue, finalized: false, last: None };
+        let state = State { lists, recording, prologue, finalized: false, last: None, overdue: None };
         Self { state: Mutex::new(state), in_order: options.in_order, engine: engine.clone() }
     }
 
@@ -194,7 +204,7 @@ impl CommandBuffer {
     }
 
     /// Submits the commands to a queue of the buffer's device, behind `waits` and the buffer's earlier
-    /// replays. `signal` asks for an event. It waits on the host only if every list is in flight, or to
+    /// replays. `signal` asks for an event. It waits on the host for a while if every list is in flight, and to
     /// reset the events of its commands.
     #[inline]
     pub fn replay(&self, queue: &Queue, waits: &[Event], signal: Signal<'_>) -> Result<Event> {
@@ -207,9 +217,10 @@ impl CommandBuffer {
             let recorded = match state.lists.next(self.engine.events(), &state.recording.nodes)? {
                 NextList::Ready(recorded) => recorded,
                 NextList::Wait(event) => {
-                    drop(guard);
-                    wait_for(&event)?;
-                    continue;
+                    if wait_for_list(&mut guard, &event)? || guard.lists.has_permanent() {
+                        continue;
+                    }
+                    return self.replay_one_by_one(guard, queue, waits, signal);
                 }
             };
             let command = Command::Operation(&Operation::Execute(recorded.list.clone()));
@@ -312,6 +323,30 @@ impl CommandBuffer {
         let mut state = self.finalized()?;
         if state.lists.has_permanent() { Err(NEEDS_A_QUEUE) } else { Ok(change(&mut state.recording)) }
     }
+}
+
+/// Waits with no lock held for `replay`, whose list is wanted. False if it took too long.
+#[cold]
+fn wait_for_list(state: &mut MutexGuard<'_, State>, replay: &Event) -> Result<bool> {
+    let Some(timeline) = replay.timeline().filter(|_| !state.lists.has_permanent()) else {
+        MutexGuard::unlocked(state, || wait_for(replay))?;
+        return Ok(true);
+    };
+    let place = Some((timeline.id, replay.point()));
+    let patience =
+        if state.overdue == place { PATIENCE_PER_COMMAND * state.recording.end() } else { PATIENCE };
+    let (deadline, mut is_complete) = (Instant::now() + patience, false);
+    MutexGuard::unlocked(state, || {
+        replay.flush()?;
+        WaitMode::Configured.wait_until(timeline, replay.point(), |_| {
+            is_complete = replay.is_signalled()?;
+            Ok(is_complete || Instant::now() > deadline)
+        })
+    })?;
+    if !is_complete {
+        state.overdue = place;
+    }
+    Ok(is_complete)
 }
 
 #[inline(always)]

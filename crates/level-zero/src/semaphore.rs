@@ -1,6 +1,6 @@
 //! Semaphores that another API, such as Vulkan, has exported.
 
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use crossbeam_queue::ArrayQueue;
 use level_zero_sys::*;
 
 use crate::descriptor::Descriptor;
-use crate::{Device, Raw, Result};
+use crate::{Device, Error, Raw, Result};
 
 /// A thread of Intel's driver signals a semaphore a moment after its command has run, and no call waits for
 /// that. So a dropped semaphore is released only after this many later ones have been dropped.
@@ -20,12 +20,44 @@ static DROPPED: LazyLock<ArrayQueue<(Raw<_ze_external_semaphore_ext_handle_t>, &
 pub struct Semaphore {
     raw: Raw<_ze_external_semaphore_ext_handle_t>,
     device: &'static Device,
+    kind: ze_external_semaphore_ext_flags_t,
+    /// A copy of the descriptor, if it can be imported again.
+    fd: Option<OwnedFd>,
+}
+
+fn duplicate(fd: BorrowedFd<'_>) -> Result<OwnedFd> {
+    fd.try_clone_to_owned().map_err(|cause| {
+        let is_bad = cause.raw_os_error() == Some(libc::EBADF);
+        let code = if is_bad { ZE_RESULT_ERROR_INVALID_ARGUMENT } else { ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY };
+        Error::new(code, &"duplicating a semaphore's file descriptor")
+    })
 }
 
 impl Semaphore {
     /// # Safety
     /// `fd` is open and is the caller's to give away. The driver may close it.
     pub unsafe fn import(
+        device: &'static Device,
+        kind: ze_external_semaphore_ext_flags_t,
+        fd: RawFd,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (copy, mut semaphore) =
+            unsafe { (duplicate(BorrowedFd::borrow_raw(fd))?, Self::import_once(device, kind, fd)?) };
+        semaphore.fd = Some(copy);
+        Ok(semaphore)
+    }
+
+    /// Another handle of the same semaphore.
+    pub(crate) fn import_again(&self) -> Result<Self> {
+        let fd = duplicate(self.fd.as_ref().expect("it is the program's own import").as_fd())?;
+        // SAFETY: the descriptor is a new one of ours.
+        unsafe { Self::import_once(self.device, self.kind, fd.into_raw_fd()) }
+    }
+
+    /// # Safety
+    /// As for [`import`](Self::import).
+    unsafe fn import_once(
         device: &'static Device,
         kind: ze_external_semaphore_ext_flags_t,
         fd: RawFd,
@@ -41,7 +73,7 @@ impl Semaphore {
         unsafe {
             call!(device.driver.api, zeDeviceImportExternalSemaphoreExt(device.raw(), &desc, &mut raw))
         }?;
-        Ok(Self { raw: Raw(raw), device })
+        Ok(Self { raw: Raw(raw), device, kind, fd: None })
     }
 
     pub(crate) fn raw(&self) -> ze_external_semaphore_ext_handle_t {

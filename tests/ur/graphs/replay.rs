@@ -196,6 +196,22 @@ fn copies_are_made_only_when_needed_and_a_full_ring_waits_with_no_lock_held() {
 }
 
 #[test]
+fn more_replays_than_lists_can_wait_for_the_caller() {
+    zeal().run(|t| {
+        let (queue, diamond, gate) = (t.queue(IN_ORDER), Diamond::new(t, false), Gate::new(t));
+        let reached = t.count("kernels", || {
+            queue.after(&Barrier, &[&gate.event]);
+            (0..3 * RING).for_each(|_| queue.submit(&diamond.graph));
+            gate.open();
+            (0..2 * RING).for_each(|_| queue.submit(&diamond.graph));
+            queue.finish();
+        });
+        assert_eq!(reached, 5 * RING * Diamond::KERNELS);
+        diamond.assert_ran(t, 5 * RING);
+    });
+}
+
+#[test]
 fn threads_replay_and_update_one_buffer() {
     zeal().run(|t| {
         let (data, replays) = (t.shared(&[0; 4]), rounds(200));

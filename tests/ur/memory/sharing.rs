@@ -407,9 +407,9 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
     test().zeal_only().bed(Bed::Intel).run(|t| {
         let timeline = Timeline::new();
         let value = || timeline.value();
+        // Intel's driver lets every wait after the first on one import pass at once.
+        let semaphore = timeline.import(t);
         for (flags, go) in QUEUE_KINDS.into_iter().zip([1, 3, 5, 7]) {
-            // Intel's driver lets every wait after the first pass at once, so each gets an import of its own.
-            let semaphore = timeline.import(t);
             let (queue, launch, before) = (t.queue(flags), t.empty(), t.control.counter("kernels") + 1);
             // An earlier barrier, folded on another queue, must not end up behind the wait.
             let ([first, second], held) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.hold());
@@ -429,8 +429,25 @@ fn a_kernel_runs_between_the_wait_for_a_semaphore_and_its_signal_with_no_flush()
             assert!(eventually(|| value() != go));
             assert_eq!([t.control.counter("kernels"), value()], [before + 1, go + 1]);
             queue.finish();
-            check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
         }
+        check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
+    });
+}
+
+#[test]
+fn waits_for_a_semaphore_leave_no_descriptors_open() {
+    test().zeal_only().bed(Bed::Intel).run(|t| {
+        let (timeline, queue) = (Timeline::new(), t.queue(IN_ORDER));
+        let semaphore = timeline.import(t);
+        let open_after_waits = || {
+            for _ in 0..40 {
+                queue.submit(&command!(urBindlessImagesWaitExternalSemaphoreExp(semaphore, true, 0)));
+                queue.finish();
+            }
+            std::fs::read_dir("/proc/self/fd").unwrap().count()
+        };
+        assert_eq!(open_after_waits(), open_after_waits());
+        check(ur!(urBindlessImagesReleaseExternalSemaphoreExp(t.raw(), t.device, semaphore)));
     });
 }
 

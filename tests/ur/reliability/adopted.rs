@@ -162,3 +162,21 @@ fn a_wait_for_the_device_leaves_alone_a_list_that_its_owner_destroyed_meanwhile(
         check(waiter.join().unwrap());
     });
 }
+
+/// A migration on one thread and an offloaded copy on another deadlock Intel's driver.
+#[test]
+fn a_list_that_was_exported_offloads_no_copy_beside_shared_memory() {
+    test().zeal_only().without_env("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD").run(|t| {
+        let (queue, [to, from]) = (t.queue(IN_ORDER), [1, 2].map(|value| t.host(&[value; 64])));
+        let middle = t.device_memory::<u32>(64);
+        let list = native_list(&queue);
+        let offloaded = |copy: Memcpy| t.count("copies", || queue.event(&copy, &[]).wait());
+        let before = offloaded(Memcpy::new(&middle, &from));
+        let _shared = t.shared(&[0u32]);
+        queue.submit(&t.add(&middle, 5));
+        let after = offloaded(Memcpy::new(&to, &middle));
+        t.assert_data(&to, &[7; 64]);
+        assert_eq!(native_list(&queue), list);
+        assert!(t.setup.bed != Bed::Intel || [before, after] == [1, 0], "{before} and {after}");
+    });
+}

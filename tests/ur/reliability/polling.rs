@@ -1,6 +1,5 @@
 //! What a query of Intel's driver does not do: return at once for a timed kernel, and flush the GPU's cache.
 
-use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
@@ -9,7 +8,7 @@ use test_support::*;
 use ur_sys::*;
 
 use crate::commands::*;
-use crate::events::processor_time;
+use crate::events::{processor_time, time_of_adapters_threads};
 
 /// Runs `body` on a GPU that needs no cache flush and on one that does, or once on a bed that has no profiles.
 #[track_caller]
@@ -20,16 +19,6 @@ fn on_each_gpu(test: impl Fn() -> Test, body: impl Fn(&Fixture)) {
             .for_each(|profile| test().zeal_only().profile(profile).run(&body)),
         Bed::Intel | Bed::Gpu => test().zeal_only().run(body),
     }
-}
-
-fn time_of_adapters_threads() -> Duration {
-    let time = |task: PathBuf| {
-        fs::read_to_string(task.join("comm")).ok().filter(|name| name.starts_with("zeal-"))?;
-        fs::read_to_string(task.join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
-    };
-    Duration::from_nanos(
-        fs::read_dir("/proc/self/task").unwrap().filter_map(|task| time(task.ok()?.path())).sum(),
-    )
 }
 
 /// The CPU device counts the queries that block. In Intel's driver, one spins for five seconds.

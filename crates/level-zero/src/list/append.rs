@@ -5,9 +5,7 @@ use std::ptr;
 use level_zero_sys::*;
 
 use super::List;
-use super::other_device::wait_and_reset;
-use crate::descriptor::Descriptor;
-use crate::{Address, Command, Event, EventRef, ImageCopy, Operation, Ownership, Region, Result, Semaphore};
+use crate::{Address, Command, Event, EventRef, ImageCopy, Operation, Ownership, Region, Result};
 
 /// What a command waits for, and what it signals.
 #[derive(Clone, Copy, Default)]
@@ -26,12 +24,20 @@ impl Sync<'_> {
     }
 }
 
+fn may_be_offloaded(operation: &Operation) -> bool {
+    use Operation::{Copy, CopyRegion, Fill, Image};
+    matches!(operation, Copy { .. } | CopyRegion { .. } | Fill { .. } | Image(_))
+}
+
 impl List {
     #[inline(always)]
     pub fn append(&mut self, command: Command<'_>, sync: Sync<'_>) -> Result<()> {
         match command {
             Command::Launch(launch) => self.append_launch(launch, sync),
             Command::Operation(Operation::Barrier) => self.append_barrier(sync),
+            Command::Operation(operation) if self.offloads_unsafely() && may_be_offloaded(operation) => {
+                self.append_without_offload(operation, sync)
+            }
             Command::Operation(&Operation::Copy { to, from, size }) => self.append_copy(to, from, size, sync),
             Command::Operation(Operation::Fill { to, pattern, size }) => {
                 self.append_fill(*to, pattern, *size, sync)
@@ -139,7 +145,7 @@ impl List {
                     })
                 }
                 Operation::Image(ref copy) if self.cannot_copy(copy) => {
-                    self.append_between(sync, |list| list.append_on(list.device, operation))
+                    self.append_without_offload(operation, sync)
                 }
                 Operation::Image(ref copy) => self.append_image_copy(copy, sync),
                 Operation::Late(ref append) => self.append_between(sync, &**append),
@@ -153,6 +159,13 @@ impl List {
         self.append_barrier(Sync { signal: None, ..sync })?;
         append(self)?;
         self.append_barrier(Sync { waits: &[], ..sync })
+    }
+
+    /// For a list that cannot be replaced by one without offload, or need not be.
+    #[cold]
+    #[inline(never)]
+    fn append_without_offload(&mut self, operation: &Operation, sync: Sync<'_>) -> Result<()> {
+        self.append_between(sync, |list| list.append_on(list.device, operation))
     }
 
     /// Intel's driver may give an image's copy to a copy engine, and then fails it if the image has three channels.
@@ -234,60 +247,6 @@ impl List {
         // SAFETY: the list is alive, and `&mut` keeps other calls out.
         unsafe {
             call!(self.api, zeCommandListAppendBarrier(self.raw(), ptr::null_mut(), 0, ptr::null_mut()))
-        }
-    }
-}
-
-/// Only immediate lists take these.
-impl List {
-    /// Keeps the engine from going on until the list's commands so far have run.
-    fn append_drain(&mut self) -> Result<()> {
-        let event = self.drain_event.take().map_or_else(|| Event::between_devices(&self.context), Ok)?;
-        let appended = self.append_signal(&event).and_then(|()| wait_and_reset(self, &event));
-        self.drain_event = Some(event);
-        appended
-    }
-
-    pub fn append_semaphore_wait(&mut self, semaphore: &Semaphore, value: u64) -> Result<()> {
-        // From 26.01, Intel's driver advances the list's counter for this wait while the command before it may
-        // still run. The next command would overlap that one, which would then set the counter back.
-        self.append_drain()?;
-        let mut wait = ze_external_semaphore_wait_params_ext_t { value, ..Descriptor::new() };
-        let (list, mut raw, none) = (self.raw(), semaphore.raw(), ptr::null_mut());
-        // SAFETY: both arrays are locals of one item, and `&mut` keeps other calls off the list.
-        unsafe {
-            call!(
-                self.api,
-                zeCommandListAppendWaitExternalSemaphoreExt(
-                    list,
-                    1,
-                    &mut raw,
-                    &mut wait,
-                    none,
-                    0,
-                    none.cast()
-                )
-            )
-        }
-    }
-
-    pub fn append_semaphore_signal(&mut self, semaphore: &Semaphore, value: u64) -> Result<()> {
-        let mut signal = ze_external_semaphore_signal_params_ext_t { value, ..Descriptor::new() };
-        let (list, mut raw, none) = (self.raw(), semaphore.raw(), ptr::null_mut());
-        // SAFETY: both arrays are locals of one item, and `&mut` keeps other calls off the list.
-        unsafe {
-            call!(
-                self.api,
-                zeCommandListAppendSignalExternalSemaphoreExt(
-                    list,
-                    1,
-                    &mut raw,
-                    &mut signal,
-                    none,
-                    0,
-                    none.cast()
-                )
-            )
         }
     }
 }

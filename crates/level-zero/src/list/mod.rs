@@ -6,6 +6,7 @@ mod launch;
 mod mutable;
 mod offload;
 mod other_device;
+mod semaphore;
 
 use std::ptr;
 use std::sync::Arc;
@@ -19,10 +20,11 @@ pub use self::mutable::MutableLaunch;
 use self::offload::Replaced;
 pub use self::offload::{expect_shared_memory, has_shared_memory};
 use self::other_device::RemoteList;
+use self::semaphore::SemaphoreWaits;
 use crate::api::{Api, intercepted};
 use crate::descriptor::Descriptor;
 use crate::error::ready;
-use crate::{Context, Device, Error, Event, Ownership, Raw, Result};
+use crate::{Context, Device, Error, Ownership, Raw, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
@@ -62,8 +64,7 @@ pub struct List {
     mutable_id: Option<u64>,
     ownership: Ownership,
     remote_lists: Vec<RemoteList>,
-    /// Lets a wait for a semaphore follow the commands before it.
-    drain_event: Option<Event>,
+    semaphore_waits: SemaphoreWaits,
     /// How it was made, if that was with copy offload.
     offloading: Option<ImmediateOptions>,
     replaced: Vec<Replaced>,
@@ -160,7 +161,7 @@ impl List {
             mutable_id: None,
             ownership,
             remote_lists: Vec::new(),
-            drain_event: None,
+            semaphore_waits: SemaphoreWaits::default(),
             offloading: None,
             replaced: Vec::new(),
             context: context.clone(),
