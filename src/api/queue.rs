@@ -71,6 +71,7 @@ entry_points!(
         phNativeQueue: Out<ur_native_handle_t>,
     ) -> Result<()> {
         hQueue.check_not_capturing("commands on its native list would be left out of the graph")?;
+        hQueue.prepare_for_work()?;
         phNativeQueue.write(hQueue.lanes.export()?.expose_provenance());
         // SAFETY: a descriptor's data is null or an `i32`.
         if let Some(kind) = pDesc.and_then(|desc| unsafe { desc.pNativeData.cast::<i32>().as_mut() }) {

@@ -205,6 +205,7 @@ impl Enqueue<'_> {
         blocking: bool,
         memories: &[&Handle<Mem>],
     ) -> Result<()> {
+        self.queue.prepare_for_work()?;
         if let Some(graph) = self.queue.capture() {
             self.capture(&graph, kind, steps.into_entry(), blocking)?;
             graph.uses.lock().add_memories(memories);
@@ -234,7 +235,7 @@ impl Enqueue<'_> {
     /// The same for one operation that keeps nothing alive. It spares a copy or a fill the cost of [`Steps`].
     #[inline(always)]
     pub fn submit_one(self, kind: ur_command_t, operation: &Operation, blocking: bool) -> Result<()> {
-        if self.queue.may_be_capturing() {
+        if self.queue.takes_slow_path() {
             return self.submit(kind, Steps::one(operation.clone()), blocking);
         }
         let event = self.send(None, Command::Operation(operation), blocking)?;
@@ -311,6 +312,7 @@ impl Enqueue<'_> {
     /// Brings `memories` to the device, then lets `append` put commands on the queue's native list.
     pub fn native_command(self, memories: &[&Handle<Mem>], append: impl FnOnce()) -> Result<()> {
         let (queue, mut steps) = (self.queue, Steps::default());
+        queue.prepare_for_work()?;
         queue.check_not_capturing("it cannot take a native command")?;
         for memory in memories {
             memory.argument(queue.target(), false, &mut steps)?;
@@ -348,6 +350,7 @@ impl Enqueue<'_> {
             INVALID_QUEUE,
             "hQueue is not of the context and the device that the commands were recorded for"
         );
+        queue.prepare_for_work()?;
         queue.check_not_capturing("it cannot run a graph")?;
         // The buffer needs an event in any case, but a timed one only if the caller gets it.
         let signal = if self.output.is_some() { self.signal(true) } else { Signal::Event };

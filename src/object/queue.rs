@@ -1,6 +1,9 @@
 //! A queue: the engine's, with the properties that it was made with.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Acquire, Relaxed},
+};
 
 use event_pool::{Event, WaitMode};
 use level_zero::sys::ze_command_queue_group_properties_t;
@@ -10,6 +13,7 @@ use ur_sys::*;
 
 use super::flags::QueueFlags;
 use super::plan::Planner;
+use super::usm::peers;
 use super::{Context, Device, Target};
 use crate::abi::{Handle, Object, Ref};
 use crate::config::{self, Submit};
@@ -23,8 +27,9 @@ pub struct Queue {
     pub flags: QueueFlags,
     /// Whether every command has run when its call returns.
     pub blocking: bool,
-    /// False unless the queue is in a capture, or was when it last looked.
-    pub(super) may_be_capturing: AtomicBool,
+    /// Whether, when it last looked, the queue was in a capture or its device had never been given work. One flag
+    /// stands for both, so that the usual command tests only one.
+    pub(super) takes_slow_path: AtomicBool,
     /// The longest pattern that its engine fills with.
     longest_pattern: usize,
     id: u64,
@@ -83,6 +88,8 @@ impl Queue {
         list: List,
         group: &ze_command_queue_group_properties_t,
     ) -> Result<Ref<Self>> {
+        // The caller may append to the list too.
+        peers::prepare_for_work(on.device.native)?;
         let lanes = queue::Queue::adopt(&on.context.engine, on.device.native, list)?;
         Ok(Self::assemble(lanes, on, flags, group))
     }
@@ -101,10 +108,22 @@ impl Queue {
             device,
             flags,
             blocking,
-            may_be_capturing: false.into(),
+            takes_slow_path: (!peers::is_ready_for_work(device.native)).into(),
             longest_pattern: group.maxMemoryFillPatternSize,
             id,
         })
+    }
+
+    #[inline(always)]
+    pub fn takes_slow_path(&self) -> bool {
+        self.takes_slow_path.load(Acquire)
+    }
+
+    /// To be called before a command that touches memory, unless the queue does not [take the slow
+    /// path](Self::takes_slow_path).
+    #[inline(always)]
+    pub fn prepare_for_work(&self) -> Result<()> {
+        if self.takes_slow_path() { peers::prepare_for_work(self.device.native) } else { Ok(()) }
     }
 
     #[inline]

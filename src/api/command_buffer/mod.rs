@@ -12,6 +12,7 @@ use ur_sys::*;
 
 use crate::abi::{Handle, Out, Released, Reply, unknown_query};
 use crate::error::Result;
+use crate::object::usm::peers;
 use crate::object::{CommandBuffer, Enqueue, Events, Queue, Target};
 
 entry_points!(
@@ -71,6 +72,8 @@ entry_points!(
         hCommandBuffer: &Handle<CommandBuffer>,
         phNativeCommandBuffer: Out<ur_native_handle_t>,
     ) -> Result<()> {
+        // The caller may execute the list itself.
+        peers::prepare_for_work(hCommandBuffer.target().device.native)?;
         phNativeCommandBuffer.write(hCommandBuffer.commands.export()?.expose_provenance());
         Ok(())
     }

@@ -220,7 +220,7 @@ fn copy_global(
     // SAFETY: a program's modules are destroyed only after the work in flight, and a graph keeps this one.
     let (to, from) = ends(unsafe { Address::new(pointer) }.offset(offset));
     let mut steps = queue.planner().copy(to, from, count)?;
-    if queue.may_be_capturing() {
+    if queue.capture().is_some() {
         steps.keep(program.module(queue.device)?);
     }
     Ok(steps)

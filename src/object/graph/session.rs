@@ -1,6 +1,6 @@
 //! The captures that are under way, and the queues that take part in each.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use command_buffer::Stream;
 use event_pool::Event;
@@ -10,6 +10,7 @@ use super::Graph;
 use crate::abi::{Handle, Ref};
 use crate::error::{Result, ensure, error};
 use crate::object::Queue;
+use crate::object::usm::peers;
 
 static SESSIONS: Mutex<Vec<Session>, rank::Captures> = Mutex::new(Vec::new());
 
@@ -52,12 +53,7 @@ impl Queue {
     /// The graph that this queue's commands go to instead of the device.
     #[inline(always)]
     pub fn capture(&self) -> Option<Ref<Graph>> {
-        if self.may_be_capturing() { self.find_capture() } else { None }
-    }
-
-    #[inline(always)]
-    pub fn may_be_capturing(&self) -> bool {
-        self.may_be_capturing.load(Relaxed)
+        if self.takes_slow_path() { self.find_capture() } else { None }
     }
 
     /// A session knows its queues only by id, so each queue clears its own flag here once the capture is over.
@@ -66,7 +62,8 @@ impl Queue {
     fn find_capture(&self) -> Option<Ref<Graph>> {
         let sessions = SESSIONS.lock();
         let session = sessions.iter().find(|session| session.queues.contains(&self.id()));
-        self.may_be_capturing.store(session.is_some(), Relaxed);
+        let is_unusual = session.is_some() || !peers::is_ready_for_work(self.device.native);
+        self.takes_slow_path.store(is_unusual, Release);
         session.map(|session| session.graph.clone())
     }
 
@@ -94,7 +91,7 @@ impl Queue {
             contents.device = Some(self.device);
         }
         sessions.push(Session { graph, queues: vec![self.id()], implicit });
-        self.may_be_capturing.store(true, Relaxed);
+        self.takes_slow_path.store(true, Relaxed);
         Ok(())
     }
 
@@ -122,7 +119,7 @@ impl Queue {
             "a capture cannot fork to another device"
         );
         session.queues.push(self.id());
-        self.may_be_capturing.store(true, Relaxed);
+        self.takes_slow_path.store(true, Relaxed);
         Ok(())
     }
 
@@ -142,7 +139,7 @@ impl Queue {
 /// A capture that nobody can end any more would keep its forks capturing for ever.
 impl Drop for Queue {
     fn drop(&mut self) {
-        if *self.may_be_capturing.get_mut() {
+        if *self.takes_slow_path.get_mut() {
             let _ = self.end_capture();
         }
     }

@@ -97,7 +97,7 @@ impl Request<'_> {
             #[inline(always)]
             move |call| black_box(self).enqueue_with_steps(black_box(call)),
         );
-        if self.cooperative || call.queue.may_be_capturing() {
+        if self.cooperative || call.queue.takes_slow_path() {
             return with_steps(call);
         }
         self.prepare(
@@ -114,6 +114,7 @@ impl Request<'_> {
     #[inline(never)]
     fn enqueue_with_steps(self, call: Enqueue) -> Result<()> {
         let on = call.queue.target();
+        call.queue.prepare_for_work()?;
         if let Some(graph) = call.queue.capture() {
             call.capture(&graph, UR_COMMAND_KERNEL_LAUNCH, self.to_entry(on)?, false)?;
             self.keep_alive(&mut graph.uses.lock());

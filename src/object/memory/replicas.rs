@@ -16,7 +16,7 @@ use threading::{Mutex, rank};
 
 use super::runs::{Run, Runs};
 use crate::error::{Result, error};
-use crate::object::usm::Block;
+use crate::object::usm::{Block, peers};
 use crate::object::{Context, Steps};
 
 /// One device's copy of an object. Ranges are in bytes.
@@ -151,7 +151,10 @@ impl<R: Replica> Many<R> {
         let replica = make()?;
         for (peer, other) in self.slots.iter().filter_map(OnceLock::get) {
             let direct = device.can_access(peer)? && peer.can_access(device)?;
-            if self.staging.get().is_none() && !(direct && replica.copy_from(other, 0..self.size).is_some()) {
+            if direct && replica.copy_from(other, 0..self.size).is_some() {
+                // Either may copy from the other, on a list that belongs to no queue.
+                [device, peer].into_iter().try_for_each(peers::prepare_for_work)?;
+            } else if self.staging.get().is_none() {
                 let staging = context.usm.block(Place::HOST, self.size)?;
                 self.staging.get_or_init(|| staging);
             }

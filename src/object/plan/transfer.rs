@@ -5,6 +5,7 @@ use ur_sys::{ur_rect_offset_t, ur_rect_region_t};
 
 use super::Steps;
 use crate::error::{Result, error};
+use crate::object::usm::peers;
 use crate::object::{Target, Usm};
 
 /// A long staged copy goes in pieces of this size, each of which takes milliseconds.
@@ -145,6 +146,9 @@ impl Planner<'_> {
         let owners = [self.owner(to.start)?, self.owner(from.start)?];
         for device in [Some(self.device), owners[0], owners[1]].into_iter().flatten() {
             if reaches(device, owners[0])? && reaches(device, owners[1])? {
+                if owners.iter().flatten().any(|owner| owner.root() != device.root()) {
+                    peers::prepare_for_work(device)?;
+                }
                 self.copy_on(device, to, from, extent, &mut steps);
                 return Ok(steps);
             }

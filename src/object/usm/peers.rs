@@ -1,8 +1,8 @@
 //! Which other devices a device's memory is resident on.
 //!
-//! By default that is every peer, as with Intel's adapter: a kernel may reach a peer's memory through a pointer
-//! that the driver never sees. Drivers mirror such memory on the host, so the user can restrict residency to
-//! the peers for which the program has enabled access.
+//! A kernel may reach a peer's memory through a pointer that the driver never sees, so that memory has to be
+//! resident before the kernel runs. But drivers mirror such memory in the host's RAM. So it becomes resident on a
+//! peer only once that peer is given work, or the program enables its access. The user can restrict it to the latter.
 
 use level_zero::{Allocation, Device, MemoryKind, Place};
 use threading::{RwLock, rank};
@@ -17,72 +17,116 @@ pub struct Link {
     pub owner: &'static Device,
 }
 
-/// UR enables access for the whole process, with no context.
-static LINKS: RwLock<Vec<Link>, rank::PeerLinks> = RwLock::new(Vec::new());
+/// The memory of `owner` is resident on `accessor`. With no owner, that of all its peers is.
+#[derive(Clone, Copy, PartialEq)]
+struct Residency {
+    accessor: &'static Device,
+    owner: Option<&'static Device>,
+}
 
-/// Makes a new chunk resident on its peers, and passes it to `add` before the links can change.
+/// For the whole process, since UR enables access with no context. It is locked for writing while chunks are
+/// made resident, so that neither a new chunk nor another thread's work gets past.
+static RESIDENCIES: RwLock<Vec<Residency>, rank::PeerLinks> = RwLock::new(Vec::new());
+
+fn is_restricted() -> bool {
+    config::get().restrict_residency_to_peers
+}
+
+/// Makes a new chunk resident on the peers that need it, and passes it to `add` before those can change.
 pub(super) fn admit<T>(
     shared: &Shared,
     place: Place,
     chunk: Allocation,
     add: impl FnOnce(Allocation) -> T,
 ) -> Result<T> {
-    let links = LINKS.read();
-    let mut wanted = links.clone();
-    if let Some(owner) = place.device.filter(|_| !config::get().restrict_residency_to_peers) {
-        wanted = shared.roots.iter().map(|&accessor| Link { accessor, owner }).collect();
-    }
-    for link in wanted.iter().filter(|link| link.covers(shared, place)) {
-        if link.accessor.can_access(link.owner)? {
-            chunk.make_resident(link.accessor)?;
-        }
-    }
+    let residencies = RESIDENCIES.read();
+    residencies.iter().try_for_each(|residency| residency.extend_to(shared, place, &chunk))?;
     Ok(add(chunk))
 }
 
-impl Link {
+/// Whether [`prepare_for_work`] has nothing left to do.
+pub fn is_ready_for_work(device: &'static Device) -> bool {
+    is_restricted() || RESIDENCIES.read().contains(&Residency { accessor: device.root(), owner: None })
+}
+
+/// To be called before `device` is given work that may reach a peer's memory. After a failure it can be tried again.
+pub fn prepare_for_work(device: &'static Device) -> Result<()> {
+    if !is_ready_for_work(device) {
+        // A context may have a tile, or the card that it is part of.
+        for accessor in device.root().composite().into_iter().chain([device.root()]) {
+            Residency { accessor, owner: None }.establish(&mut RESIDENCIES.write())?;
+        }
+    }
+    Ok(())
+}
+
+impl Residency {
+    /// Whether it is about memory in `place` of this context.
     fn covers(self, shared: &Shared, place: Place) -> bool {
+        let is_peer = |device: &'static Device| {
+            device.root() != self.accessor.root()
+                && self.owner.is_none_or(|owner| device == owner || device.root() == owner)
+        };
         place.kind == MemoryKind::Device
-            && place.device.is_some_and(|device| device == self.owner || device.root() == self.owner)
-            && self.accessor.root() != self.owner.root()
+            && place.device.is_some_and(is_peer)
             && shared.roots.contains(&self.accessor.root())
     }
 
-    fn for_each_chunk(
-        self,
-        change: impl Fn(&Allocation) -> level_zero::Result<()>,
-    ) -> level_zero::Result<()> {
-        contexts().iter().try_for_each(|shared| {
-            let heap = shared.heap.lock();
-            heap.chunks().filter(|chunk| self.covers(shared, chunk.0)).try_for_each(|chunk| change(chunk.1))
-        })
+    fn extend_to(self, shared: &Shared, place: Place, chunk: &Allocation) -> level_zero::Result<()> {
+        match place.device.filter(|_| self.covers(shared, place)) {
+            Some(owner) if self.accessor.can_access(owner)? => chunk.make_resident(self.accessor),
+            _ => Ok(()),
+        }
+    }
+
+    fn establish(self, residencies: &mut Vec<Self>) -> level_zero::Result<()> {
+        if !residencies.iter().any(|&other| other == self || other == Self { owner: None, ..self }) {
+            for shared in contexts() {
+                shared
+                    .heap
+                    .lock()
+                    .chunks()
+                    .try_for_each(|(place, chunk)| self.extend_to(&shared, place, chunk))?;
+            }
+            residencies.push(self);
+        }
+        Ok(())
     }
 
     /// Drivers refuse to evict memory that they never had to pin, so failures mean nothing.
     fn evict(self) {
-        let _ = self.for_each_chunk(|chunk| chunk.evict(self.accessor).or(Ok(())));
+        for shared in contexts() {
+            let heap = shared.heap.lock();
+            let covered = heap.chunks().filter(|&(place, _)| self.covers(&shared, place));
+            covered.for_each(|(_, chunk)| _ = chunk.evict(self.accessor));
+        }
+    }
+}
+
+impl Link {
+    fn residency(self) -> Residency {
+        Residency { accessor: self.accessor, owner: Some(self.owner) }
     }
 
     pub fn enable(self) -> Result<()> {
         let possible = self.accessor.can_access(self.owner)?;
         ensure!(possible, INVALID_OPERATION, "commandDevice has no link to peerDevice");
-        let mut links = LINKS.write();
-        if !config::get().restrict_residency_to_peers || links.contains(&self) {
-            return Ok(());
+        let mut residencies = RESIDENCIES.write();
+        let established = self.residency().establish(&mut residencies);
+        if established.is_err() && is_restricted() {
+            self.residency().evict();
         }
-        self.for_each_chunk(|chunk| chunk.make_resident(self.accessor)).inspect_err(|_| self.evict())?;
-        links.push(self);
-        Ok(())
+        Ok(established?)
     }
 
+    /// By default the memory stays resident, as with Intel's adapter.
     pub fn disable(self) -> Result<()> {
-        if !config::get().restrict_residency_to_peers {
-            return Ok(());
+        if is_restricted() {
+            let (mut residencies, own) = (RESIDENCIES.write(), self.residency());
+            ensure!(residencies.contains(&own), INVALID_OPERATION, "access to peerDevice is not enabled");
+            residencies.retain(|other| *other != own);
+            own.evict();
         }
-        let mut links = LINKS.write();
-        ensure!(links.contains(&self), INVALID_OPERATION, "access to peerDevice is not enabled");
-        links.retain(|link| *link != self);
-        self.evict();
         Ok(())
     }
 }

@@ -184,7 +184,9 @@ fn copies_are_made_only_when_needed_and_a_full_ring_waits_with_no_lock_held() {
         let held = t.hold();
         assert_eq!(made(&|| (0..RING).for_each(|_| queue.submit(&graph))), RING - 1);
         thread::scope(|scope| {
-            start_waiting(t, scope, || queue.submit(&graph));
+            let calls = t.control.calls(None);
+            scope.spawn(|| queue.submit(&graph));
+            assert!(eventually(|| t.control.calls(None) > calls + 50), "it did not wait");
             queue.submit(&t.add(&data, 1000));
             update(&graph, argument(handle, 1, 100u32));
             drop(held);

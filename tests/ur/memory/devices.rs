@@ -2,60 +2,11 @@
 
 use super::*;
 
-const RESTRICT: &str = "SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P";
-
 fn with_and_without_peer_access(body: impl Fn(&Fixture, [Queue; 2])) {
-    on_two_devices(test, body);
-}
-
-fn on_two_devices(test: fn() -> Test, body: impl Fn(&Fixture, [Queue; 2])) {
     for peer_access in [true, false] {
         test().zeal_only().devices(2, peer_access).run(|t| {
             body(t, [0, 1].map(|index| t.queue_on(t.devices[index], IN_ORDER)));
         });
-    }
-}
-
-#[test]
-fn restricted_memory_is_resident_on_a_peer_only_while_access_is_enabled() {
-    test().zeal_only().devices(2, true).env(RESTRICT, "1").run(|t| {
-        let (owner, peer) = (t.devices[0], t.devices[1]);
-        let (mut kept, on_peer) = (Vec::new(), || t.control.counter("residency:1"));
-        kept.push(t.memory_on::<u8>(owner, 1 << 30));
-        assert_eq!(on_peer(), 0);
-        check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner)));
-        assert_eq!(on_peer(), 1);
-        kept.push(t.memory_on(owner, 8 * MIB));
-        assert_eq!(on_peer(), 2);
-        check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner)));
-        assert_eq!(on_peer(), 2);
-        assert_eq!(
-            t.calls_to("zeContextEvictMemory", || check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner)))),
-            2
-        );
-        kept.push(t.memory_on(owner, 8 * MIB));
-        assert_eq!(on_peer(), 2);
-    });
-}
-
-/// A kernel may reach a peer's memory through a pointer that is not among its arguments.
-#[test]
-fn by_default_memory_is_resident_on_every_peer_as_with_intels_adapter() {
-    for adapter in [Adapter::IntelV2, Adapter::Zeal] {
-        test().adapter(adapter).profile(Profile::Battlemage).devices(2, true).without_env(RESTRICT).run(
-            |t| {
-                let (owner, peer) = (t.devices[0], t.devices[1]);
-                let is_shared = || t.count("residency:1", || drop(t.memory_on::<u8>(owner, 8 * MIB))) > 0;
-                let _kept = t.memory_on::<u8>(owner, 8 * MIB);
-                assert!(is_shared(), "{adapter:?}");
-                let evictions = t.calls_to("zeContextEvictMemory", || {
-                    (0..2).for_each(|_| check(ur!(urUsmP2PEnablePeerAccessExp(peer, owner))));
-                    (0..2).for_each(|_| check(ur!(urUsmP2PDisablePeerAccessExp(peer, owner))));
-                });
-                assert_eq!(evictions, 0);
-                assert!(is_shared(), "{adapter:?}");
-            },
-        );
     }
 }
 
@@ -114,9 +65,7 @@ fn long_and_rectangular_copies_are_staged_too() {
 
 #[test]
 fn a_buffer_follows_the_kernels_that_use_it() {
-    // Residency then shows where the buffer has a copy.
-    let restricted = || test().env(RESTRICT, "1");
-    on_two_devices(restricted, |t, queues| {
+    with_and_without_peer_access(|t, queues| {
         let buffer = buffer_of(t, &[1u32; 64]);
         let add = add_to(t, &buffer, 64, 2);
         let mut last = queues[1].event(&add, &[]);

@@ -14,6 +14,7 @@ mod devices;
 mod frees;
 mod image;
 mod pool;
+mod residency;
 mod sharing;
 mod transfer;
 mod usm;
