@@ -64,7 +64,7 @@ pub struct List {
     mutable_id: Option<u64>,
     ownership: Ownership,
     remote_lists: Vec<RemoteList>,
-    semaphore_waits: SemaphoreWaits,
+    semaphore_waits: Option<Box<SemaphoreWaits>>,
     /// How it was made, if that was with copy offload.
     offloading: Option<ImmediateOptions>,
     replaced: Vec<Replaced>,
@@ -161,7 +161,7 @@ impl List {
             mutable_id: None,
             ownership,
             remote_lists: Vec::new(),
-            semaphore_waits: SemaphoreWaits::default(),
+            semaphore_waits: None,
             offloading: None,
             replaced: Vec::new(),
             context: context.clone(),

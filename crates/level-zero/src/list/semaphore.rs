@@ -19,6 +19,10 @@ pub(super) struct SemaphoreWaits {
 }
 
 impl List {
+    fn semaphore_waits(&mut self) -> &mut SemaphoreWaits {
+        self.semaphore_waits.get_or_insert_default()
+    }
+
     pub fn append_semaphore_wait(&mut self, semaphore: &Semaphore, value: u64) -> Result<()> {
         // Intel's driver lets only the first wait on an import wait. Later ones pass at once.
         let import = semaphore.import_again()?;
@@ -44,13 +48,13 @@ impl List {
             )
         }?;
         let appended = self.append_signal(&passed);
-        self.semaphore_waits.imports.push_back((passed, import));
+        self.semaphore_waits().imports.push_back((passed, import));
         appended
     }
 
     /// Releases the imports of the waits that have passed, and gives the event of one for use again.
     fn end_passed_waits(&mut self) -> Result<Option<Event>> {
-        let (imports, mut spare) = (&mut self.semaphore_waits.imports, None);
+        let (imports, mut spare) = (&mut self.semaphore_waits().imports, None);
         while let Some((passed, _)) = imports.front()
             && passed.is_signalled()?
         {
@@ -62,9 +66,9 @@ impl List {
     /// Keeps the engine from going on until the list's commands so far have run.
     fn append_drain(&mut self) -> Result<()> {
         let event =
-            self.semaphore_waits.drain.take().map_or_else(|| Event::between_devices(&self.context), Ok)?;
+            self.semaphore_waits().drain.take().map_or_else(|| Event::between_devices(&self.context), Ok)?;
         let appended = self.append_signal(&event).and_then(|()| wait_and_reset(self, &event));
-        self.semaphore_waits.drain = Some(event);
+        self.semaphore_waits().drain = Some(event);
         appended
     }
 
