@@ -14,7 +14,7 @@ from harness import Steps, serve
 WIDTH = 128
 BATCH = 32
 LAYERS = 4
-ITERATIONS = 300
+ITERATIONS = 100
 
 Layers = list[tuple[jax.Array, jax.Array]]
 

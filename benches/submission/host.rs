@@ -12,9 +12,12 @@ use crate::selection::{NEWEST, RELEASES, Selection};
 use crate::server::{JAX, LLAMA, PYTHON_RELEASE, Process, Program, SYCL};
 
 /// Every workload, with the process that it runs in. The slowest to count come first.
-const WORKLOADS: [(Process, &[&str]); 9] = [
+const WORKLOADS: [(Process, &[&str]); 11] = [
     (JAX, &["jax_training", "jax_loop"]),
-    (LLAMA, &["llama_token", "llama_f16_token", "llama_prompt"]),
+    // Valgrind has room for only one of the address ranges that llama.cpp reserves.
+    (LLAMA, &["llama_token"]),
+    (Process { name: "llama-f16", ..LLAMA }, &["llama_f16_token"]),
+    (Process { name: "llama-prompt", ..LLAMA }, &["llama_prompt"]),
     (
         Process { name: "decode", ..SYCL },
         &[
