@@ -6,6 +6,7 @@ use test_support::{Release, artifacts};
 
 use crate::callgrind::{Profiles, in_parallel};
 use crate::contender::Contender::{self, Control, Direct, V2, Zeal};
+use crate::failure;
 use crate::figure::{Figure, Quantity, Run};
 use crate::race::{Heat, Race};
 use crate::selection::{NEWEST, RELEASES, Selection};
@@ -118,7 +119,9 @@ fn fields(selection: &Selection, releases: &[Release], contenders: &[Contender])
 pub fn instructions(selection: &Selection) -> Vec<Figure> {
     let fields = fields(selection, &RELEASES, &[Zeal, Direct, V2]);
     let jobs = fields.iter().flat_map(|field| field.runs.iter().map(move |&run| (field, run)));
-    in_parallel(jobs.collect(), |(field, run)| field.count(run))
+    in_parallel(jobs.collect(), |(field, run)| {
+        failure::contain(&run.name(field.process.name), || field.count(run))
+    })
 }
 
 pub fn times(selection: &Selection) -> Vec<Figure> {
@@ -140,27 +143,29 @@ pub fn times(selection: &Selection) -> Vec<Figure> {
 pub fn replayed(selection: &Selection) -> Vec<Figure> {
     let mut figures = Vec::new();
     for field in fields(selection, &[NEWEST], &[Zeal]) {
-        let Some(&run) = field.runs.iter().find(|run| run.contender == Zeal) else { continue };
-        for name in field.names {
-            eprintln!("measuring {}", run.name(name));
-            let file = artifacts::empty_scratch(&format!("bench/{}", run.name(name))).join("stats.json");
-            let mut server = field.process.start(run, &[], &[("ZEAL_STATS_JSON", file.as_os_str())]);
-            server.ask(&format!("open {name}\nrepeat {}", selection.steps));
-            server.finish();
-            let stats = fs::read(file).expect("zeal writes its statistics");
-            let stats: serde_json::Value = serde_json::from_slice(&stats).expect("they are JSON");
-            let count = |name: &str| stats[name].as_f64().expect("they count launches");
-            figures.push(run.figure(
-                name,
-                Quantity::Replayed,
-                100.0 * count("launches_replayed") / count("launches"),
-            ));
+        for &run in field.runs.iter().filter(|run| run.contender == Zeal) {
+            let share = |name: &&str| {
+                failure::contain(&run.name(name), || vec![field.share(run, name, selection.steps)])
+            };
+            figures.extend(field.names.iter().flat_map(share));
         }
     }
     figures
 }
 
 impl Field {
+    fn share(&self, run: Run, name: &str, steps: u32) -> Figure {
+        eprintln!("measuring {}", run.name(name));
+        let file = artifacts::empty_scratch(&format!("bench/{}", run.name(name))).join("stats.json");
+        let mut server = self.process.start(run, &[], &[("ZEAL_STATS_JSON", file.as_os_str())]);
+        server.ask(&format!("open {name}\nrepeat {steps}"));
+        server.finish();
+        let stats = fs::read(file).expect("zeal writes its statistics");
+        let stats: serde_json::Value = serde_json::from_slice(&stats).expect("they are JSON");
+        let count = |name: &str| stats[name].as_f64().expect("they count launches");
+        run.figure(name, Quantity::Replayed, 100.0 * count("launches_replayed") / count("launches"))
+    }
+
     fn count(&self, run: Run) -> Vec<Figure> {
         let subject = run.name(self.process.name);
         eprintln!("measuring {subject}");

@@ -6,6 +6,7 @@
 mod callgrind;
 mod chart;
 mod contender;
+mod failure;
 mod figure;
 mod host;
 mod meter;
@@ -121,9 +122,17 @@ fn main() -> ExitCode {
         report.tables(Quantity::is_published)
     );
     let chart = chart::draw(&report);
-    for folder in [folder].into_iter().chain(publish.then(|| toolchain::workspace().join("docs"))) {
+    let failed = failure::all();
+    for folder in [folder]
+        .into_iter()
+        .chain((publish && failed.is_empty()).then(|| toolchain::workspace().join("docs")))
+    {
         fs::write(folder.join("benchmarks.md"), &page).expect("the checkout is writable");
         fs::write(folder.join("benchmarks.svg"), &chart).expect("the checkout is writable");
+    }
+    if !failed.is_empty() {
+        eprintln!("These failed, so docs/ was left as it is: {}", failed.join("; "));
+        return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }

@@ -3,6 +3,7 @@
 //! A ratio is taken within each turn, so a machine whose speed drifts slows both of its sides.
 
 use crate::contender::Contender;
+use crate::failure;
 use crate::figure::{Figure, Quantity, Run};
 use crate::server::{Process, Server};
 use crate::statistics::{Ratio, median};
@@ -36,8 +37,13 @@ type Results = Vec<Vec<f64>>;
 impl Race<'_> {
     pub fn run(&self, heats: &[Heat]) -> Vec<Figure> {
         let Some(first) = heats.first().filter(|_| !self.runs.is_empty()) else { return Vec::new() };
+        let subject = format!("the times from {} on", first.scenario);
+        eprintln!("measuring {subject}");
+        failure::contain(&subject, || self.take_turns(heats))
+    }
+
+    fn take_turns(&self, heats: &[Heat]) -> Vec<Figure> {
         let mut results = vec![vec![Results::new(); self.runs.len()]; heats.len()];
-        eprintln!("timing {} heats from {}", heats.len(), first.scenario);
         for set in 0..self.sets {
             let mut servers: Vec<_> =
                 self.runs.iter().map(|&run| self.process.start(run, self.tool, &[])).collect();

@@ -6,6 +6,7 @@ use test_support::{Bed, artifacts, execute};
 
 use crate::callgrind::{Profiles, in_parallel};
 use crate::contender::Contender;
+use crate::failure;
 use crate::figure::{Figure, Quantity, Run};
 use crate::meter::MEASURED_FUNCTION;
 use crate::raw;
@@ -27,7 +28,7 @@ pub fn times(selection: &Selection) -> Vec<Figure> {
 }
 
 pub fn instructions(selection: &Selection) -> Vec<Figure> {
-    in_parallel(jobs(selection), |(name, run)| {
+    let count = |name, run: Run| {
         let profiles = Profiles::new(&run.name(name));
         let tool = profiles.tool(&["--collect-atstart=no", &format!("--toggle-collect={MEASURED_FUNCTION}")]);
         let output = output(run, name, "instructions", &tool);
@@ -40,7 +41,8 @@ pub fn instructions(selection: &Selection) -> Vec<Figure> {
             ));
         }
         figures
-    })
+    };
+    in_parallel(jobs(selection), |(name, run)| failure::contain(&run.name(name), || count(name, run)))
 }
 
 fn jobs(selection: &Selection) -> Vec<(&'static str, Run)> {
