@@ -17,6 +17,14 @@ const COPY: &str = "zeCommandListAppendMemoryCopy";
 /// More than the driver copies with the processor.
 const WORDS: usize = 1 << 18;
 
+/// A tenth of a core, over the [pause] at its full length.
+const LIMIT: Duration = Duration::from_millis(100);
+
+/// How long the device is held: a second, or less in a brief run.
+fn pause() -> Duration {
+    Duration::from_millis(rounds(1000).max(200) as u64)
+}
+
 fn by_default() -> Test {
     test().zeal_only().without_env("ZEAL_WAIT")
 }
@@ -45,9 +53,9 @@ fn download(to: &mut [u32], from: &Usm<u32>) -> Memcpy {
 /// A name, and a wait for a queue whose last command has the given event.
 type Way<'a> = (&'a str, &'a (dyn Fn(&Queue, &Event) + Sync));
 
-/// Holds the device for a second, while each way waits on a queue and a thread of its own.
+/// Holds the device while each way waits on a queue and a thread of its own.
 fn assert_all_sleep(t: &Fixture, ways: &[Way]) {
-    let (launch, pause) = (t.empty(), Duration::from_secs(1));
+    let launch = t.empty();
     let queues: Vec<_> = ways.iter().map(|_| t.queue(IN_ORDER)).collect();
     let (held, is_released) = (t.hold(), &AtomicBool::new(false));
     let events: Vec<_> = queues.iter().map(|queue| queue.event(&launch, &[])).collect();
@@ -59,13 +67,10 @@ fn assert_all_sleep(t: &Fixture, ways: &[Way]) {
                 let (sleeps, spent) = (sleeps() - before, processor_time());
                 assert!(is_released.load(SeqCst), "{name} did not wait");
                 // On a busy machine a thread that spins gets little time too, but it does not sleep.
-                assert!(
-                    is_under_tool() || (sleeps > 20 && spent < pause / 10),
-                    "{name}: {sleeps}, {spent:?}"
-                );
+                assert!(is_under_tool() || (sleeps > 20 && spent < LIMIT), "{name}: {sleeps}, {spent:?}");
             });
         }
-        thread::sleep(pause);
+        thread::sleep(pause());
         is_released.store(true, SeqCst);
         drop(held);
     });
@@ -130,13 +135,13 @@ fn so_do_the_threads_that_watch_for_host_tasks_and_callbacks() {
         let (sender, called) = mpsc::channel();
         check(on_complete(&queue.event(&launch, &[]), move || sender.send(()).unwrap()));
         queue.submit(&task);
-        thread::sleep(Duration::from_secs(1));
+        thread::sleep(pause());
         let spent = time_of_adapters_threads();
         drop(held);
         called.recv().unwrap();
         queue.finish();
         t.settle();
-        assert!(is_under_tool() || spent < Duration::from_millis(100), "{spent:?}");
+        assert!(is_under_tool() || spent < LIMIT, "{spent:?}");
     });
 }
 
@@ -153,7 +158,7 @@ fn the_variable_chooses_whether_a_wait_sleeps() {
                     event.wait();
                     assert_eq!(sleeps() - before > 10, must_sleep, "{value}");
                 });
-                thread::sleep(Duration::from_millis(300));
+                thread::sleep(pause() / 2);
                 drop(held);
             });
         });
@@ -202,7 +207,7 @@ fn a_signal_is_handled_and_neither_ends_a_wait_nor_finds_the_thread_changed() {
 
 #[test]
 fn a_device_that_hangs_ends_a_sleeping_wait() {
-    for way in ["event", "adopted event", "queue", "download"] {
+    for way in ["queue", "event", "adopted event", "download"].into_iter().take(rounds(4).max(1)) {
         staging().bed(Bed::Cpu).run(|t| {
             let (queue, gate, held) = (t.queue(IN_ORDER), Gate::new(t), t.hold());
             let (event, data, mut target) =
