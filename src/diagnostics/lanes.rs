@@ -93,7 +93,7 @@ impl Lanes {
         // SAFETY: the handler is a plain function of a library that is never unloaded. The driver has
         // started by now, so its own handlers run later.
         unsafe { libc::atexit(collect_at_exit) };
-        if let Err(error) = thread::Builder::new().name("zeal-collect".into()).spawn(collect_until_exit) {
+        if let Err(error) = threading::spawn("zeal-collect", collect_until_exit) {
             warn(&format!("the timeline will show the device's work late: {error}"));
         }
         Self { output, lanes: BTreeMap::new(), since_collection: 0 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::process;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -12,6 +12,7 @@ use event_pool::{Event, Timeline};
 use level_zero::{Address, Command, Operation};
 use queue::Elision;
 use threading::{Mutex, rank};
+use trace::rank::own_file;
 
 use super::kernels;
 use super::name::bytes;
@@ -54,12 +55,13 @@ extern "C" fn report() {
         return;
     }
     if config::get().stats {
-        warn(&STATS.to_text());
+        // One write, so that the reports of a job's ranks do not run into each other.
+        _ = io::stderr().write_all(format!("zeal: {}\n", STATS.to_text()).as_bytes());
     }
-    if let Some(path) = &config::get().stats_file {
+    if let Some(path) = config::get().stats_file.as_deref().map(own_file) {
         // One write to the end, so that the ranks of a job can share the file.
         let line = format!("{}\n", STATS.to_json());
-        let file = File::options().create(true).append(true).open(path);
+        let file = File::options().create(true).append(true).open(&path);
         if let Err(cause) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
             warn(&format!("cannot write the statistics to {path:?} (ZEAL_STATS_JSON): {cause}"));
         }

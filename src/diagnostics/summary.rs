@@ -5,6 +5,7 @@ use std::process;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use trace::rank::Rank;
 
 use super::kernels::{self, Kernel};
 use super::stats::{Counter, POOL_HITS, POOL_MISSES, START, Stats, Timer};
@@ -50,7 +51,8 @@ impl Stats {
             row("events recycled", self.events_recycled.get(), &format!("{} made", self.events_made.get())),
             kernel_rows(kernels::all()),
         ];
-        format!("statistics of process {}{}", process::id(), rows.concat())
+        let rank = Rank::get().map(|rank| format!(" (rank {})", rank.number)).unwrap_or_default();
+        format!("statistics of process {}{rank}{}", process::id(), rows.concat())
     }
 
     fn other_driver_calls(&self) -> u64 {
@@ -78,6 +80,7 @@ impl Stats {
         waiting["cpu_seconds"] = Duration::from_nanos(self.wait_cpu_nanoseconds.get()).as_secs_f64().into();
         json!({
             "process": process::id(),
+            "rank": Rank::get().map(|rank| rank.number),
             "seconds": START.elapsed().as_secs_f64(),
             "compiling": time(&self.builds),
             "submitting": time(&self.appends),

@@ -3,6 +3,7 @@
 //! A client is a module here, with the script that it runs beside it. It names its packages to
 //! `toolchain::python`, which installs them on first use. CI runs the tests whose names begin with `quick`.
 
+mod clusters;
 mod dpnp;
 mod libraries;
 mod llama;

@@ -9,6 +9,7 @@ mod info;
 mod installation;
 #[path = "../sycl/program.rs"]
 mod program;
+mod ranks;
 mod run;
 mod timeline;
 mod values;

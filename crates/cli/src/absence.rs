@@ -57,7 +57,7 @@ pub fn explain(usage: &Usage, foreseen: Option<Error>) -> Option<Error> {
         (Usage::NotLoaded, None) => Error::new(
             "no process on this machine loaded the adapter",
             format!(
-                "zeal serves only programs that use SYCL {oldest} or later, and that keep their environment.\n\
+                "zeal serves only programs that use SYCL {oldest} or later, get as far as starting it, and keep their environment.\n\
                  If the program's runtime is not the one that `zeal info` shows, add its folder to LD_LIBRARY_PATH.\n\
                  With a launcher, put it first: mpiexec -n 2 zeal run -- ./app"
             ),

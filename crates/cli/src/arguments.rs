@@ -40,6 +40,7 @@ Examples:
   zeal run --leaks --stats -- ./app         List leaks, and count what was sent to the driver
   zeal run --trace app.json -- ./app        Record a timeline for Perfetto
   zeal run --profile max -- ./app           Have the CPU device pass for a GPU with two tiles
+  mpiexec -n 2 zeal run -- ./app            Run each rank on zeal
   zeal run -- sycl-ls")]
     Run {
         #[command(flatten)]
@@ -130,7 +131,7 @@ pub struct Options {
     /// Print at exit where the time went: kernels, compiling, submitting, waits and copies
     #[arg(long)]
     pub stats: bool,
-    /// Write a timeline that Perfetto opens
+    /// Write a timeline that Perfetto opens. {rank} in its name stands for the MPI rank
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = value::place())]
     pub trace: Option<Place>,
 }

@@ -5,6 +5,15 @@ use serde_json::{Value, json};
 /// Linux gives no thread a number this high.
 const FIRST_NUMBERED_TRACK: u32 = 1 << 22;
 
+/// How an event of a parallel job begins, so that its rank can be read without parsing the rest.
+const RANK_FIRST: &str = r#"{"rank":"#;
+
+/// The rank of an event in the file.
+pub(crate) fn rank_of(event: &[u8]) -> Option<u32> {
+    let digits = event.strip_prefix(RANK_FIRST.as_bytes())?.split(|&byte| byte == b',').next()?;
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
 fn microseconds(nanoseconds: u64) -> Value {
     json!(nanoseconds as f64 / 1000.0)
 }
@@ -82,8 +91,10 @@ impl Event {
         })
     }
 
-    pub(crate) fn into_json(self, process: u32) -> String {
-        self.field("pid", process).0.to_string()
+    pub(crate) fn into_json(self, process: u32, rank: Option<u32>) -> String {
+        let text = self.field("pid", process).0.to_string();
+        let Some(rank) = rank else { return text };
+        format!("{RANK_FIRST}{rank},{}", &text[1..])
     }
 
     fn life(phase: &str, category: &str, name: &str, id: u64, time: u64) -> Self {

@@ -10,6 +10,7 @@
 mod clock;
 mod event;
 mod file;
+pub mod rank;
 pub mod usage;
 
 use std::path::{self, PathBuf};
@@ -22,9 +23,10 @@ pub use clock::{now, thread_cpu_time};
 pub use event::{Event, Track};
 pub use file::{check, create};
 use parking_lot::Mutex;
+use rank::Rank;
 use setting::Place;
 
-/// Names the file. Events are added to a timeline that is already there.
+/// Names the file, in whose name `{rank}` stands for the rank. Events are added to a timeline that is already there.
 pub const VARIABLE: &str = "ZEAL_TRACE";
 
 /// Names a file to which the XPTI subscriber adds the path of each adapter on which the program makes a queue.
@@ -47,6 +49,7 @@ static TIMELINE: OnceLock<Option<Timeline>> = OnceLock::new();
 pub struct Timeline {
     path: PathBuf,
     process: u32,
+    rank: Option<u32>,
     pending: Mutex<Pending>,
     next_id: AtomicU32,
 }
@@ -71,16 +74,18 @@ impl Timeline {
 
     fn start(name: &path::Path) -> io::Result<Self> {
         // The program may change its folder.
-        let timeline = Self::new(path::absolute(name)?)?;
+        let timeline = Self::new(path::absolute(rank::own_file(name))?)?;
         if let Ok(program) = fs::read_to_string("/proc/self/comm") {
-            timeline.record(Event::process_name(program.trim_end()));
+            let rank = timeline.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
+            timeline.record(Event::process_name(&format!("{}{rank}", program.trim_end())));
         }
-        thread::Builder::new().name("zeal-trace".into()).spawn(|| {
+        threading::spawn("zeal-trace", || {
             while let Some(timeline) = TIMELINE.wait() {
                 thread::sleep(FLUSH_INTERVAL);
                 timeline.flush(&mut timeline.pending.lock());
             }
-        })?;
+        })
+        .map_err(io::Error::other)?;
         // SAFETY: the handler is a plain function of a library that is never unloaded.
         unsafe { libc::atexit(stop_buffering) };
         Ok(timeline)
@@ -89,11 +94,12 @@ impl Timeline {
     fn new(path: PathBuf) -> io::Result<Self> {
         check(&path)?;
         let pending = Mutex::new(Pending { events: Vec::new(), limit: BUFFER_BYTES, failed: false });
-        Ok(Self { path, process: process::id(), pending, next_id: AtomicU32::new(0) })
+        let rank = Rank::get().map(|rank| rank.number);
+        Ok(Self { path, process: process::id(), rank, pending, next_id: AtomicU32::new(0) })
     }
 
     pub fn record(&self, event: Event) {
-        let text = event.into_json(self.process);
+        let text = event.into_json(self.process, self.rank);
         let mut pending = self.pending.lock();
         pending.events.extend(file::SEPARATOR);
         pending.events.extend(text.as_bytes());

@@ -37,9 +37,11 @@ pub fn render(report: &Value) -> String {
     }
     let wait = &report["wait"];
     lines.push(format!("\n  A wait of {} ms", KERNEL_TIME.as_millis()));
-    for (label, field, scale, unit) in
-        [("use of a core", "cpu_share", 100.0, "%"), ("ends late by", "late_microseconds", 1.0, " µs")]
-    {
+    for (label, field, scale, unit) in [
+        ("use of a core", "cpu_share", 100.0, "%"),
+        ("ends late by", "late_microseconds", 1.0, " µs"),
+        ("give or take", "late_spread_microseconds", 1.0, " µs"),
+    ] {
         let show = |side: &str| {
             wait[side][field].as_f64().map_or("-".into(), |value| format!("{:.0}{unit}", value * scale))
         };

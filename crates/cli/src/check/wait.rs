@@ -40,6 +40,14 @@ pub fn measure(gpu: &Gpu) -> Outcome<Value> {
         lateness.push((waited - polled) * 1e6);
         shares.push(cpu.as_secs_f64() / waited);
     }
-    let median = |values: &mut [f64]| *values[WARM_UP..].select_nth_unstable_by(WAITS / 2, f64::total_cmp).1;
-    Ok(json!({ "cpu_share": median(&mut shares), "late_microseconds": median(&mut lateness) }))
+    let ([_, share, _], [low, late, high]) =
+        (quartiles(&mut shares[WARM_UP..]), quartiles(&mut lateness[WARM_UP..]));
+    Ok(
+        json!({ "cpu_share": share, "late_microseconds": late, "late_spread_microseconds": (high - low) / 2.0 }),
+    )
+}
+
+fn quartiles(values: &mut [f64]) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarters| values[values.len() * quarters / 4])
 }
