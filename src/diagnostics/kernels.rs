@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{CStr, CString};
+use std::ptr;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -18,8 +19,12 @@ const COLLECT_EVERY: usize = 64;
 /// The most that are kept for a lane. It bounds the memory, and is far more than a driver queues.
 const DEPTH: usize = 1 << 14;
 
-static KERNELS: Mutex<Kernels, rank::Trace> =
-    Mutex::new(Kernels { indices: BTreeMap::new(), all: Vec::new(), pending: BTreeMap::new() });
+static KERNELS: Mutex<Kernels, rank::Trace> = Mutex::new(Kernels {
+    indices: BTreeMap::new(),
+    natives: BTreeMap::new(),
+    all: Vec::new(),
+    pending: BTreeMap::new(),
+});
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -33,14 +38,25 @@ pub struct Kernel {
 struct Kernels {
     /// The place in `all` of each symbol.
     indices: BTreeMap<CString, usize>,
+    /// The place in `all` of each adopted kernel, by its address. Such a kernel does not keep its symbol, and a
+    /// later one at the same address replaces its entry.
+    natives: BTreeMap<usize, usize>,
     all: Vec<Kernel>,
     /// For each lane's id, the timed launches that have not been seen complete.
     pending: BTreeMap<u64, VecDeque<(Event, usize)>>,
 }
 
-pub fn launched(lane: &Timeline, symbol: &CStr, signal: Option<&Event>) {
+/// Asks the driver for an adopted kernel's symbol.
+pub fn name_native(kernel: &level_zero::Kernel) {
+    let symbol = kernel.name().ok().and_then(|symbol| CString::new(symbol).ok()).unwrap_or_default();
     let mut kernels = KERNELS.lock();
-    let index = kernels.indices.get(symbol).copied().unwrap_or_else(|| kernels.add(symbol));
+    let index = kernels.index_of_symbol(&symbol);
+    kernels.natives.insert(ptr::from_ref(kernel).addr(), index);
+}
+
+pub fn launched(lane: &Timeline, kernel: &level_zero::Kernel, signal: Option<&Event>) {
+    let mut kernels = KERNELS.lock();
+    let index = kernels.index_of(kernel);
     kernels.all[index].launches += 1;
     // A reusable event may be signalled again before it is read.
     let Some(event) = signal.filter(|event| event.is_timed() && event.is_on(lane)) else { return };
@@ -67,11 +83,20 @@ pub fn close(lane: &Timeline) {
 }
 
 pub fn all() -> Vec<Kernel> {
-    KERNELS.lock().all.clone()
+    KERNELS.lock().all.iter().filter(|kernel| kernel.launches > 0).cloned().collect()
 }
 
 impl Kernels {
-    fn add(&mut self, symbol: &CStr) -> usize {
+    fn index_of(&mut self, kernel: &level_zero::Kernel) -> usize {
+        let symbol = kernel.given_name();
+        let native = symbol.is_empty().then(|| self.natives.get(&ptr::from_ref(kernel).addr()).copied());
+        native.flatten().unwrap_or_else(|| self.index_of_symbol(symbol))
+    }
+
+    fn index_of_symbol(&mut self, symbol: &CStr) -> usize {
+        if let Some(&index) = self.indices.get(symbol) {
+            return index;
+        }
         self.all.push(Kernel {
             name: kernel_name(symbol),
             launches: 0,

@@ -6,6 +6,7 @@
 mod call;
 mod kernels;
 mod lanes;
+mod limit;
 mod name;
 pub mod origin;
 mod stats;
@@ -15,7 +16,7 @@ use std::sync::Once;
 
 pub use call::{name_migration, record_call};
 use event_pool::{Event, Timeline};
-use level_zero::{Address, Command};
+use level_zero::{Address, Command, Kernel};
 use parking_lot::ReentrantMutex;
 use queue::{Elision, Observer};
 use stats::STATS;
@@ -30,6 +31,14 @@ use crate::config;
 pub fn note_use() {
     static REPORTED: Once = Once::new();
     REPORTED.call_once(|| Usage::Used.report());
+}
+
+/// Notes a kernel that the program made with Level Zero itself.
+pub fn note_native_kernel(kernel: &Kernel) {
+    note_use();
+    if config::get().wants_stats() {
+        kernels::name_native(kernel);
+    }
 }
 
 pub fn pool_miss(block: Address) -> Address {
@@ -83,7 +92,11 @@ fn around_wait(wait: &mut dyn FnMut()) {
         output().inspect(|output| output.record(edge("wait", "waiting", Track::this_thread(), trace::now())));
     };
     record(trace::Event::begin);
-    STATS.wait(wait);
+    if config::get().wants_stats() {
+        STATS.wait(wait);
+    } else {
+        wait();
+    }
     record(trace::Event::end);
 }
 

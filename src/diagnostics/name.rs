@@ -55,7 +55,7 @@ pub fn bytes(operation: &Operation) -> Option<usize> {
     }
 }
 
-/// A kernel's name as it is in the source. The symbol of an adopted kernel is empty.
+/// A kernel's name as it is in the source. The symbol is empty if the driver would not give it.
 pub fn kernel_name(symbol: &CStr) -> String {
     let symbol = if symbol.is_empty() { "native kernel".into() } else { symbol.to_string_lossy() };
     demangle(&symbol).unwrap_or_else(|| symbol.into())

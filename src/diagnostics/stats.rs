@@ -1,5 +1,6 @@
 //! The counters behind `ZEAL_STATS`, and their report at exit.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use threading::{Mutex, rank};
 use trace::rank::own_file;
 
 use super::kernels;
+use super::limit::{Pace, ROUND_TRIP};
 use super::name::bytes;
 use crate::config;
 use crate::error::warn;
@@ -25,6 +27,10 @@ pub static STATS: LazyLock<Stats> = LazyLock::new(Stats::default);
 /// from [`STATS`] so that counting needs no check.
 pub static POOL_HITS: Counter = Counter(AtomicU64::new(0));
 pub static POOL_MISSES: Counter = Counter(AtomicU64::new(0));
+
+thread_local! {
+    static IS_WAITING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The process that is to report. A forked child has its parent's figures, and stays silent.
 static REPORTER: AtomicU32 = AtomicU32::new(0);
@@ -125,6 +131,9 @@ pub struct Stats {
     pub host_waits: Timer,
     /// The CPU time that those took.
     pub wait_cpu_nanoseconds: Counter,
+    /// Questions about an event that were no part of a wait.
+    pub polls: Counter,
+    pub pace: Mutex<Pace, rank::Leaf>,
 
     pub barriers_elided: Counter,
     pub barriers_sent: Counter,
@@ -138,18 +147,44 @@ pub struct Stats {
 }
 
 impl Stats {
+    /// The time on the clock of [`Pace`].
+    fn now(&self) -> u64 {
+        START.elapsed().saturating_sub(self.builds.time()).as_nanos() as u64
+    }
+
     pub fn wait(&self, wait: &mut dyn FnMut()) {
+        let (began, was_waiting) = (self.now(), IS_WAITING.replace(true));
         self.host_waits.measure(&mut || {
             let start = trace::thread_cpu_time();
             wait();
             self.wait_cpu_nanoseconds.add((trace::thread_cpu_time() - start).as_nanos() as u64);
         });
+        IS_WAITING.set(was_waiting);
+        self.pace.lock().wait(began, self.now());
+    }
+
+    /// The driver may block in a copy of pageable memory until the copy has run. Submitting never takes that long,
+    /// so the time of a long call counts as waiting.
+    fn append_copy(&self, call: &mut dyn FnMut()) {
+        let (began, cpu_began) = (self.now(), trace::thread_cpu_time());
+        call();
+        let (cpu_time, ended) = (trace::thread_cpu_time() - cpu_began, self.now());
+        let elapsed = ended.saturating_sub(began);
+        self.appends.calls.add(1);
+        if elapsed <= ROUND_TRIP {
+            return self.appends.nanoseconds.add(elapsed);
+        }
+        self.host_waits.nanoseconds.add(elapsed);
+        self.wait_cpu_nanoseconds.add(cpu_time.as_nanos() as u64);
+        self.pace.lock().wait(began, ended);
     }
 
     /// Makes a driver call, and counts it by its name.
     pub fn call_driver(&self, name: &str, call: &mut dyn FnMut()) {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-        if has(&["Append"]) {
+        if has(&["Append"]) && has(&["Copy"]) {
+            return self.append_copy(call);
+        } else if has(&["Append"]) {
             return self.appends.measure(call);
         } else if has(&["zeModuleCreate", "zeModuleDynamicLink"]) {
             return self.builds.measure(call);
@@ -159,6 +194,7 @@ impl Stats {
             // The loader answers its own functions.
         } else if has(&["Query", "Get", "Synchronize"]) {
             self.queries.add(1);
+            self.polls.add(u64::from(name == "zeEventQueryStatus" && !IS_WAITING.get()));
         } else {
             self.remaining_driver_calls.add(1);
         }
@@ -169,7 +205,7 @@ impl Stats {
         self.waits_sent.add(waits.len() as u64);
         let counter = match command {
             Command::Launch(launch) => {
-                kernels::launched(lane, launch.kernel.given_name(), signal);
+                kernels::launched(lane, launch.kernel, signal);
                 &self.launches
             }
             // A bare signal submits nothing to the device.
@@ -195,6 +231,7 @@ impl Stats {
             },
         };
         counter.add(1);
+        self.pace.lock().command(self.now());
     }
 
     pub fn elided(&self, elision: Elision) {

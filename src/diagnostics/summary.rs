@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use trace::rank::Rank;
 
 use super::kernels::{self, Kernel};
+use super::limit::Limit;
 use super::stats::{Counter, POOL_HITS, POOL_MISSES, START, Stats, Timer};
 
 /// How many kernels, and how many reasons, the text lists.
@@ -38,7 +39,9 @@ impl Stats {
             time("time compiling", &self.builds, "builds"),
             time("time submitting", &self.appends, "appends"),
             time("time waiting", &self.host_waits, "waits"),
+            row("  of it on a core", milliseconds(self.wait_cpu_time()), ""),
             time("time allocating", &self.allocations, "calls"),
+            self.limit_row(),
             total("commands", &commands),
             self.replay_rows(),
             row("bytes copied", size(&self.bytes_copied), &format!("{} filled", size(&self.bytes_filled))),
@@ -53,6 +56,32 @@ impl Stats {
         ];
         let rank = Rank::get().map(|rank| format!(" (rank {})", rank.number)).unwrap_or_default();
         format!("statistics of process {}{rank}{}", process::id(), rows.concat())
+    }
+
+    pub fn limit(&self) -> Limit {
+        self.pace.lock().limit(self.polls.get())
+    }
+
+    fn wait_cpu_time(&self) -> Duration {
+        Duration::from_nanos(self.wait_cpu_nanoseconds.get())
+    }
+
+    fn limit_row(&self) -> String {
+        let pace = *self.pace.lock();
+        let behind = format!(
+            "it was behind for {:.0}% of {}",
+            100.0 * pace.device_share(),
+            milliseconds(pace.length())
+        );
+        let (limit, evidence) = match self.limit() {
+            Limit::Device => ("the device", behind),
+            Limit::Host => ("the host", behind.replacen("it", "the device", 1)),
+            Limit::RoundTrips => {
+                ("the waits", "most are short, so the host and the device take turns".into())
+            }
+            Limit::Unknown => ("unknown", "the program polls, or never waits".into()),
+        };
+        row("limited by", limit, &evidence)
     }
 
     fn other_driver_calls(&self) -> u64 {
@@ -77,7 +106,14 @@ impl Stats {
             json!({ "name": kernel.name, "launches": kernel.launches, "timed": kernel.timed, "device_seconds": seconds })
         };
         let mut waiting = time(&self.host_waits);
-        waiting["cpu_seconds"] = Duration::from_nanos(self.wait_cpu_nanoseconds.get()).as_secs_f64().into();
+        waiting["cpu_seconds"] = self.wait_cpu_time().as_secs_f64().into();
+        let limit = match self.limit() {
+            Limit::Device => Some("device"),
+            Limit::Host => Some("host"),
+            Limit::RoundTrips => Some("waits"),
+            Limit::Unknown => None,
+        };
+        let device_share = self.pace.lock().device_share();
         json!({
             "process": process::id(),
             "rank": Rank::get().map(|rank| rank.number),
@@ -85,6 +121,8 @@ impl Stats {
             "compiling": time(&self.builds),
             "submitting": time(&self.appends),
             "waiting": waiting,
+            "limited_by": limit,
+            "device_behind_share": device_share,
             "allocating": time(&self.allocations),
             "launches": self.launches.get(),
             "launches_replayed": self.launches_replayed.get(),

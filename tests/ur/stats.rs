@@ -1,5 +1,6 @@
 //! `ZEAL_STATS`.
 
+use level_zero_sys::{ZE_STRUCTURE_TYPE_KERNEL_DESC, ze_kernel_desc_t};
 use test_support::*;
 
 use crate::commands::direct;
@@ -120,6 +121,57 @@ fn waiting_counts_whether_it_spins_or_sleeps() {
         let output = with_stats().output(|t| t.queue(flags).event(&t.empty(), &[]).wait());
         output.inspect(|output| assert!(row(output, "time waiting").ends_with("(1 waits)"), "{output}"));
     }
+}
+
+#[test]
+fn a_blocking_download_behind_a_busy_device_counts_as_waiting_and_the_device_as_the_limit() {
+    for policy in ["auto", "spin"] {
+        let output = with_stats().env("ZEAL_WAIT", policy).output(|t| {
+            let (queue, launch, data) = (t.queue(IN_ORDER), t.empty(), t.device_memory::<u32>(1024));
+            let held = t.hold();
+            queue.submit(&launch);
+            std::thread::scope(|scope| {
+                let download = scope.spawn(|| drop(queue.read(&data)));
+                std::thread::sleep(std::time::Duration::from_millis(300));
+                assert!(!download.is_finished());
+                drop(held);
+            });
+        });
+        let Some(output) = output.filter(|_| !is_under_tool()) else { continue };
+        assert!(figure(&output, "time waiting") > figure(&output, "time submitting"), "{output}");
+        assert!(row(&output, "limited by").starts_with("the device"), "{output}");
+    }
+}
+
+#[test]
+fn a_native_kernel_has_its_name() {
+    let output = with_stats().output(|t| {
+        let (program, data) = (t.ready_program(), t.device_memory::<u32>(2));
+        for name in [c"add", c"set"] {
+            let desc = ze_kernel_desc_t {
+                stype: ZE_STRUCTURE_TYPE_KERNEL_DESC,
+                pKernelName: name.as_ptr(),
+                ..Default::default()
+            };
+            let properties = ur_sys::ur_kernel_native_properties_t {
+                stype: ur_sys::UR_STRUCTURE_TYPE_KERNEL_NATIVE_PROPERTIES,
+                pNext: std::ptr::null_mut(),
+                isNativeHandleOwned: true,
+            };
+            // SAFETY: the handles are alive, and the native kernel is given away.
+            let kernel = Kernel::from(unsafe {
+                let module = out(|native| Ur.urProgramGetNativeHandle(program.raw(), native));
+                let native = out(|kernel| Ze.zeKernelCreate(module as _, &desc, kernel)) as _;
+                Owned::create(|out| {
+                    Ur.urKernelCreateWithNativeHandle(native, t.raw(), program.raw(), &properties, out)
+                })
+            });
+            t.queue(IN_ORDER).event(&kernel.launch(2, [(&data).into(), 3u32.into()]), &[]).wait();
+        }
+    });
+    output.inspect(|output| {
+        assert!(output.stderr.contains("1  add\n") && output.stderr.contains("1  set\n"), "{output}")
+    });
 }
 
 #[test]

@@ -39,7 +39,7 @@ entry_points!(
         let (device, module) = hProgram.any_module()?;
         // SAFETY: the caller gives a kernel of this program, and says who destroys it.
         let adopted = unsafe { level_zero::Kernel::adopt(&module, device, raw, ownership) }?;
-        diagnostics::note_use();
+        diagnostics::note_native_kernel(&adopted);
         phKernel.write(Kernel::adopt(hProgram, &adopted).into_raw());
         Ok(())
     }
