@@ -10,7 +10,7 @@ PROMPT = "1, 2, 3, 4,"
 FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
 
 
-def generate(path: str, count: int, on_device: bool, flash_attention: int) -> list[str]:
+def generate(path: str, count: int, on_device: bool, flash_attention: int, batch: int) -> list[str]:
     model_settings = llama.LlamaModelParams()
     model_settings.n_gpu_layers = -1 if on_device else 0
     model = llama.LlamaModel(path, model_settings)
@@ -27,7 +27,8 @@ def generate(path: str, count: int, on_device: bool, flash_attention: int) -> li
     tokens = vocabulary.tokenize(PROMPT, add_special=False, parse_special=False)
     decoded = 0
     for _ in range(count):
-        context.decode(llama.llama_batch_get_one(tokens[decoded:], decoded))
+        for start in range(decoded, len(tokens), batch):
+            context.decode(llama.llama_batch_get_one(tokens[start : start + batch], start))
         decoded = len(tokens)
         tokens.append(sampler.sample(context, -1))
     return [vocabulary.token_to_piece(token, special=True) for token in tokens[-count:]]
@@ -39,10 +40,12 @@ def main() -> None:
     parser.add_argument("--back-end", choices=["sycl", "cpu"], default="sycl")
     parser.add_argument("--tokens", type=int, default=9)
     parser.add_argument("--flash-attention", choices=FLASH_ATTENTION, default="auto")
+    parser.add_argument("--batch", type=int, default=512, help="how many tokens of the prompt go in at once")
     asked = parser.parse_args()
     llama.ggml_backend_load_all()
     on_device = asked.back_end == "sycl"
-    print(json.dumps(generate(asked.model, asked.tokens, on_device, FLASH_ATTENTION[asked.flash_attention])))
+    flash_attention = FLASH_ATTENTION[asked.flash_attention]
+    print(json.dumps(generate(asked.model, asked.tokens, on_device, flash_attention, asked.batch)))
 
 
 if __name__ == "__main__":
