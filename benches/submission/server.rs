@@ -68,7 +68,7 @@ impl Program {
             }
             Self::Llama => {
                 let [q4_0, f16] = ["q4_0", "f16"].map(toolchain::model);
-                vec![toolchain::current_llama_python(), script("llama_steps.py"), harness(), q4_0, f16]
+                vec![toolchain::llama_python(), script("llama_steps.py"), harness(), q4_0, f16]
             }
             Self::Jax => vec![toolchain::jax_python(), script("jax_steps.py"), harness()],
         }

@@ -27,7 +27,6 @@ fn agrees_with_intels_adapter(check: &str, steps: usize, least_kernels_a_step: u
     let command = |adapter| -> Command {
         let mut jax = on_intels_driver(Release::V2025_3, adapter, &toolchain::jax_python(), SCRIPT);
         jax.args([check, "--steps", &steps.to_string()]).env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-        jax.env("OCL_ICD_FILENAMES", toolchain::intel_opencl());
         jax
     };
     let (kernels, replayed) = same_dispatches(command);

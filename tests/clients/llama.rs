@@ -9,7 +9,7 @@ use crate::{on_cpu_device, on_intels_driver, same_dispatches, succeed, succeed_r
 
 /// The least share of launches that zeal replays, in nine tokens on the CPU device and in 300 on Intel's driver.
 const REPLAYED_OF_NINE: f64 = 0.25;
-const REPLAYED_OF_300: f64 = 0.0;
+const REPLAYED_OF_300: f64 = 0.1;
 
 /// What follows the script's prompt. Nine tokens are enough for zeal to learn their launches and replay them.
 const CONTINUATION: &str = " 5, 6, 7,";
@@ -21,7 +21,7 @@ const REPLAYING: (&str, &str) = ("ZEAL_CPU_PROFILE", "integrated");
 const PLAIN_ATTENTION: [&str; 4] = ["--flash-attention", "off", "--batch", "1"];
 
 fn llama(weights: &str, options: &[&str]) -> Command {
-    let mut command = on_cpu_device(Release::V2025_3, &[], &toolchain::current_llama_python(), "llama.py");
+    let mut command = on_cpu_device(Release::V2025_3, &[], &toolchain::llama_python(), "llama.py");
     command.arg(toolchain::model(weights)).args(options);
     command
 }
@@ -66,10 +66,10 @@ fn both_models_give_the_same_tokens_with_the_defaults_shuffled_or_not() {
 #[ignore = "installs packages: make test-clients"]
 fn three_hundred_tokens_give_the_gpu_the_same_kernels_as_with_intels_adapter() {
     let (kernels, replayed) = same_dispatches(|adapter| {
-        let mut llama =
-            on_intels_driver(Release::V2025_3, adapter, &toolchain::current_llama_python(), "llama.py");
+        let mut llama = on_intels_driver(Release::V2025_3, adapter, &toolchain::llama_python(), "llama.py");
         llama.arg(toolchain::model("q4_0")).args(["--tokens", "300"]);
-        llama.env("OCL_ICD_FILENAMES", toolchain::intel_opencl());
+        // The log cannot tell when an asynchronous free happens. Only the reordering of weights makes any.
+        llama.env("GGML_SYCL_USE_ASYNC_MEM_OP", "0");
         llama
     });
     assert!(kernels > 300 * 300, "{kernels} kernels");

@@ -76,8 +76,19 @@ fn succeed_replaying(command: &mut Command) -> (Output, f64) {
 #[track_caller]
 fn same_dispatches(program: impl Fn(Adapter) -> Command) -> (usize, f64) {
     let logs = DispatchLogs::new(&test_name());
-    let (_, replayed) = succeed_replaying(program(Adapter::Zeal).envs([logs.variable(Adapter::Zeal)]));
-    succeed(program(Adapter::IntelV2).envs([logs.variable(Adapter::IntelV2)]));
+    let preload = artifacts::scratch("clients").join(format!("allocations-{}.so", test_name()));
+    let mut compiler = Command::new("g++");
+    compiler.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]).arg(here("allocations.cpp"));
+    succeed(compiler.arg("-o").arg(&preload));
+    let logged = |adapter| {
+        let mut command = program(adapter);
+        // oneDNN generates its kernels with Intel's OpenCL driver.
+        command.env("OCL_ICD_FILENAMES", toolchain::intel_opencl());
+        command.env("LD_PRELOAD", &preload).envs([logs.variable(adapter)]);
+        command
+    };
+    let (_, replayed) = succeed_replaying(&mut logged(Adapter::Zeal));
+    succeed(&mut logged(Adapter::IntelV2));
     let kernels = logs.assert_same().kernels;
     println!("{kernels} kernels agree, and {:.1}% of the launches were replayed", 100.0 * replayed);
     (kernels, replayed)

@@ -58,13 +58,8 @@ pub fn python(packages: &[&str]) -> PathBuf {
     locate(&[&["python"], packages].concat())
 }
 
-/// A Python that has llama.cpp b9190 with its SYCL back end, which needs the runtime of 2025.3.
+/// A Python that has llama.cpp with its SYCL back end, which needs the runtime of 2025.3.
 pub fn llama_python() -> PathBuf {
-    python(&["cyllama-sycl==0.2.18"])
-}
-
-/// A Python that has today's llama.cpp with its SYCL back end, which needs the runtime of 2025.3.
-pub fn current_llama_python() -> PathBuf {
     locate(&["llama"])
 }
 
