@@ -1,10 +1,8 @@
 //! Checks that zeal and Intel's v2 adapter give the GPU the same kernels, in the same order.
 //!
 //! Ranges and numbers must be equal. An address in one of a test's allocations must be the same place in the same
-//! allocation. Any other address of zeal's is matched with the one that first stands opposite it, and may never
-//! stand opposite another: that is how a stale pointer shows. Two of zeal's may share a match, because Intel's
-//! adapter hands out a freed block again sooner than zeal does. The hashes of code are matched one to one, and are
-//! not compared, since code can hold addresses.
+//! allocation. Other addresses are matched one to one: once two have stood in the same position, each may only
+//! ever stand opposite the other. The hashes of code are matched in that way too, since code can hold addresses.
 //!
 //! The driver's own kernels are left out, because it copies with a kernel in a recorded list and with the copy
 //! engine otherwise.
@@ -111,8 +109,7 @@ fn compare(
 #[derive(Default)]
 struct Matcher {
     code: OneToOne,
-    /// From zeal's to Intel's.
-    addresses: HashMap<u64, u64>,
+    addresses: OneToOne,
 }
 
 impl Matcher {
@@ -134,7 +131,7 @@ impl Matcher {
         if ours.place.is_some() || theirs.place.is_some() {
             ours.place == theirs.place
         } else if ours.is_address && theirs.is_address {
-            *self.addresses.entry(ours.value).or_insert(theirs.value) == theirs.value
+            self.addresses.pair(ours.value, theirs.value)
         } else {
             ours.value == theirs.value
         }
@@ -172,16 +169,11 @@ mod tests {
     }
 
     #[test]
-    fn addresses_may_differ_if_each_keeps_its_match() {
+    fn addresses_may_differ_if_they_match_one_to_one() {
         assert_eq!(verdict("K @a0 7;K @b0 7;K @a0 8", "K @10 7;K @20 7;K @10 8"), Ok(3));
         assert_eq!(verdict("K @a0;K @a0", "K @10;K @20"), differs(1, "word 0 of its arguments"));
-        assert_eq!(verdict("K @a0;K @b0;K @b0", "K @10;K @20;K @10"), differs(2, "word 0 of its arguments"));
+        assert_eq!(verdict("K @a0;K @b0", "K @10;K @10"), differs(1, "word 0 of its arguments"));
         assert_eq!(verdict("K 0", "K @10"), differs(0, "word 0 of its arguments"));
-    }
-
-    #[test]
-    fn intels_adapter_may_use_a_block_again_where_zeal_takes_another() {
-        assert_eq!(verdict("K @a0;K @b0;K @a0", "K @10;K @10;K @10"), Ok(3));
     }
 
     #[test]
