@@ -168,14 +168,10 @@ fn submit_possible_download(
     [to, from]: [Address; 2],
     signal: Signal,
 ) -> level_zero::Result<Option<Event>> {
-    let (usm, lanes) = (&queue.context.usm, &queue.lanes);
-    let submit = || lanes.submit(&Submission::of(Command::Operation(copy), signal));
-    let is_download = matches!(usm.place_of(to), Ok(None)) && matches!(usm.place_of(from), Ok(Some(_)));
-    if is_download {
-        lanes.download(WaitMode::low_power_if(queue.flags.contains(QueueFlags::LOW_POWER)), submit)
-    } else {
-        submit()
-    }
+    let is_usm = |address| queue.context.usm.place_of(address).ok().map(|place| place.is_some());
+    let mode = WaitMode::low_power_if(queue.flags.contains(QueueFlags::LOW_POWER));
+    let submit = || queue.lanes.submit(&Submission::of(Command::Operation(copy), signal));
+    queue.lanes.wait_if_download([to, from], is_usm, mode, submit)
 }
 
 #[inline(always)]

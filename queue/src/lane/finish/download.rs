@@ -74,8 +74,8 @@ impl Drop for Listing {
 }
 
 impl Queue {
-    /// To be called for each copy that has no waits, before it is submitted. If this is true and the copy is from USM
-    /// to pageable memory, it should go through [`download`](Self::download).
+    /// To be called for each copy that has no waits. If it is true, the copy should be submitted through
+    /// [`wait_if_download`](Self::wait_if_download).
     #[inline]
     pub fn may_block_in_copy(&self, to: Address, from: Address, size: usize) -> bool {
         let Some(lane) = self.immediate_lane() else { return false };
@@ -83,9 +83,23 @@ impl Queue {
             && !lane.timeline.is_known_complete(lane.timeline.submitted())
     }
 
-    /// Calls `submit`, which submits a download. If the driver would spin there for earlier work, it first waits for that.
-    pub fn download<T>(&self, mode: WaitMode, submit: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(lane) = self.immediate_lane().filter(|_| mode.may_sleep()) else { return submit() };
+    /// Calls `submit`, which submits a copy. If the driver would spin there for earlier work, it first waits for that.
+    /// `is_usm` gives `None` if it cannot tell.
+    pub fn wait_if_download<T>(
+        &self,
+        [to, from]: [Address; 2],
+        is_usm: impl Fn(Address) -> Option<bool>,
+        mode: WaitMode,
+        submit: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if is_usm(to) != Some(false) {
+            staging::note_usm_destination(to);
+            return submit();
+        }
+        let Some(lane) = self.immediate_lane().filter(|_| mode.may_sleep() && is_usm(from) == Some(true))
+        else {
+            return submit();
+        };
         let start = Instant::now();
         let marker = lane.marker_before_download(mode)?;
         let _listing = marker.map(|marker| lane.wait_before_download(&marker, mode)).transpose()?;

@@ -5,7 +5,7 @@
 //! module answers that a copy is not staged.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use level_zero::{Address, Device};
 
@@ -15,6 +15,15 @@ const LIMIT_ON_HUGE_PAGES: usize = 64 << 20;
 const LIMIT: usize = 512 << 20;
 
 const SLOT_BITS: u32 = 10;
+
+/// Destinations that were found to be USM, by hash. Asking the allocator for each copy would cost 150 instructions.
+static USM_DESTINATIONS: [AtomicUsize; 1 << SLOT_BITS] = [const { AtomicUsize::new(0) }; 1 << SLOT_BITS];
+
+#[inline]
+fn hash(address: usize) -> usize {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    ((address as u64).wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize
+}
 
 /// A set of addresses that takes no lock and is emptied in one step. It may wrongly say that it has an address.
 struct SeenAddresses {
@@ -38,8 +47,7 @@ impl SeenAddresses {
     /// Says whether the address is new. Threads that copy the same memory again and again write nothing here.
     #[inline]
     fn insert(&self, address: usize) -> bool {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let slot = &self.slots[((address as u64).wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize];
+        let slot = &self.slots[hash(address)];
         let generation = self.generation.load(Relaxed);
         let is_new = slot.load(Relaxed) != generation;
         if is_new {
@@ -61,11 +69,17 @@ impl SeenAddresses {
 /// Notes a copy that has no waits. Says whether it would be staged, if it were from USM to pageable memory.
 #[inline]
 pub(super) fn note_copy(device: &Device, to: Address, from: Address, size: usize) -> bool {
-    let is_new = SEEN.insert(to.pointer().addr());
+    let destination = to.pointer().addr();
+    let is_new = USM_DESTINATIONS[hash(destination)].load(Relaxed) != destination && SEEN.insert(destination);
     SEEN.insert(from.pointer().addr());
     is_new
         && size < if to.is_aligned(HUGE_PAGE) { LIMIT_ON_HUGE_PAGES } else { LIMIT }
         && device.stages_downloads()
+}
+
+pub(super) fn note_usm_destination(to: Address) {
+    let destination = to.pointer().addr();
+    USM_DESTINATIONS[hash(destination)].store(destination, Relaxed);
 }
 
 #[inline]
