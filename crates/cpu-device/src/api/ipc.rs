@@ -7,19 +7,19 @@ use crate::mapping::Mapping;
 use crate::object::event::{Event, Kind, Pool};
 use crate::object::memory::{self, Allocation};
 use crate::object::shared_cells::SharedCells;
-use crate::share::{IpcBytes, Purpose, Shared, replaced_descriptor};
+use crate::share::{IpcBytes, Purpose, Shared, Ticket, replaced_descriptor};
 
 pub fn zeMemGetIpcHandle(_: Handle<Context>, address: usize, out: &mut ze_ipc_mem_handle_t) -> Result {
     let allocation =
         memory::find(address).filter(|found| found.kind != ZE_MEMORY_TYPE_SHARED).ok_or(INVALID)?;
     let source = allocation.source.clone().ok_or(INVALID)?;
-    give(
-        &mut out.data,
-        Shared { source, size: allocation.size, detail: allocation.kind }.encode(Purpose::Memory)?,
-    )
+    let handle = Shared { source, size: allocation.size, detail: allocation.kind }.encode(Purpose::Memory)?;
+    let mut ticket = allocation.ticket.lock();
+    let known = ticket.take().map_or_else(|| Ticket::new(handle), Ok)?;
+    give(&mut out.data, ticket.insert(known).handle)
 }
 
-/// A handle holds nothing that would have to be given back.
+/// A handle's descriptor is closed with its allocation.
 pub fn zeMemPutIpcHandle(_: Handle<Context>, _: ze_ipc_mem_handle_t) -> Result {
     Ok(())
 }

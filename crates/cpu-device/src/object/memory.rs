@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use level_zero_sys::*;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::device::{self, Device};
 use super::host_cache;
@@ -14,6 +14,7 @@ use super::usage::Usage;
 use crate::ffi::Handle;
 use crate::mapping::Source;
 use crate::referee::Rule;
+use crate::share::Ticket;
 use crate::{INVALID, Result};
 
 pub struct Allocation {
@@ -25,6 +26,8 @@ pub struct Allocation {
     pub usage: Arc<Usage>,
     /// Where another process can find it.
     pub source: Option<Source>,
+    /// Made when its IPC handle is first asked for.
+    pub ticket: Mutex<Option<Ticket>>,
     /// Whether it is physical memory in a reservation, where a command may run on into the next.
     pub is_window: bool,
     /// A bit for each card on which it was made resident.
@@ -54,6 +57,7 @@ impl Allocation {
             id,
             usage,
             source: None,
+            ticket: Mutex::default(),
             is_window: false,
             resident: 0.into(),
         }
@@ -111,6 +115,7 @@ pub fn find(address: usize) -> Option<Arc<Allocation>> {
 pub fn remove(base: usize) -> Result {
     let (allocation, backing) = TABLE.write().remove(&base).ok_or(INVALID)?;
     SHARED.write().remove(&base);
+    allocation.ticket.lock().take();
     host_cache::write_back();
     allocation.usage.destroy_later(backing);
     Ok(())

@@ -81,3 +81,18 @@ fn exported_memory_can_be_imported_and_outlives_its_first_allocation() {
         assert_eq!(second.get(), [4, 2]);
     });
 }
+
+#[test]
+fn a_copy_of_its_descriptor_stands_for_a_whole_handle() {
+    device().noop().check(|rig| {
+        for data in [rig.words([1]), rig.words([2])] {
+            let whole = get!(zeMemGetIpcHandle(rig.context, data.0)).data;
+            // SAFETY: it only copies a descriptor.
+            let copy = unsafe { libc::dup(i32::from_ne_bytes(std::array::from_fn(|at| whole[at] as u8))) };
+            let mut handle = ze_ipc_mem_handle_t::default();
+            handle.data[..4].copy_from_slice(&copy.to_ne_bytes().map(|byte| byte as c_char));
+            let opened = Words(get!(zeMemOpenIpcHandle(rig.context, rig.device, handle, 0)));
+            assert_eq!(opened.get::<1>(), data.get());
+        }
+    });
+}
