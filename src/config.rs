@@ -8,7 +8,7 @@ use std::path::{self, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-pub use parse::Submit;
+use parse::Submit;
 use setting::{Parsed, Place, bits, choice, flag};
 
 use crate::error::warn;
@@ -29,8 +29,7 @@ pub struct Config {
     pub stats_file: Option<PathBuf>,
 
     pub elide: bool,
-    pub submit: Submit,
-    /// The longest that a launch is held for replay.
+    /// The longest that a command is held. It is zero under `ZEAL_SUBMIT=direct`.
     pub hold: Duration,
     pub wait: waiting::Mode,
     pub force_batched: bool,
@@ -118,10 +117,13 @@ impl Config {
                 .and_then(|file| path::absolute(file).ok()),
 
             elide: read(&["ZEAL_ELIDE"], flag).unwrap_or(true),
-            submit: read(&["ZEAL_SUBMIT"], parse::submit).unwrap_or_default(),
-            hold: Duration::from_micros(
-                read(&["ZEAL_HOLD_US"], |text| setting::number(text, 0..=MAX_HOLD_US)).unwrap_or(200),
-            ),
+            hold: match (
+                read(&["ZEAL_SUBMIT"], parse::submit).unwrap_or_default(),
+                read(&["ZEAL_HOLD_US"], |text| setting::number(text, 0..=MAX_HOLD_US)),
+            ) {
+                (Submit::Auto, microseconds) => Duration::from_micros(microseconds.unwrap_or(200)),
+                (Submit::Direct, _) => Duration::ZERO,
+            },
             wait: read(&["ZEAL_WAIT"], wait).unwrap_or_default(),
             force_batched: on(&["UR_L0_V2_FORCE_BATCHED"]),
             disable_copy_offload: on(&["UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"]),

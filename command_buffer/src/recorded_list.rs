@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use event_pool::{Event, Provider, WaitMode};
 use level_zero::{
-    self as ze, Command, Device, Geometry, List, MutableLaunch, OwnedCommand, RegularOptions, Result, Sync,
+    self as ze, Command, Device, Geometry, List, MutableLaunch, Mutations, OwnedCommand, RegularOptions,
+    Result, Sync,
 };
 use smallvec::SmallVec;
 
@@ -86,7 +87,7 @@ impl RecordedList {
         let (list, sync) = (exclusive(&mut self.list), Sync { waits: &waits, signal: event(point) });
         match command {
             OwnedCommand::Launch(launch) if self.options.mutable && node.mutable => {
-                let recorded = list.append_mutable(&launch.borrow(), &node.kernels, sync)?;
+                let recorded = list.append_mutable(&launch.borrow(), &node.kernels, Mutations::ALL, sync)?;
                 self.launches.extend(recorded.map(|recorded| (point, (recorded, launch.geometry))));
                 Ok(())
             }

@@ -11,6 +11,7 @@ use threading::{Mutex, rank};
 
 use crate::recycle::Shared;
 use crate::reusable::Registration;
+use crate::stand_in::StandInSlot;
 use crate::timing::Timing;
 use crate::watchdog::Watchdog;
 use crate::{Timeline, WaitMode};
@@ -37,6 +38,7 @@ pub(crate) struct Body {
     held_by_waiters: bool,
     /// A reusable event that no list has signalled, which the driver refuses in a wait list.
     never_signalled: AtomicBool,
+    pub(crate) stand_in: StandInSlot,
     pub(crate) timing: Option<Box<Timing>>,
     /// For a join, the events that it stands for.
     pub(crate) parts: Option<Box<Mutex<Vec<Event>, rank::JoinParts>>>,
@@ -57,6 +59,7 @@ impl Body {
             must_be_held: true,
             held_by_waiters: true,
             never_signalled: AtomicBool::new(false),
+            stand_in: StandInSlot::default(),
             timing: None,
             parts: None,
             registration: OnceLock::new(),
@@ -115,9 +118,9 @@ impl Event {
         &self.0.label
     }
 
-    /// [Flush](Self::flush) the event before anything else waits on this.
+    /// The native event to give a command that is to signal it. To wait for it, use [`native`](Self::native).
     #[inline]
-    pub fn native(&self) -> &ze::Event {
+    pub fn own_native(&self) -> &ze::Event {
         &self.0.native
     }
 
@@ -218,7 +221,7 @@ impl Event {
     pub fn is_signalled(&self) -> Result<bool> {
         // Only barriers signal a reusable event, so a plain query of one does not block.
         let query = if self.timeline().is_some() { ze::Event::is_signalled } else { ze::Event::query };
-        self.watch_for_hang(query(self.native())?)
+        self.watch_for_hang(query(&self.native())?)
     }
 
     /// Returns the answer to a query, unless the event is pending because its device has hung.
@@ -283,7 +286,7 @@ impl Event {
             self.flush()?;
             timeline.watch(if self.lacks_flush() { self.wait_and_flush(mode) } else { mode.wait(self) })?;
             timeline.note_synchronized(self.point());
-            timeline.print_if_replayed(self.point())?;
+            timeline.print_recorded()?;
         }
         timeline.check()
     }

@@ -7,7 +7,8 @@
 //! Start at `event.rs` and `timeline.rs`. A lane takes its events from an [`EventPool`], and `recycle.rs` returns
 //! them to it when they are dropped. The context's [`Provider`] makes native pool events and foreign events.
 //! `wait.rs` and `callback.rs` wait for completion, the latter on a thread from `poller.rs`. `flush.rs` makes writes
-//! visible to the host, and `timing.rs` and `clock.rs` turn ticks into times.
+//! visible to the host, and `timing.rs` and `clock.rs` turn ticks into times. `stand_in.rs` answers for
+//! commands that ran inside a recorded list.
 
 mod callback;
 mod clock;
@@ -19,6 +20,7 @@ mod primitives;
 mod provider;
 mod recycle;
 mod reusable;
+mod stand_in;
 mod timeline;
 mod timing;
 mod wait;
@@ -29,6 +31,7 @@ pub use event::{Event, Label};
 pub use poller::{Poller, Watched};
 pub use pool::EventPool;
 pub use provider::Provider;
+pub use stand_in::Native;
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;
 pub use wait::{WaitMode, configure_waits, watch_waits};

@@ -40,9 +40,12 @@ impl EventPool {
     pub fn take(&mut self) -> Result<Event> {
         let event = match self.recycler.take().map(Event) {
             Some(event) if self.counter_based => event,
-            Some(event) => event.native().reset().map(|()| event)?,
+            Some(event) => event.own_native().reset().map(|()| event)?,
             None => self.make()?,
         };
+        if event.has_stand_in() {
+            event.clear_stand_in();
+        }
         if self.timed {
             event.note_queued();
         }

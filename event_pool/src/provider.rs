@@ -45,6 +45,12 @@ impl Provider {
         Event::unpooled(Body::new(self.header, native))
     }
 
+    /// A foreign event that is complete for good.
+    pub fn signalled(&self) -> Result<Event> {
+        let native = self.native(false)?;
+        native.signal().map(|()| self.foreign(native))
+    }
+
     /// A foreign event that is pending until a command on `device`, yet to be submitted, signals it.
     pub fn pending(&self, device: &'static ze::Device, timed: bool) -> Result<Event> {
         Ok(Event::unpooled(Body::new(self.header, self.native(timed)?).signalled_by(device, timed)))

@@ -7,6 +7,7 @@ use std::sync::{OnceLock, Weak};
 use level_zero::{Device, Error, Result};
 use threading::{Mutex, rank};
 
+use crate::clock::host_nanoseconds;
 use crate::flush::FlushMarkers;
 use crate::watchdog::Watchdog;
 
@@ -14,9 +15,6 @@ use crate::watchdog::Watchdog;
 pub trait Sender: Send + Sync {
     /// Hands the driver all that is held back.
     fn send(&self) -> Result<()>;
-
-    /// The same, unless the lane is locked. Says whether it was not.
-    fn try_send(&self) -> bool;
 
     /// Sends a [flush marker](crate::EventPool::flush_marker) behind all commands so far, unless that could block.
     fn send_flush_marker(&self) -> Result<()>;
@@ -33,12 +31,14 @@ pub struct Timeline {
     pub device: &'static Device,
     submitted: AtomicU64,
     sent: AtomicU64,
-    /// The first point that replay holds back, or the largest number.
+    /// The first point that is held back, or the largest number.
     held_from: AtomicU64,
-    /// The last point that was submitted in a replayed list.
-    replayed: AtomicU64,
+    /// Whether commands have gone in a recorded list since the lane was last found idle.
+    has_unprinted: AtomicBool,
     completed: AtomicU64,
     synchronized: AtomicU64,
+    /// When `completed` last grew, on the host's clock. It stays 0 until that is asked for.
+    progress_time: AtomicU64,
     pub(crate) needs_cache_flush: bool,
     pub(crate) flush_markers: FlushMarkers,
     watchdog: Watchdog,
@@ -62,9 +62,10 @@ impl Timeline {
             submitted: AtomicU64::new(0),
             sent: AtomicU64::new(0),
             held_from: AtomicU64::new(u64::MAX),
-            replayed: AtomicU64::new(0),
+            has_unprinted: AtomicBool::new(false),
             completed: AtomicU64::new(0),
             synchronized: AtomicU64::new(0),
+            progress_time: AtomicU64::new(0),
             needs_cache_flush: device.needs_cache_flush(),
             flush_markers: FlushMarkers::default(),
             watchdog: Watchdog::default(),
@@ -100,6 +101,12 @@ impl Timeline {
         point < self.held_from.load(Acquire) && point <= self.sent.load(Acquire)
     }
 
+    /// Whether the command at `point` is sent, or is held where any later command of its device sends it first.
+    #[inline]
+    pub fn is_ahead_on_device(&self, point: u64) -> bool {
+        point <= self.sent.load(Acquire)
+    }
+
     /// Notes that the commands from `point` on are held back, whatever [`note_sent`](Self::note_sent) has said.
     #[inline]
     pub fn hold_from(&self, point: u64) {
@@ -116,23 +123,20 @@ impl Timeline {
         self.held_from.load(Acquire) != u64::MAX
     }
 
-    pub fn note_replayed(&self, point: u64) {
-        self.replayed.store(point, Release);
+    /// Notes that a recorded list has taken some of its commands, or that the driver has printed all their output.
+    #[inline]
+    pub fn set_unprinted(&self, has_unprinted: bool) {
+        self.has_unprinted.store(has_unprinted, Release);
     }
 
-    /// A wait for a kernel's event prints its output, but a wait for a list's event does not.
+    /// A wait for a kernel's event prints its output, but nothing prints that of a recorded list except an idle query.
     #[inline]
-    pub(crate) fn print_if_replayed(&self, point: u64) -> Result<()> {
-        if point <= self.replayed.load(Acquire) {
+    pub(crate) fn print_recorded(&self) -> Result<()> {
+        if self.has_unprinted.load(Acquire) {
             self.with_sender(|sender| sender.print_output())
         } else {
             Ok(())
         }
-    }
-
-    /// As [`Sender::try_send`].
-    pub fn try_send(&self) -> bool {
-        self.sender.get().and_then(Weak::upgrade).is_none_or(|sender| sender.try_send())
     }
 
     /// Has the lane hand the driver all that it holds back.
@@ -140,7 +144,7 @@ impl Timeline {
         self.with_sender(|sender| sender.send())
     }
 
-    /// A lane that never holds a command back passes [`END`](Self::END), once.
+    /// A lane that is not batched passes [`END`](Self::END), once.
     pub fn note_sent(&self, point: u64) {
         self.sent.fetch_max(point, Release);
     }
@@ -152,7 +156,20 @@ impl Timeline {
 
     #[inline]
     pub fn note_complete(&self, point: u64) {
-        self.completed.fetch_max(point, Release);
+        if self.completed.fetch_max(point, Release) < point && self.last_progress_time() != 0 {
+            self.time_progress();
+        }
+    }
+
+    /// Starts keeping the [`last_progress_time`](Self::last_progress_time).
+    pub fn time_progress(&self) {
+        self.progress_time.store(host_nanoseconds(), Relaxed);
+    }
+
+    /// When the host last learnt that a command was complete.
+    #[inline]
+    pub fn last_progress_time(&self) -> u64 {
+        self.progress_time.load(Relaxed)
     }
 
     /// Whether the host sees all that was written up to `point`, because a wait in the driver or a flush marker has

@@ -42,9 +42,8 @@ impl Timing {
 
     /// The ticks at which a complete command started and ended, with all its steps.
     fn span(&self, event: &Event, times: &Times, reading: Reading) -> Result<[i128; 2]> {
-        let [start, end] = event.native().ticks()?;
-        let start =
-            times.first_step.as_ref().map_or(Ok(start), |first| first.native().ticks().map(|t| t[0]))?;
+        let [start, end] = event.ticks()?;
+        let start = times.first_step.as_ref().map_or(Ok(start), |first| first.ticks().map(|t| t[0]))?;
         Ok(self.unwrap([start, end], times, reading))
     }
 
@@ -115,7 +114,7 @@ impl Event {
         if !self.native().is_signalled()? {
             return Ok(None);
         }
-        let (ticks, reading) = (self.native().ticks()?, timing.clock.recent()?);
+        let (ticks, reading) = (self.ticks()?, timing.clock.recent()?);
         let times = timing.times.lock();
         let [start, end] = timing.unwrap(ticks, &times, reading).map(|ticks| reading.host_at(ticks));
         let shift = times.host[Moment::Submitted as usize].saturating_sub(start);

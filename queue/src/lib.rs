@@ -6,7 +6,7 @@
 //! - `in_order` gives it to the queue's one *lane*, and `out_of_order` chooses among a few.
 //! - `lane` is an in-order command list whose commands are numbered. `lane/append.rs` is the path of every command.
 //! - `elision` decides which waits and barriers need no driver call. It calls no driver itself.
-//! - `submit` has the ways in which a lane's commands reach its list, automatic replay among them.
+//! - `submit` takes a lane's commands to the driver, one by one or in recorded lists.
 //! - `context` is what the queues of one context share: the [`Engine`].
 //!
 //! ```
@@ -24,10 +24,13 @@ mod elision;
 mod host_task;
 mod in_order;
 mod lane;
+mod list_pool;
 mod observer;
+mod obstacle;
 mod out_of_order;
 mod primitives;
 mod queue;
+mod retained;
 mod schedule;
 mod submission;
 mod submit;
@@ -36,7 +39,9 @@ mod workers;
 pub use context::{Engine, EngineOptions, Fence};
 pub use elision::Elision;
 pub use host_task::{discard, is_in_host_task};
-pub use observer::Observer;
+pub use list_pool::ListPool;
+pub use observer::{Observer, Way};
+pub use obstacle::Obstacles;
 pub use queue::{Queue, QueueOptions};
 pub use submission::{Signal, Submission};
 pub use submit::Mode;

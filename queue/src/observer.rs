@@ -4,8 +4,17 @@ use event_pool::{Event, Timeline};
 use level_zero::Command;
 
 use crate::elision::Elision;
+use crate::obstacle::Obstacles;
 
-/// Its methods are called with the lane locked, so they must not call into the engine.
+/// How a list came to hold its commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Replayed,
+    Patched,
+    Recorded,
+}
+
+/// Its methods are called with locks of the engine held, so they must not call into the engine.
 pub trait Observer: Sync {
     /// `wait` is the event, unless this is about a barrier.
     fn elided(&self, lane: &Timeline, elision: Elision, wait: Option<&Event>);
@@ -13,11 +22,12 @@ pub trait Observer: Sync {
     /// `command` is now the lane's last point. `waits` are those that elision left.
     fn appended(&self, lane: &Timeline, command: Command<'_>, waits: &[&Event], signal: Option<&Event>);
 
-    /// This many launches were submitted as a replayed list.
-    fn replayed(&self, launches: u64);
+    /// This many launches have gone to the driver in one list. Other threads than the lane's may call it.
+    fn sent_list(&self, way: Way, launches: u64);
 
-    /// This many were not. `reason` is a clause that follows "where".
-    fn not_replayed(&self, launches: u64, reason: &'static str);
+    /// `command` has gone to the driver by itself. It is not called where nothing is ever held, and a mere marker has no
+    /// obstacles.
+    fn sent_alone(&self, command: Command<'_>, obstacles: Obstacles);
 
     fn took_event(&self, recycled: bool);
 

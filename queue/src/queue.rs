@@ -44,7 +44,7 @@ impl Queue {
     pub fn new(engine: &Engine, device: &'static Device, options: QueueOptions) -> Result<Self> {
         let QueueOptions { priority, copy_offload, .. } = options;
         let mode = match options.mode {
-            Mode::Batched if device.capabilities.immediate_append.is_err() => Mode::Direct,
+            Mode::Batched if device.capabilities.immediate_append.is_err() => Mode::Immediate,
             mode => mode,
         };
         let list = ImmediateOptions { in_order: true, priority, engine: options.engine, copy_offload };
@@ -60,8 +60,8 @@ impl Queue {
 
     /// An in-order queue on an immediate list that was made elsewhere, in order or not.
     pub fn adopt(engine: &Engine, device: &'static Device, list: List) -> Result<Self> {
-        let lane = engine.0.add_lane(device, list, Mode::Direct, true)?;
-        let kind = LaneKind { device, list: ImmediateOptions::default(), mode: Mode::Direct };
+        let lane = engine.0.add_lane(device, list, Mode::Immediate, None);
+        let kind = LaneKind { device, list: ImmediateOptions::default(), mode: Mode::Immediate };
         Ok(Self { order: Order::In(InOrder { lane }), kind, engine: engine.0.clone() })
     }
 
@@ -181,7 +181,7 @@ impl Queue {
         // These are pool events. Where the host does not see the device's cache, signalling one flushes it.
         let (ready, done) = (provider.pending(device, false)?, provider.foreign(provider.native(false)?));
         let signal_ready = ready.clone();
-        let steps = [Operation::Late(Arc::new(move |list| list.append_signal(signal_ready.native())))];
+        let steps = [Operation::Late(Arc::new(move |list| list.append_signal(signal_ready.own_native())))];
         // With another thread's task or command between the two barriers, the two would overlap or deadlock.
         let event = self.while_locked(waits, |submit, waits| {
             let start = Submission { steps: &steps, ..Submission::barrier(waits, signal.own_event()) };

@@ -1,4 +1,4 @@
-//! The threads that all host tasks and pipelined queues of the process share.
+//! The threads that all host tasks of the process share.
 //!
 //! One worker runs the jobs in turn. While jobs are waiting, a watcher adds a worker if they wait long, up to one for
 //! each core. A job may block for as long as it likes, even on a later job, so the watcher goes beyond that number if no
@@ -58,11 +58,6 @@ pub(crate) fn post(job: impl FnOnce() + Send + 'static) {
         pool.has_watcher = pool.has_watcher || threading::spawn("zeal-watcher", watch).is_ok();
         JOBS_WAITING.notify_one();
     }
-}
-
-/// Whether a job that could go on should give its worker up instead.
-pub(crate) fn has_waiting_jobs() -> bool {
-    POOL.lock().has_waiting_jobs()
 }
 
 fn work() {

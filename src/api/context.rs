@@ -61,7 +61,7 @@ entry_points!(
         hContext: &Handle<Context>,
         phNativeContext: Out<ur_native_handle_t>,
     ) -> Result<()> {
-        phNativeContext.write(hContext.native.raw().expose_provenance());
+        phNativeContext.write(hContext.native.export().expose_provenance());
         Ok(())
     }
 

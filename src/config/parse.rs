@@ -10,17 +10,16 @@ pub fn legacy_flag(text: &str) -> bool {
     matches!(text.to_ascii_lowercase().as_str(), "1" | "t" | "true" | "y" | "yes")
 }
 
-/// Which thread appends a queue's commands.
+/// Whether commands may be held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Submit {
     #[default]
     Auto,
     Direct,
-    Pipelined,
 }
 
 pub fn submit(text: &str) -> Parsed<Submit> {
-    choice(text, [("auto", Submit::Auto), ("direct", Submit::Direct), ("pipelined", Submit::Pipelined)])
+    choice(text, [("auto", Submit::Auto), ("direct", Submit::Direct)])
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -18,7 +18,7 @@ pub use call::{name_migration, record_call};
 use event_pool::{Event, Timeline};
 use level_zero::{Address, Command, Kernel};
 use parking_lot::ReentrantMutex;
-use queue::{Elision, Observer};
+use queue::{Elision, Observer, Obstacles, Way};
 use stats::STATS;
 pub use stats::pool_hit;
 use trace::Track;
@@ -115,13 +115,16 @@ impl Observer for Diagnostics {
         lanes::with(|lanes| lanes.appended(lane, command, waits, signal));
     }
 
-    fn replayed(&self, launches: u64) {
-        STATS.launches_replayed.add(launches);
+    fn sent_list(&self, way: Way, launches: u64) {
+        match way {
+            Way::Replayed | Way::Patched => STATS.launches_replayed.add(launches),
+            Way::Recorded => STATS.launches_recorded.add(launches),
+        }
     }
 
-    fn not_replayed(&self, launches: u64, reason: &'static str) {
-        if launches > 0 {
-            *STATS.not_replayed.lock().entry(reason).or_default() += launches;
+    fn sent_alone(&self, command: Command<'_>, obstacles: Obstacles) {
+        for (name, _) in obstacles.iter_names().filter(|_| matches!(command, Command::Launch(_))) {
+            *STATS.not_replayed.lock().entry(name).or_default() += 1;
         }
     }
 

@@ -114,6 +114,7 @@ pub static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub struct Stats {
     pub launches: Counter,
     pub launches_replayed: Counter,
+    pub launches_recorded: Counter,
     /// Launches that were not, by the reason.
     pub not_replayed: Mutex<BTreeMap<&'static str, u64>, rank::Leaf>,
     pub copies: Counter,

@@ -95,7 +95,9 @@ impl Stats {
         reasons.sort_by_key(|&(_, count)| Reverse(count));
         let reasons =
             reasons.iter().take(LISTED).map(|(reason, count)| item(count, &format!("not, where {reason}")));
-        row("launches replayed", share, &format!("{replayed} of {launches}")) + &String::from_iter(reasons)
+        row("launches replayed", share, &format!("{replayed} of {launches}"))
+            + &row("launches recorded", self.launches_recorded.get(), "in lists for that one use")
+            + &String::from_iter(reasons)
     }
 
     pub fn to_json(&self) -> Value {
@@ -126,6 +128,7 @@ impl Stats {
             "allocating": time(&self.allocations),
             "launches": self.launches.get(),
             "launches_replayed": self.launches_replayed.get(),
+            "launches_recorded": self.launches_recorded.get(),
             "not_replayed": self.not_replayed.lock().iter().map(|(&reason, &count)| (reason, count)).collect::<Value>(),
             "copies": self.copies.get(),
             "bytes_copied": self.bytes_copied.get(),

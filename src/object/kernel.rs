@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
+use level_zero::KernelSettings;
 use level_zero::sys::*;
 use ur_sys::*;
 
@@ -88,11 +89,22 @@ impl Kernel {
 
     /// Lets the kernel follow pointers that are not among its arguments. This cannot be undone.
     pub fn allow_indirect_access(&self) -> Result<()> {
-        Ok(self.natives.iter().try_for_each(|native| native.allow_indirect_access())?)
+        self.change_settings(KernelSettings::with_indirect_access)
     }
 
     pub fn set_cache_config(&self, flags: ze_cache_config_flags_t) -> Result<()> {
-        Ok(self.natives.iter().try_for_each(|native| native.set_cache_config(flags))?)
+        self.change_settings(|settings| settings.with_cache_config(flags))
+    }
+
+    fn change_settings(&self, change: impl Fn(KernelSettings) -> KernelSettings) -> Result<()> {
+        for native in self.natives.iter().filter(|native| change(native.settings()) != native.settings()) {
+            // A launch that is held has to be encoded with the settings of its call.
+            if native.was_held() {
+                self.context.engine.flush_all()?;
+            }
+            native.change_settings(&change)?;
+        }
+        Ok(())
     }
 }
 

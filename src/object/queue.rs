@@ -16,7 +16,7 @@ use super::plan::Planner;
 use super::usm::peers;
 use super::{Context, Device, Target};
 use crate::abi::{Handle, Object, Ref};
-use crate::config::{self, Submit};
+use crate::config;
 use crate::error::{Result, ensure};
 
 pub struct Queue {
@@ -52,11 +52,10 @@ fn options(flags: QueueFlags, engine: Option<u32>) -> Result<QueueOptions> {
         INVALID_QUEUE_PROPERTIES,
         "pProperties asks for both batched and immediate submission"
     );
-    let mode = match config.submit {
-        _ if flags.contains(QueueFlags::BATCHED) || config.force_batched => Mode::Batched,
-        Submit::Pipelined => Mode::Pipelined,
-        Submit::Direct => Mode::Direct,
-        Submit::Auto => Mode::Auto,
+    let mode = if flags.contains(QueueFlags::BATCHED) || config.force_batched {
+        Mode::Batched
+    } else {
+        Mode::Immediate
     };
     let priority = match () {
         () if flags.contains(QueueFlags::LOW_PRIORITY) => Priority::Low,

@@ -208,7 +208,7 @@ fn a_batched_queue_submits_once_for_many_commands_and_never_blocks() {
         drop(held);
         queue.finish();
         t.assert_data(&data, &[2000]);
-        assert!(t.control.counter("live:command_list") <= 4);
+        assert!(t.control.calls(Some("zeCommandListCreate")) <= 1 + submissions);
     });
 }
 

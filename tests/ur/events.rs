@@ -163,19 +163,6 @@ fn a_failed_call_leaves_its_output_and_loses_no_folded_wait() {
 }
 
 #[test]
-fn a_pipelined_failure_comes_back_from_the_next_wait() {
-    counted().env("ZEAL_SUBMIT", "pipelined").run(|t| {
-        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
-        let launch = t.add(&data, 1);
-        t.control.fail(Some(LAUNCH), 2, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
-        let events = [(); 3].map(|()| queue.event(&launch, &[]));
-        assert_eq!(try_wait(&events[1]), UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
-        queue.finish();
-        t.assert_data(&data, &[2]);
-    });
-}
-
-#[test]
 fn a_lost_device_is_reported_by_every_wait_and_query() {
     for flags in QUEUE_KINDS {
         test().zeal_only().bed(Bed::Cpu).run(|t| {

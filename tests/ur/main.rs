@@ -20,7 +20,6 @@ mod launches;
 mod memory;
 mod ordering;
 mod parity;
-mod pipeline;
 mod program;
 mod queues;
 mod random_programs;

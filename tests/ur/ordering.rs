@@ -320,8 +320,8 @@ fn neither_a_batch_nor_a_finish_is_delayed_by_a_later_wait_for_the_host() {
 /// After a kernel, Intel's driver has the list itself wait for the pool event, which must not be reset meanwhile.
 #[test]
 fn a_pool_event_is_not_recycled_until_the_next_command_has_run() {
-    counted().run(|t| {
-        let (queue, launch) = (t.queue(BATCHED), t.empty());
+    counted().profile(Profile::Old).run(|t| {
+        let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         (0..200).fold(None, |last, _| {
             let event = queue.event(&launch, &[]);
             assert_ne!(Some(event.raw()), last);

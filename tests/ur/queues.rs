@@ -178,9 +178,7 @@ fn assert_levels_off(t: &Fixture, count: usize, mut round: impl FnMut(usize)) {
     let warm = sample();
     (0..count).for_each(&mut round);
     let end = sample();
-    // A pipeline's ring may be full at one sample and empty at the other.
-    let pipelined = std::env::var("ZEAL_SUBMIT").is_ok_and(|mode| mode == "pipelined");
-    let (natives, bytes) = if pipelined { (5000, 8 << 20) } else { (300, 1 << 20) };
+    let (natives, bytes) = (300, 1 << 20);
     assert!(
         end.0 <= warm.0 + natives && end.1 <= warm.1 + 8 && (end.2 <= warm.2 + bytes || is_under_tool()),
         "{warm:?} grew to {end:?}"

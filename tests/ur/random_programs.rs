@@ -327,8 +327,11 @@ fn required_orders_hold_and_no_event_waits_for_later_work() {
 }
 
 #[test]
-fn the_same_holds_when_pipelined() {
-    shuffled().env("ZEAL_SUBMIT", "pipelined").run(|t| check_programs(t, rounds(400)));
+fn the_same_holds_when_commands_are_held_for_long() {
+    shuffled()
+        .env("ZEAL_SUBMIT", "auto")
+        .env("ZEAL_HOLD_US", "20000")
+        .run(|t| check_programs(t, rounds(400)));
 }
 
 #[test]

@@ -85,8 +85,7 @@ fn holds(span: &Value, point: &Value) -> bool {
 
 #[test]
 fn every_command_has_its_span_on_every_kind_of_queue() {
-    for (flags, submit) in
-        QUEUE_KINDS.map(|flags| (flags, "direct")).into_iter().chain([(PROFILING, "pipelined")])
+    for (flags, submit) in QUEUE_KINDS.map(|flags| (flags, "direct")).into_iter().chain([(PROFILING, "auto")])
     {
         let traced = Trace::of(test().env("ZEAL_SUBMIT", submit), |t| {
             let (queue, from, to) = (t.queue(flags), t.device_memory(1024), t.shared(&[0; 1024]));

@@ -192,6 +192,7 @@ function_table! {
 
         zeKernelCreate,
         zeKernelDestroy,
+        zeKernelGetIndirectAccess,
         zeKernelGetName,
         zeKernelGetProperties,
         zeKernelGetSourceAttributes,
@@ -227,6 +228,7 @@ function_table! {
         zexDriverGetHostPointerBaseAddress,
         zexDriverImportExternalPointer,
         zexDriverReleaseImportedPointer,
+        zexKernelGetBaseAddress,
     }
 }
 

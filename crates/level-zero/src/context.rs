@@ -2,6 +2,7 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use level_zero_sys::*;
 
@@ -27,6 +28,7 @@ pub struct Context {
     raw: Raw<_ze_context_handle_t>,
     pub driver: &'static Driver,
     ownership: Ownership,
+    is_known_outside: AtomicBool,
 }
 
 impl Context {
@@ -36,7 +38,12 @@ impl Context {
         let mut raw = ptr::null_mut();
         // SAFETY: the descriptor and the output are locals.
         unsafe { call!(driver.api, zeContextCreate(driver.raw(), &ze_context_desc_t::new(), &mut raw)) }?;
-        Ok(Arc::new(Self { raw: Raw(raw), driver, ownership: Ownership::Owned }))
+        Ok(Arc::new(Self {
+            raw: Raw(raw),
+            driver,
+            ownership: Ownership::Owned,
+            is_known_outside: false.into(),
+        }))
     }
 
     /// # Safety
@@ -47,11 +54,23 @@ impl Context {
         raw: ze_context_handle_t,
         ownership: Ownership,
     ) -> Arc<Self> {
-        Arc::new(Self { raw: Raw(raw), driver, ownership })
+        Arc::new(Self { raw: Raw(raw), driver, ownership, is_known_outside: true.into() })
     }
 
     pub fn raw(&self) -> ze_context_handle_t {
         self.raw.0
+    }
+
+    /// Gives out the native handle.
+    pub fn export(&self) -> ze_context_handle_t {
+        self.is_known_outside.store(true, Relaxed);
+        self.raw()
+    }
+
+    /// Whether others have the native handle, and so may allocate memory in it unseen.
+    #[inline]
+    pub fn is_known_outside(&self) -> bool {
+        self.is_known_outside.load(Relaxed)
     }
 
     pub(crate) fn api(&self) -> &'static Api {

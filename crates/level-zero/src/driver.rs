@@ -16,6 +16,8 @@ pub struct Driver {
     raw: Raw<_ze_driver_handle_t>,
     api_version: ze_api_version_t,
     packed_version: u32,
+    /// The address of some function in its library, or 0.
+    pub(crate) code_address: usize,
     extensions: Vec<ze_driver_extension_properties_t>,
     devices: OnceLock<Vec<&'static Device>>,
 }
@@ -73,12 +75,14 @@ impl Driver {
             api: Box::leak(Box::new(api.offered_by(within_driver.get()))),
             functions,
             raw: Raw(raw),
+            code_address: within_driver.get().addr(),
             api_version,
             packed_version: properties.driverVersion,
             extensions,
             devices: OnceLock::new(),
         }));
         let devices = Device::discover(driver)?;
+        crate::SharedMemory::note_driver_started(driver);
         driver.devices.get_or_init(|| devices);
         Ok(driver)
     }

@@ -36,7 +36,10 @@ mod version;
 
 pub use address::Address;
 pub use api::{Interceptor, intercept};
-pub use arguments::{ArgumentSize, Arguments, ArgumentsRef, PackedArguments};
+pub use arguments::{
+    ArgumentLog, ArgumentSize, Arguments, ArgumentsRef, LogPosition, LoggedArgument, LoggedArguments,
+    PackedArguments,
+};
 pub use command::{Command, ImageCopy, ImagePart, Operation, OwnedCommand, Region};
 pub use context::Context;
 pub use device::{Cache, Capabilities, Capability, Device, LinearImages, MemoryBank, Sysman};
@@ -44,16 +47,16 @@ pub use driver::Driver;
 pub use error::{Error, Result};
 pub use event::{Event, EventOptions, EventPool, EventRef};
 pub use image::{Image, ImageOptions, Pixels};
-pub use kernel::Kernel;
+pub use kernel::{Kernel, KernelSettings};
 pub use launch::{Geometry, Launch, OwnedLaunch};
 pub use level_zero_sys as sys;
 pub use list::{
-    ForeignList, ImmediateOptions, List, MutableLaunch, Priority, RegularOptions, Sync, expect_shared_memory,
-    has_shared_memory,
+    ForeignList, ImmediateOptions, List, MutableLaunch, Mutations, Priority, RegularOptions, Sync,
+    expect_shared_memory, has_shared_memory,
 };
 pub use memory::{
-    Allocation, AllocationOptions, ExternalMemory, IpcHandle, Mapped, MemoryKind, MemoryMap, PhysicalMemory,
-    Place, VirtualRange, duplicate_from,
+    Allocation, AllocationOptions, ExternalMemory, IpcHandle, Mapped, MemoryChange, MemoryKind, MemoryMap,
+    PhysicalMemory, Place, SharedMemory, VirtualRange, duplicate_from,
 };
 pub use module::{Build, Global, Module, Source};
 pub use sampler::{Sampler, SamplerOptions};

@@ -160,9 +160,9 @@ mod tests {
 
     #[test]
     fn a_refusal_lists_the_choices_or_gives_the_range() {
-        let choices = [("auto", 0), ("direct", 1), ("pipelined", 2)];
+        let choices = [("auto", 0), ("direct", 1), ("spin", 2)];
         assert_eq!(choice(" Direct ", choices), Ok(1));
-        assert_eq!(choice("fast", choices), Err("auto, direct or pipelined".into()));
+        assert_eq!(choice("fast", choices), Err("auto, direct or spin".into()));
         assert_eq!(number(" 16 ", 1..=16), Ok(16));
         assert_eq!(number("1.5", 1..=16), Err("a whole number from 1 to 16".into()));
         assert_eq!(number("NaN", 0.0..), Err("a number, 0 or more".into()));

@@ -72,10 +72,14 @@ ranks! {
 
     /// What a context destroys once its work has completed.
     Retired,
-    /// Held while the alarm sends what lanes have held for too long.
-    Alarms,
     /// One lane, locked for each append.
     Lane,
+    /// The commands that are held for a device.
+    Holder,
+    /// A device's recorded lists.
+    Executor,
+    /// A lane's immediate list, if other threads may send its held commands.
+    ImmediateList,
     /// The list of a context's lanes, which a lane joins when it takes a command.
     Lanes,
     /// The host tasks that the polling thread has not picked up.
@@ -100,7 +104,9 @@ ranks! {
     PeerLinks,
     /// A context's allocations and free blocks.
     Heap,
-    /// The map of all allocations, which replay keeps locked while it records and submits a list.
+    /// A context's virtual mappings, and the process's imports of host memory.
+    Mappings,
+    /// The map of all allocations, which stays locked while a list is recorded, patched or submitted.
     MemoryMap,
     /// One native handle of a kernel, locked for the append of a launch. A launch that can be updated locks several.
     KernelHandle: by_address,
@@ -128,8 +134,8 @@ ranks! {
     Linking,
     /// For a lock under which at most the driver is called, and no other lock but those below is taken.
     Leaf,
-    /// The ranges that were last given back to the driver. Any code may drop an allocation.
-    FreedMemory,
+    /// The event that answers for another. Any code may ask an event for its native one.
+    StandIn,
     /// The log's file and callback. Any code may log.
     Log,
 }

@@ -96,7 +96,9 @@ impl CrossDevice {
             self.lists.push(SignalList { device, list, pending: VecDeque::new() });
         }
         let (signaller, proxy) = (&mut self.lists[index], provider.foreign(provider.native(false)?));
-        let sync = Sync { waits: &[event.native().borrow()], signal: Some(proxy.native().borrow()) };
+        event.pin();
+        let native = event.native();
+        let sync = Sync { waits: &[native.borrow()], signal: Some(proxy.own_native().borrow()) };
         signaller.list.append(Command::BARRIER, sync)?;
         signaller.pending.push_back([event.clone(), proxy.clone()]);
         Ok(proxy)

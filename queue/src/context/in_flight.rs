@@ -16,7 +16,6 @@ use super::fence::Fence;
 use super::parked::ParkedPoints;
 use super::retirement::Retired;
 use crate::lane::{ActiveLanes, Lane};
-use crate::submit::wait_for_alarms;
 
 /// Visiting this many lanes costs less than parking them would.
 const MAX_ACTIVE: usize = 8;
@@ -95,10 +94,6 @@ impl InFlight {
             let mut listed = self.lanes.lock();
             listed.all.remove(&lane.timeline.id);
             listed.deactivate(lane);
-        }
-        if !lanes.is_empty() {
-            // The program may destroy the context next, so the alarm must not be the one to drop a lane.
-            wait_for_alarms();
         }
         // Intel's driver gives the counter of a destroyed list to the next one, which starts it from 0. Another
         // lane's wait for the old value would never end, so the list lives until such waits have passed.

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use event_pool::{Event, Provider, WaitMode};
-use level_zero::{Context, Device, List, Result};
+use level_zero::{Context, Device, ImmediateOptions, List, Result, SharedMemory};
 use smallvec::SmallVec;
 use threading::{Mutex, rank};
 
@@ -24,11 +24,11 @@ pub(crate) use self::command_list_cache::LaneKind;
 use self::cross_device::CrossDevice;
 pub use self::fence::Fence;
 use self::in_flight::InFlight;
-use crate::host_task::{discard, is_in_host_task};
+use crate::host_task::discard;
 use crate::lane::{Lane, LaneOptions};
 use crate::observer::Observer;
 use crate::submission::{Signal, Submission};
-use crate::submit::{Mode, SpareLists, SubmitOptions};
+use crate::submit::{self, Mode, SubmitOptions};
 
 /// A wait whose failure cannot be reported is tried this often before its work is taken for lost.
 const WAIT_ATTEMPTS: usize = 3;
@@ -39,7 +39,7 @@ pub struct EngineOptions {
     pub event_header: usize,
     /// False sends the driver every wait and barrier as it was asked for.
     pub elide: bool,
-    /// The longest that a launch may be held for replay. Zero turns replay off.
+    /// The longest that a command may be held. With zero, only batched queues hold any.
     pub hold: Duration,
     pub observer: Option<&'static dyn Observer>,
 }
@@ -52,7 +52,6 @@ pub(crate) struct Shared {
     pub options: EngineOptions,
     pub provider: Arc<Provider>,
     cache: CommandListCache,
-    spare_lists: Arc<SpareLists>,
     cross_device: Mutex<CrossDevice, rank::CrossDevice>,
     pub in_flight: Arc<InFlight>,
 }
@@ -63,7 +62,6 @@ impl Engine {
             options,
             provider: Arc::new(Provider::new(context, options.event_header)),
             cache: CommandListCache::default(),
-            spare_lists: Arc::default(),
             cross_device: Mutex::default(),
             in_flight: InFlight::register(),
         }))
@@ -117,7 +115,7 @@ impl Engine {
         lanes.for_each(|lane| lane.release_event(&event));
     }
 
-    /// To be called before shared memory is allocated, because some copy offload and replay are not safe beside it.
+    /// To be called before shared memory is allocated, because some copy offload is not safe beside it.
     pub fn prepare_for_shared_memory() -> Result<()> {
         static PREPARED: AtomicBool = AtomicBool::new(false);
         if !PREPARED.load(Acquire) {
@@ -128,12 +126,10 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives the driver back the memory of the lists that replay has recorded, in every context.
-    pub fn free_recorded_lists() {
-        // Destroying a list frees memory, which may wait for the calling host task.
-        if !is_in_host_task() {
-            InFlight::lanes_of_all().for_each(|lane| lane.forget_runs());
-        }
+    /// To be called before the program is given a block of shared memory. The result has to be kept until that is freed.
+    pub fn count_shared_memory() -> Result<SharedMemory> {
+        let counted = SharedMemory::count();
+        submit::prepare_for_shared_memory().map(|()| counted)
     }
 
     /// Waits for all work on `device` and its parts, in every context.
@@ -156,25 +152,28 @@ impl Shared {
             return Ok(lane);
         }
         let list = List::immediate(&self.provider.context, kind.device, kind.list)?;
-        self.add_lane(kind.device, list, kind.mode, false)
+        Ok(self.add_lane(kind.device, list, kind.mode, Some(kind.list)))
     }
 
+    /// `made_with` is `None` for a list that was made elsewhere.
     pub fn add_lane(
         &self,
         device: &'static Device,
         list: List,
         mode: Mode,
-        adopted: bool,
-    ) -> Result<Arc<Lane>> {
+        made_with: Option<ImmediateOptions>,
+    ) -> Arc<Lane> {
         let EngineOptions { elide, hold, observer, .. } = self.options;
         let context = Arc::downgrade(&self.in_flight);
         let options = LaneOptions {
             context,
-            submit: SubmitOptions { mode, hold, spare_lists: self.spare_lists.clone(), observer },
-            adopted,
+            submit: SubmitOptions { mode, hold, list: made_with, observer },
+            adopted: made_with.is_none(),
             elide,
         };
-        Lane::new(&self.provider, device, list, options).inspect(|lane| self.in_flight.add(lane))
+        let lane = Lane::new(&self.provider, device, list, options);
+        self.in_flight.add(&lane);
+        lane
     }
 
     /// Takes back the lane of a queue that is being dropped.
@@ -183,7 +182,6 @@ impl Shared {
         if !lane.is_shared()
             && let Ok(is_idle) = lane.is_idle()
         {
-            lane.forget_runs();
             self.in_flight.close(&self.cache.put(kind, lane.clone(), is_idle));
         } else {
             // Whoever else has the list may destroy it as soon as the queue is gone.
@@ -254,6 +252,7 @@ impl Drop for Shared {
         let lanes = self.in_flight.lanes();
         lanes.iter().for_each(|lane| drain(lane));
         self.in_flight.close(&lanes);
+        submit::forget_context(&self.provider);
         self.in_flight.retired.reap(usize::MAX);
     }
 }

@@ -53,11 +53,7 @@ impl LaneState {
 
     #[inline(always)]
     pub(super) fn take_event(&mut self, timed: bool) -> Result<Event> {
-        let pool = match &mut self.direct_events {
-            _ if timed => &mut self.timed_events,
-            Some(direct_events) if self.submitter.is_direct_for_now() => direct_events,
-            _ => &mut self.events,
-        };
+        let pool = if timed { &mut self.timed_events } else { &mut self.events };
         let made = pool.made();
         let event = pool.take()?;
         if let Some(observer) = self.observer {
@@ -253,7 +249,7 @@ impl LaneState {
     pub(super) fn send_commands(&mut self) -> Result<()> {
         let last = self.timeline.submitted();
         if !self.timeline.is_sent(last) {
-            self.timeline.watch(self.submitter.with_direct(|_| Ok(())))?;
+            self.timeline.watch(self.submitter.send())?;
             self.timeline.note_sent(last);
         }
         Ok(())

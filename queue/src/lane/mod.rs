@@ -7,7 +7,6 @@ mod append;
 mod barrier;
 mod finish;
 mod progress;
-mod retained;
 mod state;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,11 +16,11 @@ use event_pool::{Event, Provider, Sender, Timeline};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Device, List, Result};
 
-use self::retained::RetainedEvents;
 pub(crate) use self::state::{ActiveLanes, LaneOptions, LaneState};
 use crate::append_lock::AppendLock;
 use crate::host_task::LaneTasks;
 use crate::primitives::RankedGuard;
+use crate::retained::RetainedEvents;
 use crate::submit::{Direct, Submitter};
 
 pub(crate) struct Lane {
@@ -40,20 +39,16 @@ impl Lane {
         device: &'static Device,
         list: List,
         options: LaneOptions,
-    ) -> Result<Arc<Self>> {
+    ) -> Arc<Self> {
         let (timeline, retained) = (Arc::new(Timeline::new(device)), Arc::default());
-        let submitter = Submitter::new(
-            Direct::new(list, options.adopted, provider),
-            &options.submit,
-            &timeline,
-            provider,
-        )?;
+        let direct = Direct::new(list, options.adopted, &retained, provider);
+        let submitter = Submitter::new(direct, &options.submit, &timeline, provider);
         let (shared, elide) = (options.adopted.into(), options.elide);
         let state =
             AppendLock::new(|flag| LaneState::new(submitter, &timeline, provider, &retained, flag, options));
         let lane = Arc::new(Self { timeline, shared, elide, state, retained, host_tasks: Arc::default() });
         lane.timeline.set_sender(Arc::downgrade(&lane) as Weak<dyn Sender>);
-        Ok(lane)
+        lane
     }
 
     #[inline(always)]
@@ -61,14 +56,14 @@ impl Lane {
         self.state.lock()
     }
 
-    /// Whether `event` can go in this lane's wait lists as it is: the driver has the command that signals it, and
-    /// on this device.
+    /// Whether `event` can go in this lane's wait lists as it is: the command that signals it is on this device, and reaches
+    /// the driver before any that this lane takes now.
     #[inline(always)]
     pub fn can_wait_for(&self, event: &Event) -> bool {
         let own = &*self.timeline;
         match event.timeline() {
             Some(timeline) if std::ptr::eq(timeline, own) && self.elide => true,
-            Some(timeline) => timeline.device == own.device && timeline.is_sent(event.point()),
+            Some(timeline) => timeline.device == own.device && timeline.is_ahead_on_device(event.point()),
             None => event.device().is_none_or(|device| device == own.device),
         }
     }
@@ -107,7 +102,8 @@ impl Lane {
 
     /// Records that all its work has run and no more will come, so that nobody touches the list again.
     pub fn close(&self) {
-        let _state = self.lock();
+        let mut state = self.lock();
+        state.submitter.close();
         self.timeline.note_synchronized(Timeline::END);
     }
 
@@ -164,13 +160,6 @@ impl Lane {
         self.timeline.watch(state.submitter.with_direct(Direct::make_offload_safe))
     }
 
-    /// Forgets what replay has learnt and destroys its idle lists, unless the lane is in use.
-    pub fn forget_runs(&self) {
-        if let Some(mut state) = self.state.try_lock() {
-            state.submitter.forget();
-        }
-    }
-
     /// Gives out the native list. From now on nothing is folded or held back.
     pub fn export(&self) -> Result<ze_command_list_handle_t> {
         let mut state = self.lock();
@@ -192,10 +181,6 @@ impl Drop for Lane {
 impl Sender for Lane {
     fn send(&self) -> Result<()> {
         self.state.lock_unless_appending().map_or(Ok(()), |mut state| state.send())
-    }
-
-    fn try_send(&self) -> bool {
-        self.state.try_lock().map(|mut state| state.send()).is_some()
     }
 
     fn print_output(&self) -> Result<()> {

@@ -85,8 +85,7 @@ impl LaneState {
 
     /// Flushes the device's cache behind the commands so far, if a callback or a poll would otherwise have no way to.
     pub(super) fn send_flush_marker(&mut self) -> Result<()> {
-        let events = self.direct_events.as_ref().unwrap_or(&self.events);
-        let Some(marker) = events.flush_marker()? else { return Ok(()) };
+        let Some(marker) = self.events.flush_marker()? else { return Ok(()) };
         self.append(Waits::NONE, Command::BARRIER, Some(&marker))?;
         self.timeline.add_flush_marker(marker)
     }
@@ -148,26 +147,17 @@ impl LaneState {
 
     /// Waits at most `timeout` for the list to be idle, and if it is releases all that its commands needed.
     pub(super) fn wait_idle(&mut self, timeout: Duration) -> Result<bool> {
-        self.ask_list(timeout, false)
-    }
-
-    /// Asks whether the list is idle, unless that would send commands.
-    pub(super) fn query_idle_if_last(&mut self) -> Result<()> {
-        if self.is_all_sent() { self.wait_idle(Duration::ZERO).map(drop) } else { Ok(()) }
-    }
-
-    /// `routine` is true if the program is not waiting, and the lane is only keeping up with the device.
-    fn ask_list(&mut self, timeout: Duration, routine: bool) -> Result<bool> {
         // The list of a closed lane may be one that its owner has destroyed.
         if self.timeline.is_known_complete(Timeline::END) {
             return Ok(true);
         }
         let point = self.timeline.submitted();
         self.progress.next_idle_query = point + IDLE_QUERY_INTERVAL;
-        if !self.timeline.watch(self.submitter.with_direct(|direct| direct.list.is_idle_within(timeout)))? {
+        if !self.timeline.watch(self.submitter.is_idle_within(timeout))? {
             return Ok(false);
         }
         staging::note_list_idle();
+        self.timeline.set_unprinted(false);
         self.timeline.note_synchronized(point);
         self.progress.last_idle = LastIdle(point);
         self.progress.polled_marker = None;
@@ -175,7 +165,12 @@ impl LaneState {
             self.retained.clear();
             self.progress.retained_at_last_check = 0;
         }
-        self.submitter.note_idle(routine).map(|()| true)
+        Ok(true)
+    }
+
+    /// Asks whether the list is idle, unless that would send commands.
+    pub(super) fn query_idle_if_last(&mut self) -> Result<()> {
+        if self.is_all_sent() { self.wait_idle(Duration::ZERO).map(drop) } else { Ok(()) }
     }
 
     #[inline]
@@ -185,12 +180,12 @@ impl LaneState {
 
     /// Whether `point` has run. If that cannot be told, it leaves a marker so that a later call can tell.
     pub(super) fn poll(&mut self, point: u64) -> Result<bool> {
-        // A marker would cut a segment short. Replay learns of progress anyway, when it uses a list again.
+        // While commands are held, each list that is sent shows how far the earlier ones have come.
         if !self.timeline.is_sent(point) || self.is_marker_pending()? || self.timeline.is_holding() {
             return Ok(self.timeline.is_known_complete(point));
         }
         if !(self.timeline.is_known_complete(point)
-            || (self.is_all_sent() && self.ask_list(Duration::ZERO, true)?))
+            || (self.is_all_sent() && self.wait_idle(Duration::ZERO)?))
         {
             self.progress.polled_marker = Some(self.append_marker()?);
             // Polling must not cut a batch short, so the marker is sent only if it is alone.
@@ -243,7 +238,7 @@ impl LaneState {
     #[inline(never)]
     fn keep_up(&mut self) -> Result<()> {
         if self.timeline.submitted() >= self.progress.next_idle_query && self.is_all_sent() {
-            self.ask_list(Duration::ZERO, true)?;
+            self.wait_idle(Duration::ZERO)?;
         } else if self.retained.len() > 0 && !self.timeline.is_holding() && !self.is_marker_pending()? {
             self.progress.polled_marker = Some(self.append_marker()?);
         }

@@ -6,11 +6,11 @@ use std::sync::{Arc, Weak};
 use event_pool::{Event, EventPool, Provider, Timeline};
 
 use super::progress::Progress;
-use super::retained::RetainedEvents;
 use crate::append_lock::AppendFlag;
 use crate::elision::{Elision, PendingBarrier, PendingJoins, WaitFilter};
 use crate::observer::Observer;
-use crate::submit::{Mode, SubmitOptions, Submitter};
+use crate::retained::RetainedEvents;
+use crate::submit::{SubmitOptions, Submitter};
 
 /// The lanes that a context's fences look at.
 pub(crate) trait ActiveLanes: Send + Sync {
@@ -43,8 +43,6 @@ pub(crate) struct LaneState {
     pub(super) last_pageable_writer: u64,
 
     pub(super) events: EventPool,
-    /// A pipelined lane's cheaper events, for while it [appends directly](Submitter::is_direct_for_now).
-    pub(super) direct_events: Option<EventPool>,
     pub(super) timed_events: EventPool,
     pub(super) join_events: EventPool,
     pub(super) retained: Arc<RetainedEvents>,
@@ -58,11 +56,10 @@ impl LaneState {
         provider: &Arc<Provider>,
         retained: &Arc<RetainedEvents>,
         flag: Arc<AppendFlag>,
-        LaneOptions { context, submit: SubmitOptions { mode, observer, .. }, adopted, elide }: LaneOptions,
+        LaneOptions { context, submit: SubmitOptions { observer, .. }, adopted, elide }: LaneOptions,
     ) -> Self {
         // Only an in-order list can signal a counter-based event.
-        let has_counters = timeline.device.capabilities.counter_events.is_ok() && !adopted;
-        let counter_based = has_counters && !mode.signals_from_regular_lists();
+        let counter_based = timeline.device.capabilities.counter_events.is_ok() && !adopted;
         Self {
             timeline: timeline.clone(),
             submitter,
@@ -77,8 +74,6 @@ impl LaneState {
             barrier: PendingBarrier::new(),
             joins: PendingJoins(VecDeque::new()),
             events: EventPool::new(provider, timeline, counter_based, false),
-            direct_events: (has_counters && mode == Mode::Pipelined)
-                .then(|| EventPool::new(provider, timeline, true, false)),
             timed_events: EventPool::new(provider, timeline, counter_based, true),
             join_events: EventPool::of_joins(provider, timeline, counter_based),
             retained: retained.clone(),

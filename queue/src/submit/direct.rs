@@ -1,4 +1,4 @@
-//! Appending to the immediate list, in which every way of submitting ends.
+//! Appending to the immediate list, where every command ends.
 
 use std::sync::Arc;
 
@@ -6,7 +6,10 @@ use event_pool::{Event, Provider};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, List, Result};
 
-use super::{Entry, Submit, Waits};
+use smallvec::SmallVec;
+
+use super::entry::{Entry, WaitList, Waits};
+use crate::retained::RetainedEvents;
 
 pub(crate) struct Direct {
     pub list: List,
@@ -15,34 +18,53 @@ pub(crate) struct Direct {
     exported: bool,
     /// A complete event, for the copies that need any wait. It is after the list, so that it is destroyed after it.
     complete_event: Option<Event>,
+    retained: Arc<RetainedEvents>,
     provider: Arc<Provider>,
 }
 
 impl Direct {
-    pub fn new(list: List, adopted: bool, provider: &Arc<Provider>) -> Self {
-        Self { list, adopted, exported: false, complete_event: None, provider: provider.clone() }
+    pub fn new(list: List, adopted: bool, retained: &Arc<RetainedEvents>, provider: &Arc<Provider>) -> Self {
+        Self {
+            list,
+            adopted,
+            exported: false,
+            complete_event: None,
+            retained: retained.clone(),
+            provider: provider.clone(),
+        }
     }
 
     #[inline(always)]
     pub fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
-        if entry.waits.needs_any {
-            self.append_with_any_wait(&Entry { ..*entry })
+        if entry.waits.needs_any || entry.waits.events.iter().any(|event| event.has_stand_in()) {
+            self.append_with_other_waits(&Entry { ..*entry })
         } else {
             self.append_as_given(entry)
         }
     }
 
     #[inline(never)]
-    fn append_with_any_wait(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let event = match &self.complete_event {
-            Some(event) => event.clone(),
-            None => {
-                let native = self.provider.native(false)?;
-                native.signal()?;
-                self.complete_event.insert(self.provider.foreign(native)).clone()
+    fn append_with_other_waits(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let mut events = self.resolve(entry.waits.events.iter().copied(), entry.point);
+        if events.is_empty() {
+            events.push(match &self.complete_event {
+                Some(event) => event.clone(),
+                None => self.complete_event.insert(self.provider.signalled()?).clone(),
+            });
+        }
+        let events: WaitList<'_> = events.iter().collect();
+        self.append_as_given(&Entry { waits: Waits::on(&events), ..*entry })
+    }
+
+    /// The events that the command at `point` has to be given in place of `waits`. It keeps the lists that signal them from
+    /// running again until that command has run.
+    pub fn resolve<'a>(&self, waits: impl Iterator<Item = &'a Event>, point: u64) -> SmallVec<[Event; 4]> {
+        let retain = |event: &Event| {
+            if event.must_be_held_by_waiters() {
+                self.retained.add(point, event);
             }
         };
-        self.append_as_given(&Entry { waits: Waits { events: &[&event], needs_any: false }, ..*entry })
+        waits.map(|event| event.stand_in().inspect(retain).unwrap_or_else(|| event.clone())).collect()
     }
 
     #[inline(always)]
@@ -72,24 +94,5 @@ impl Direct {
         self.make_offload_safe()?;
         self.exported = true;
         Ok(self.list.raw())
-    }
-}
-
-impl Submit for Direct {
-    #[inline(always)]
-    fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
-        Direct::append(self, entry)
-    }
-
-    fn with_direct(&mut self, work: &mut dyn FnMut(&mut Direct) -> Result<()>) -> Result<()> {
-        work(self)
-    }
-
-    fn bypass(&mut self, _point: u64, _is_barrier: bool) -> Option<&mut Direct> {
-        Some(self)
-    }
-
-    fn note_idle(&mut self, _routine: bool) -> Result<()> {
-        Ok(())
     }
 }

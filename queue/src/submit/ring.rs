@@ -1,166 +1,76 @@
-//! The bounded buffer between a submitting thread and the worker of a pipeline.
+//! The one holder of each device.
 //!
-//! The producer fills slots at the back. Whoever drains, the worker or a thread that cannot wait for it,
-//! holds the front's lock throughout, and swaps the two halves when the front is used up. So entries leave
-//! in order, the producer is held up only for a swap, and slots keep their heap memory from lap to lap.
-//!
-//! The worker goes off duty only on an empty back, and says so under the back's lock. The producer that finds it off
-//! duty calls it again, so a burst costs one call.
+//! The lanes of a device can share a hardware ring, whatever their context. So all their commands pass through one holder,
+//! and a command that does not join its segment sends that first. Commands thus reach the device in the order of the calls.
 
-use std::sync::PoisonError;
+use std::sync::{Arc, OnceLock};
 
-use crate::primitives::sync::{Mutex, MutexGuard};
+use event_pool::Provider;
+use level_zero::{Device, Result};
+use threading::{Mutex, rank};
 
-/// A few milliseconds of driver work: enough for the caller to run ahead, and quick to drain for a wait.
-const CAPACITY: usize = if cfg!(loom) { 2 } else { 1024 };
+use super::alarm::{Alarm, Overdue};
+use super::holder::Holder;
+use super::resources::Resources;
+use crate::observer::Observer;
 
-struct Back<T> {
-    slots: Vec<T>,
-    filled: usize,
-    has_worker: bool,
+/// It lives as long as the process, as its device does.
+pub(super) struct Ring {
+    device: &'static Device,
+    pub holder: Mutex<Holder, rank::Holder>,
+    pub resources: Arc<Resources>,
+    next: OnceLock<&'static Ring>,
 }
 
-/// The entries being drained, and the `consumer` that they go to.
-pub(crate) struct Front<T, C> {
-    slots: Vec<T>,
-    next: usize,
-    filled: usize,
-    pub consumer: C,
+/// A linked list, so that it can be walked with no lock.
+static FIRST: OnceLock<&'static Ring> = OnceLock::new();
+
+fn all() -> impl Iterator<Item = &'static Ring> {
+    std::iter::successors(FIRST.get().copied(), |ring| ring.next.get().copied())
 }
 
-pub(crate) struct Ring<T, C> {
-    back: Mutex<Back<T>>,
-    front: Mutex<Front<T, C>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl<T: Default, C> Ring<T, C> {
-    pub fn new(consumer: C) -> Self {
-        Self {
-            back: Mutex::new(Back { slots: Vec::new(), filled: 0, has_worker: false }),
-            front: Mutex::new(Front { slots: Vec::new(), next: 0, filled: 0, consumer }),
-        }
-    }
-
-    /// Lets `fill` write the next slot, unless the ring is full. It runs `call_worker` if none is on duty.
-    pub fn push(&self, fill: impl FnOnce(&mut T), call_worker: impl FnOnce()) -> bool {
-        let mut guard = lock(&self.back);
-        let back = &mut *guard;
-        if back.filled == CAPACITY {
-            return false;
-        }
-        if back.filled == back.slots.len() {
-            back.slots.push(T::default());
-        }
-        fill(&mut back.slots[back.filled]);
-        back.filled += 1;
-        if !std::mem::replace(&mut back.has_worker, true) {
-            drop(guard);
-            call_worker();
-        }
-        true
-    }
-
-    /// Gives `consume` every entry pushed so far, with the number that wait behind it. One that fails
-    /// stays first in line.
-    pub fn drain<E>(
-        &self,
-        mut consume: impl FnMut(&mut C, &mut T, usize) -> Result<(), E>,
-    ) -> Result<MutexGuard<'_, Front<T, C>>, E> {
-        let mut guard = lock(&self.front);
-        let front = &mut *guard;
-        for swap in [false, true] {
-            if swap {
-                let mut back = lock(&self.back);
-                std::mem::swap(&mut front.slots, &mut back.slots);
-                (front.next, front.filled) = (0, std::mem::take(&mut back.filled));
+impl Ring {
+    /// `bound` and `observer` count only in the first call for a device.
+    pub fn of(device: &'static Device, bound: u64, observer: Option<&'static dyn Observer>) -> &'static Self {
+        let mut link = &FIRST;
+        loop {
+            let ring = *link.get_or_init(|| Self::new(device, bound, observer));
+            if ring.device == device {
+                return ring;
             }
-            while front.next < front.filled {
-                consume(&mut front.consumer, &mut front.slots[front.next], front.filled - front.next - 1)?;
-                front.next += 1;
-            }
+            link = &ring.next;
         }
-        Ok(guard)
     }
 
-    /// The consumer, with nothing drained.
-    pub fn front(&self) -> MutexGuard<'_, Front<T, C>> {
-        lock(&self.front)
-    }
-
-    pub fn has_work(&self) -> bool {
-        lock(&self.back).filled > 0
-    }
-
-    /// Takes the worker off duty, unless there is work.
-    pub fn try_leave(&self) -> bool {
-        let mut back = lock(&self.back);
-        back.has_worker = back.filled > 0;
-        !back.has_worker
+    fn new(device: &'static Device, bound: u64, observer: Option<&'static dyn Observer>) -> &'static Self {
+        let (alarm, resources) = (Alarm::new(), Arc::new(Resources::new(device)));
+        let holder = Mutex::new(Holder::new(&resources, Some((alarm.clone(), bound)), observer));
+        let ring = Box::leak(Box::new(Self { device, holder, resources, next: OnceLock::new() }));
+        alarm.set_target(ring);
+        ring
     }
 }
 
-#[cfg(all(test, loom))]
-mod models {
-    use std::convert::Infallible;
-
-    use loom::sync::Arc;
-    use loom::thread;
-
-    use super::*;
-
-    fn drain(ring: &Ring<u32, Vec<u32>>) -> Vec<u32> {
-        let Ok(front) = ring.drain(|seen, &mut entry, _| {
-            seen.push(entry);
-            Ok::<_, Infallible>(())
-        });
-        front.consumer.clone()
+impl Overdue for Ring {
+    fn send(&self, now: u64) {
+        self.holder.lock().send_overdue(now);
     }
 
-    fn start_worker(ring: &Arc<Ring<u32, Vec<u32>>>) -> thread::JoinHandle<()> {
-        let ring = ring.clone();
-        thread::spawn(move || {
-            while !ring.try_leave() {
-                drain(&ring);
-            }
-        })
+    fn try_send(&self) -> bool {
+        self.holder.try_lock().map(|mut holder| holder.send_overdue(u64::MAX)).is_some()
     }
+}
 
-    #[test]
-    fn a_waiter_sees_every_entry_once_and_in_order() {
-        loom::model(|| {
-            let (ring, mut workers) = (Arc::new(Ring::new(Vec::new())), Vec::new());
-            for entry in 1..=3 {
-                while !ring.push(|slot| *slot = entry, || workers.push(start_worker(&ring))) {
-                    drain(&ring);
-                }
-            }
-            assert_eq!(drain(&ring), [1, 2, 3]);
-            workers.into_iter().for_each(|worker| worker.join().unwrap());
-        });
-    }
+/// To be called when shared memory has been [counted](level_zero::SharedMemory::count), and before the program has it.
+pub(crate) fn prepare_for_shared_memory() -> Result<()> {
+    let mut migrating = all().filter(|ring| ring.device.capabilities.migrates_shared_memory);
+    migrating.try_for_each(|ring| ring.holder.lock().prepare_for_shared_memory())
+}
 
-    #[test]
-    fn a_burst_calls_the_worker_once() {
-        loom::model(|| {
-            let (ring, mut calls) = (Ring::<u32, ()>::new(()), 0);
-            assert!((1..=2).all(|entry| ring.push(|slot| *slot = entry, || calls += 1)));
-            assert_eq!(calls, 1);
-        });
-    }
-
-    #[test]
-    fn the_workers_alone_get_every_entry() {
-        loom::model(|| {
-            let (ring, mut workers) = (Arc::new(Ring::new(Vec::new())), Vec::new());
-            assert!(
-                (1..=2).all(|entry| ring.push(|slot| *slot = entry, || workers.push(start_worker(&ring))))
-            );
-            workers.into_iter().for_each(|worker| worker.join().unwrap());
-            assert_eq!(ring.front().consumer, [1, 2]);
-        });
+/// Destroys the recorded lists of a context whose lanes are all closed.
+pub(crate) fn forget_context(provider: &Arc<Provider>) {
+    for ring in all() {
+        let retired = ring.resources.executor.lock().retire(provider);
+        drop(retired);
     }
 }

@@ -85,6 +85,7 @@ entry_points!(
     fn urEventGetNativeHandle(hEvent: EventHandle, phNativeEvent: Out<ur_native_handle_t>) -> Result<()> {
         event::check_not_captured(&hEvent)?;
         hEvent.flush()?;
+        hEvent.pin();
         phNativeEvent.write(hEvent.native().raw().expose_provenance());
         Ok(())
     }

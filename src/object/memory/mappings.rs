@@ -22,7 +22,7 @@ struct Mapping {
 }
 
 #[derive(Default)]
-pub struct Mappings(Mutex<BTreeMap<Address, Mapping>, rank::Leaf>);
+pub struct Mappings(Mutex<BTreeMap<Address, Mapping>, rank::Mappings>);
 
 /// Those that lie wholly in `range`.
 fn within<'a>(

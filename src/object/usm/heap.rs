@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
-use level_zero::{Address, Allocation, MemoryKind, Place};
+use level_zero::{Address, Allocation, MemoryKind, Place, SharedMemory};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -191,6 +191,8 @@ pub struct Heap {
     by_address: BTreeMap<Address, ChunkId>,
     bins: FxHashMap<BinKey, Bin>,
     live: FxHashMap<Address, Live>,
+    /// One for each live block of shared memory.
+    pub shared_blocks: Vec<SharedMemory>,
 }
 
 /// Rounds up to one of eight sizes in each doubling. The result keeps any alignment that `size` has.
@@ -204,8 +206,8 @@ impl Heap {
     pub fn new(limits: Limits) -> Self {
         let mut pools = Slab::new();
         pools.insert(PoolState::new(limits));
-        let (chunks, by_address, bins, live) = Default::default();
-        Self { pools, chunks, by_address, bins, live }
+        let (chunks, by_address, bins, live, shared_blocks) = Default::default();
+        Self { pools, chunks, by_address, bins, live, shared_blocks }
     }
 
     /// The bin that serves `request`, if it is pooled.
@@ -309,6 +311,9 @@ impl Heap {
         }
         let key = self.chunks[live.chunk].key;
         self.pools[key.pool].used.now -= live.size;
+        if key.place.kind == MemoryKind::Shared {
+            self.shared_blocks.pop();
+        }
         Some(Slot { chunk: live.chunk, start, key })
     }
 

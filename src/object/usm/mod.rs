@@ -115,6 +115,8 @@ impl Usm {
     pub fn allocate(&self, request: &Request) -> Result<Address> {
         let size = request.size;
         ensure!((1..=MAX_SIZE).contains(&size), INVALID_USM_SIZE, "size cannot be {size}");
+        let counted =
+            (request.place.kind == MemoryKind::Shared).then(Engine::count_shared_memory).transpose()?;
         let cached = {
             let mut heap = self.shared.heap.lock();
             ensure!(
@@ -128,6 +130,9 @@ impl Usm {
             Some(start) => pool_hit(start),
             None => self.allocate_slowly(request)?,
         };
+        if let Some(counted) = counted {
+            self.shared.heap.lock().shared_blocks.push(counted);
+        }
         origin::note(start.pointer().addr());
         Ok(start)
     }
@@ -201,7 +206,6 @@ impl Usm {
         match allocate() {
             Err(error) if error.is_out_of_memory() => {
                 self.shared.reclaim(Effort::Wait)?;
-                Engine::free_recorded_lists();
                 for shared in shared::contexts() {
                     let unused = shared.heap.lock().trim(None, 0);
                     shared.surplus.add_chunks(unused);

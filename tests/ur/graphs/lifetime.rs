@@ -114,7 +114,6 @@ fn a_buffer_outlives_its_queues_and_its_context() {
 
 #[test]
 fn endless_updates_and_replays_leave_no_driver_objects_behind() {
-    // Not pipelined, where the events in use also depend on how far the worker lags.
     for profile in DRIVERS {
         zeal().profile(profile).noop().env("ZEAL_SUBMIT", "direct").run(|t| {
             let (queue, data) = (t.queue(IN_ORDER), t.shared(&[0; 4]));
@@ -156,8 +155,7 @@ fn a_captured_copy_keeps_the_program_of_its_global() {
 
 #[test]
 fn replays_that_fetch_a_buffer_do_not_pile_up_events() {
-    // Not pipelined, as above.
-    zeal().devices(2, true).without_env("ZEAL_SUBMIT").run(|t| {
+    zeal().devices(2, true).run(|t| {
         let [here, there, third] = [0, 1, 0].map(|index| t.queue_on(t.devices[index], IN_ORDER));
         let (buffer, output) = (t.buffer(4), t.host(&[0u32]));
         let from = || Arg::Buffer(buffer.raw(), UR_MEM_FLAG_READ_ONLY);

@@ -131,8 +131,7 @@ fn a_replay_is_one_append_whatever_its_size() {
             let (mut calls, mut allocations) = (0, 0);
             let replay = || allocations = t.allocations(|| queue.submit(&graph));
             assert_eq!(t.calls_to(APPEND_LISTS, || calls = t.calls(replay)), 1);
-            // A batched queue's events are from a pool, and have to be reset.
-            assert_eq!((calls, allocations), (if flags & BATCHED == 0 { 1 } else { 2 }, 0), "{flags:#x}");
+            assert_eq!((calls, allocations), (1, 0), "{flags:#x}");
         }
     });
 }

@@ -113,7 +113,7 @@ fn releases_succeed_even_after_the_driver_has_gone() {
 
 #[test]
 fn the_adapters_threads_leave_the_driver_alone_when_a_process_exits_with_work_in_flight() {
-    let test = test().zeal_only().since(Release::V2026_0).env("ZEAL_SUBMIT", "pipelined").may_leak();
+    let test = test().zeal_only().since(Release::V2026_0).may_leak();
     assert_late_work_is_done(test.run_bare(|| {
         let t = forever();
         let (held, objects, task) =
@@ -181,7 +181,7 @@ fn the_loader_can_be_torn_down_and_started_again() {
 
 #[test]
 fn a_fork_that_calls_exec_disturbs_no_work_in_flight() {
-    test().zeal_only().env("ZEAL_SUBMIT", "pipelined").run(|t| {
+    test().zeal_only().run(|t| {
         let (held, (events, data, _queues)) = (t.hold(), busy_objects(t));
         // This forks, as it has something to do before the exec.
         execute(std::process::Command::new("true").env_remove("LD_LIBRARY_PATH"), Duration::from_secs(60))

@@ -140,14 +140,6 @@ impl Run<'_> {
         self.call(|| update_value(&buffer, command, 1, 7))?;
         Ok(buffer)
     }
-
-    /// A pipelined command that the driver rejects is lost, and a later wait says so.
-    #[track_caller]
-    fn assert_eq(&self, found: u32, expected: u32) {
-        if !(self.failed.get() && std::env::var("ZEAL_SUBMIT").is_ok_and(|mode| mode == "pipelined")) {
-            assert_eq!(found, expected);
-        }
-    }
 }
 
 /// Runs `scenario` once for each of its driver calls and each fault. Briefly, it takes every seventh.
@@ -251,7 +243,7 @@ fn hand_offs(run: &Run<'_>, kinds: [ur_queue_flags_t; 2]) -> Outcome {
     run.then(&other, &command!(urEnqueueMemBufferRead(buffer.raw(), false, 0, 4, to)))?;
     run.finish(&other)?;
     run.finish(&one)?;
-    run.assert_eq(result, ((3 + 1) * 5 + 1) * 7 + 1);
+    assert_eq!(result, ((3 + 1) * 5 + 1) * 7 + 1);
     Ok(())
 }
 
@@ -277,11 +269,6 @@ fn no_fault_loses_a_folded_wait_or_a_command() {
 #[test]
 fn no_fault_loses_a_batched_wait_or_command() {
     sweep_hand_offs(test(), [BATCHED, BATCHED]);
-}
-
-#[test]
-fn no_fault_loses_a_pipelined_command_silently() {
-    sweep_hand_offs(test().env("ZEAL_SUBMIT", "pipelined"), [IN_ORDER, IN_ORDER]);
 }
 
 #[test]

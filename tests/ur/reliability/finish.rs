@@ -124,7 +124,7 @@ fn a_finish_returns_while_a_later_host_task_waits_for_it() {
     extern "C" fn deschedule(_: i32) {
         thread::sleep(Duration::from_millis(30));
     }
-    for (mode, flags) in [("pipelined", IN_ORDER), ("direct", BATCHED)] {
+    for (mode, flags) in [("auto", IN_ORDER), ("direct", BATCHED)] {
         test().zeal_only().since(Release::V2026_0).env("ZEAL_SUBMIT", mode).run(|t| {
             let (queue, other, launch) = (t.queue(flags), t.queue(IN_ORDER), t.empty());
             // SAFETY: the handler only sleeps.

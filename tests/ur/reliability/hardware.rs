@@ -11,7 +11,7 @@ use ur_sys::*;
 use crate::commands::*;
 
 const WORDS: usize = 1024;
-const STEPS: u32 = 12;
+const STEPS: u32 = 16;
 
 fn with_data() -> Test {
     test().zeal_only().data()

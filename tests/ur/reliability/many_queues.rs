@@ -69,8 +69,8 @@ fn a_free_waits_for_a_queue_that_has_long_been_quiet() {
 }
 
 #[test]
-fn host_tasks_and_pipelined_queues_share_a_few_threads() {
-    test().zeal_only().noop().since(Release::V2026_0).env("ZEAL_SUBMIT", "pipelined").run(|t| {
+fn the_host_tasks_of_many_queues_share_a_few_threads() {
+    test().zeal_only().noop().since(Release::V2026_0).run(|t| {
         let runs = AtomicUsize::new(0);
         let (task, launch) = (HostTask(Box::new(|| _ = runs.fetch_add(1, SeqCst))), t.empty());
         let queues: Vec<_> = (0..500).map(|_| t.queue(IN_ORDER)).collect();

@@ -101,7 +101,7 @@ fn an_upload_follows_a_writer_on_another_queue_that_it_was_handed_from() {
 
 #[test]
 fn an_upload_with_no_wait_and_no_writer_is_still_staged() {
-    for mode in ["direct", "pipelined"] {
+    for mode in ["direct", "auto"] {
         staging().env("ZEAL_SUBMIT", mode).run(|t| {
             let (queue, source, target) = (t.queue(IN_ORDER), Pageable::new(), t.host(&[1]));
             let (launch, held) = (t.empty(), t.hold());

@@ -13,7 +13,7 @@ use crate::commands::*;
 const THREADS: usize = 8;
 
 fn in_both_modes(body: fn(&Fixture)) {
-    for mode in ["direct", "pipelined"] {
+    for mode in ["direct", "auto"] {
         test().zeal_only().since(Release::V2026_0).shuffled(41).env("ZEAL_SUBMIT", mode).run(body);
     }
 }

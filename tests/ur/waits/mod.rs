@@ -1,4 +1,4 @@
 //! Waits that sleep, and the threads on which zeal waits for the program.
 
 mod sleeping;
-mod threads;
+pub mod threads;

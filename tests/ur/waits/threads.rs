@@ -9,7 +9,7 @@ use test_support::*;
 use crate::commands::*;
 
 /// The calling thread's policy and cores.
-fn placement() -> (i32, Vec<usize>) {
+pub fn placement() -> (i32, Vec<usize>) {
     // SAFETY: all zeros are an empty set, the call is given its size, and each number that is tested fits in it.
     unsafe {
         let mut set = mem::zeroed();
@@ -20,7 +20,7 @@ fn placement() -> (i32, Vec<usize>) {
 }
 
 /// Pins the calling thread to `core`.
-fn pin_to(core: usize) {
+pub fn pin_to(core: usize) {
     // SAFETY: all zeros are an empty set, and the call is given its size.
     unsafe {
         let mut set = mem::zeroed();
@@ -31,7 +31,7 @@ fn pin_to(core: usize) {
 
 /// Gives the calling thread `SCHED_FIFO`, and says whether that is allowed. If not, it gets `SCHED_BATCH`, which is
 /// inherited in the same way.
-fn become_real_time() -> bool {
+pub fn become_real_time() -> bool {
     let set = |policy, sched_priority| {
         // SAFETY: the parameters are a local.
         unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority }) == 0 }

@@ -1,17 +1,20 @@
 //! A kernel's arguments, in the form that the driver reads them: an array of pointers to values.
 
+mod log;
 mod packed;
 mod stored;
 
 use std::ffi::c_void;
-use std::hash::Hasher;
 use std::{ptr, slice};
 
+use self::log::could_be_address;
+pub use self::log::{ArgumentLog, LogPosition, LoggedArgument, LoggedArguments};
 pub use self::packed::PackedArguments;
 pub use self::stored::Arguments;
 
 /// How many bytes an argument's value has, or that it is local memory, or that it was never given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct ArgumentSize(u32);
 
 impl ArgumentSize {
@@ -72,66 +75,12 @@ impl<'a> ArgumentsRef<'a> {
         };
         self.sizes.iter().zip(self.values).map(read)
     }
-}
 
-/// The value of an argument, in a form that the common sizes make cheap to compare and to hash.
-enum Value<'a> {
-    Word(u64),
-    Bytes(&'a [u8]),
-}
-
-impl<'a> ArgumentsRef<'a> {
-    /// # Safety
-    /// `value` is one of these arguments, and `size` is its size.
-    #[inline(always)]
-    unsafe fn read(size: ArgumentSize, value: *const c_void) -> Value<'a> {
-        // SAFETY: each value can be read for its size.
-        unsafe {
-            if size.0 == 8 {
-                Value::Word(value.cast::<u64>().read_unaligned())
-            } else if size.0 == 4 {
-                Value::Word(value.cast::<u32>().read_unaligned().into())
-            } else {
-                Value::Bytes(slice::from_raw_parts(value.cast(), size.bytes()))
-            }
-        }
-    }
-
-    /// Whether every size and every byte is the same.
-    #[inline(always)]
-    pub fn equals(self, other: Self) -> bool {
-        let count = self.sizes.len();
-        if other.sizes.len() != count {
-            return false;
-        }
-        let (own, others) = (&self.values[..count], &other.values[..count]);
-        for (index, &size) in self.sizes.iter().enumerate() {
-            if size != other.sizes[index] {
-                return false;
-            }
-            // SAFETY: both arguments have this size.
-            let (own, other) = unsafe { (Self::read(size, own[index]), Self::read(size, others[index])) };
-            let is_same = match (own, other) {
-                (Value::Word(own), Value::Word(other)) => own == other,
-                (Value::Bytes(own), Value::Bytes(other)) => own == other,
-                _ => false,
-            };
-            if !is_same {
-                return false;
-            }
-        }
-        true
-    }
-
-    #[inline(always)]
-    pub fn add_to_hash(self, hasher: &mut impl Hasher) {
-        for (&size, &value) in self.sizes.iter().zip(self.values) {
-            // SAFETY: the argument has this size.
-            match unsafe { Self::read(size, value) } {
-                Value::Word(word) => hasher.write_u64(word),
-                Value::Bytes(bytes) => hasher.write(bytes),
-            }
-        }
+    /// The values that [could be addresses](could_be_address).
+    #[inline]
+    pub fn addresses(self) -> impl Iterator<Item = usize> {
+        let words = self.iter().filter_map(|(_, value)| value.try_into().ok().map(usize::from_ne_bytes));
+        words.filter(|&word| could_be_address(word))
     }
 }
 
@@ -178,27 +127,6 @@ mod tests {
                 assert_eq!(values, [vec![length as u8; length], vec![], vec![7; 4]]);
                 assert!(!source.complete);
             }
-        }
-    }
-
-    #[test]
-    fn arguments_differ_by_any_byte_and_by_size_or_kind() {
-        let of = |size, value: &[u8]| {
-            let mut arguments = Arguments::new(1);
-            arguments.set(0, size, value);
-            PackedArguments::from(arguments.borrow())
-        };
-        let mut all = vec![of(ArgumentSize::LOCAL, &[0; 8])];
-        for length in [1, 4, 8, 20] {
-            let size = ArgumentSize::value(length).unwrap();
-            all.extend(
-                (0..=length).map(|at| of(size, &Vec::from_iter((0..length).map(|it| u8::from(it == at))))),
-            );
-        }
-        for (index, one) in all.iter().enumerate() {
-            let equal: Vec<_> =
-                (0..all.len()).filter(|&other| one.clone().borrow().equals(all[other].borrow())).collect();
-            assert_eq!(equal, [index]);
         }
     }
 

@@ -27,10 +27,6 @@ const RANGE: ze_mutable_command_exp_flags_t = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_
     | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
     | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
 
-/// What an update can change in a launch, besides its kernel.
-pub(crate) const LAUNCH_SETTINGS: ze_mutable_command_exp_flags_t =
-    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS | RANGE;
-
 const NO_FUNCTION: &str = "the loader or the driver is too old";
 
 #[derive(Clone, Copy, Debug)]

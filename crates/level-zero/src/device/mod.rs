@@ -10,7 +10,6 @@ use std::sync::OnceLock;
 
 use level_zero_sys::*;
 
-pub(crate) use self::capabilities::LAUNCH_SETTINGS;
 pub use self::capabilities::{Capabilities, Capability};
 pub use self::properties::{Cache, LinearImages, MemoryBank};
 pub use self::sysman::Sysman;

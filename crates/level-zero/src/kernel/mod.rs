@@ -7,11 +7,12 @@
 //! because an append can block in the driver.
 
 mod queries;
+mod twin;
 
 use std::ffi::{CStr, CString};
 use std::ptr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use level_zero_sys::*;
 use threading::{Mutex, MutexGuard, rank};
@@ -33,6 +34,33 @@ const INDIRECT_MASK: u32 = (1 << CACHE_SHIFT) - 1;
 /// a missing handle and a stale one.
 const UNMADE: u32 = u32::MAX;
 
+const ANY_MEMORY: u32 = ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
+    | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
+    | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
+
+/// What the driver encodes into every launch of a kernel, besides its arguments and range.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct KernelSettings(u32);
+
+impl KernelSettings {
+    /// Lets the kernel reach any allocation through pointers that are not among its arguments.
+    #[must_use]
+    pub fn with_indirect_access(self) -> Self {
+        Self(self.0 | ANY_MEMORY)
+    }
+
+    #[must_use]
+    pub fn with_cache_config(self, flags: ze_cache_config_flags_t) -> Self {
+        Self(self.0 & INDIRECT_MASK | flags << CACHE_SHIFT)
+    }
+
+    /// Whether the kernel may reach shared memory that is not among its arguments.
+    #[inline]
+    pub fn can_reach_shared_memory(self) -> bool {
+        self.0 & ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED != 0
+    }
+}
+
 /// A native handle, and the state that the driver keeps on it between launches.
 pub(crate) struct Handle {
     pub raw: Raw<_ze_kernel_handle_t>,
@@ -52,6 +80,10 @@ pub struct Kernel {
     /// no other handle would have.
     slot_mask: AtomicUsize,
     settings: AtomicU32,
+    /// The handle of the first slot, for calls that only read it.
+    first: Raw<_ze_kernel_handle_t>,
+    twin: OnceLock<Option<Arc<Kernel>>>,
+    was_held: AtomicBool,
     /// Never used for another kernel, as an address may be.
     pub id: u64,
     pub device: &'static Device,
@@ -125,6 +157,9 @@ impl Kernel {
             slots: std::array::from_fn(slot),
             slot_mask: AtomicUsize::new(0),
             settings: AtomicU32::new(0),
+            first: Raw(first),
+            twin: OnceLock::new(),
+            was_held: AtomicBool::new(false),
             id: NEXT_ID.fetch_add(1, Relaxed),
             device,
             properties: Descriptor::new(),
@@ -188,37 +223,19 @@ impl Kernel {
 
     /// Whether others have its native handle, and so can change it.
     #[inline]
-    pub fn is_known_outside(&self) -> bool {
+    fn is_known_outside(&self) -> bool {
         self.slot_mask.load(Relaxed) == 0
     }
 
-    /// Differs whenever the same launch of this kernel would be encoded differently.
-    #[inline(always)]
-    pub fn settings(&self) -> u64 {
-        u64::from(self.settings.load(Relaxed)) << 8 | self.slot_mask.load(Relaxed) as u64
-    }
-
-    /// Whether it may reach shared memory that is not among its arguments.
-    pub fn can_reach_shared_memory(&self) -> bool {
-        self.settings.load(Relaxed) & ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED != 0
-    }
-
-    /// Lets the kernel reach any allocation through pointers that are not among its arguments.
-    pub fn allow_indirect_access(&self) -> Result<()> {
-        let all = ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
-            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
-            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
-        self.change_settings(|settings| settings | all)
-    }
-
-    pub fn set_cache_config(&self, flags: ze_cache_config_flags_t) -> Result<()> {
-        self.change_settings(|settings| settings & INDIRECT_MASK | flags << CACHE_SHIFT)
+    #[inline]
+    pub fn settings(&self) -> KernelSettings {
+        KernelSettings(self.settings.load(Relaxed))
     }
 
     /// Tries the change on the first handle. The others catch up when they are next used.
-    fn change_settings(&self, change: impl FnOnce(u32) -> u32) -> Result<()> {
+    pub fn change_settings(&self, change: impl FnOnce(KernelSettings) -> KernelSettings) -> Result<()> {
         let mut first = self.slots[0].0.lock();
-        let settings = change(self.settings.load(Relaxed));
+        let KernelSettings(settings) = change(self.settings());
         self.refresh(&mut first, settings)?;
         self.settings.store(settings, Relaxed);
         Ok(())

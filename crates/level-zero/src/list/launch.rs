@@ -137,7 +137,7 @@ impl List {
 }
 
 #[inline(always)]
-pub(super) fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
+fn group_count(launch: &Launch<'_>) -> ze_group_count_t {
     let [x, y, z] = launch.geometry.groups;
     ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z }
 }

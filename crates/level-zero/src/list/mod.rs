@@ -16,7 +16,7 @@ use level_zero_sys::*;
 
 pub use self::append::Sync;
 pub use self::foreign::ForeignList;
-pub use self::mutable::MutableLaunch;
+pub use self::mutable::{MutableLaunch, Mutations};
 use self::offload::Replaced;
 pub use self::offload::{expect_shared_memory, has_shared_memory};
 use self::other_device::RemoteList;

@@ -7,21 +7,42 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use level_zero_sys::*;
 use smallvec::SmallVec;
 
-use super::launch::group_count;
 use crate::arguments::local_bytes;
 use crate::descriptor::Descriptor;
-use crate::device::LAUNCH_SETTINGS;
-use crate::memory::FREED;
-use crate::{ArgumentSize, Context, Device, Error, Kernel, Launch, List, Raw, RegularOptions, Result, Sync};
+use crate::{
+    ArgumentSize, Context, Device, Error, Geometry, Kernel, Launch, List, MemoryMap, Raw, RegularOptions,
+    Result, Sync,
+};
+
+/// What may be changed in a launch once it is recorded. Each part makes recording it dearer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mutations {
+    pub arguments: bool,
+    /// The group count and the offset.
+    pub range: bool,
+    pub group_size: bool,
+}
+
+impl Mutations {
+    pub const ALL: Self = Self { arguments: true, range: true, group_size: true };
+
+    fn flags(self) -> ze_mutable_command_exp_flags_t {
+        let range = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
+        (u32::from(self.arguments) * ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS)
+            | (u32::from(self.range) * range)
+            | (u32::from(self.group_size) * ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE)
+    }
+}
 
 /// A launch on a mutable list.
 pub struct MutableLaunch {
     list_id: u64,
     id: u64,
     kernel: Raw<_ze_kernel_handle_t>,
-    /// The arguments that have the size of a pointer, and the count of [`FREED`] when the driver got them.
+    mutations: Mutations,
+    /// The arguments that could be pointers, and the [generation](MemoryMap::generation) in which the driver got them.
     pointers: SmallVec<[usize; 4]>,
-    freed_before: usize,
+    generation: u64,
 }
 
 /// Tells one recording of a mutable list from every other.
@@ -30,17 +51,17 @@ pub(super) fn new_id() -> u64 {
     NEXT_ID.fetch_add(1, Relaxed)
 }
 
-fn pointers_of<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + use<'a> {
-    launch.arguments.iter().filter_map(|(_, value)| value.try_into().ok().map(usize::from_ne_bytes))
-}
-
 impl List {
     /// A regular list for [`append_mutable`](Self::append_mutable).
     ///
     /// # Panics
     /// If the device has no mutable lists.
     pub fn mutable(context: &Arc<Context>, device: &'static Device, options: RegularOptions) -> Result<Self> {
-        device.capabilities.mutable_lists.expect("the caller has checked the capability");
+        let capabilities = &device.capabilities;
+        capabilities
+            .patch_arguments
+            .or(capabilities.patch_range)
+            .expect("the caller has checked the capability");
         let mutable = ze_mutable_command_list_exp_desc_t::new();
         let mut list = Self::regular_with(context, device, options, Some(&mutable))?;
         list.mutable_id = Some(new_id());
@@ -53,6 +74,7 @@ impl List {
         &mut self,
         launch: &Launch<'_>,
         kernels: &[Arc<Kernel>],
+        mutations: Mutations,
         sync: Sync<'_>,
     ) -> Result<Option<MutableLaunch>> {
         // Intel's driver crashes if an ordinary list is asked for a command id.
@@ -65,8 +87,8 @@ impl List {
         let mut handles: SmallVec<[_; 4]> = kernels.iter().map(|kernel| kernel.lock_first()).collect();
         let mut raws: SmallVec<[_; 4]> = handles.iter().map(|handle| handle.raw.0).collect();
         let (flags, count) = match raws.len() {
-            1 => (LAUNCH_SETTINGS, 0),
-            count => (LAUNCH_SETTINGS | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION, count as u32),
+            1 => (mutations.flags(), 0),
+            count => (mutations.flags() | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION, count as u32),
         };
         let handle = &mut handles[own.expect("a launch's kernel is among those that it may have")];
         if handle.offset != launch.geometry.offset {
@@ -83,8 +105,9 @@ impl List {
         };
         let recorded = match named {
             Ok(()) => {
-                let (pointers, freed_before) = (pointers_of(launch).collect(), FREED.read().count);
-                Some(MutableLaunch { list_id, id, kernel: handle.raw, pointers, freed_before })
+                let (pointers, generation) =
+                    (launch.arguments.addresses().collect(), MemoryMap::generation());
+                Some(MutableLaunch { list_id, id, kernel: handle.raw, mutations, pointers, generation })
             }
             Err(error) if error.is_device_lost() || error.is_out_of_memory() => return Err(error),
             Err(_) => None,
@@ -105,9 +128,13 @@ impl List {
         is_replaceable: bool,
     ) -> Result<()> {
         assert_eq!(self.mutable_id, Some(recorded.list_id), "the launch is on another list");
-        let (handle, mut id) = (launch.kernel.lock_first(), recorded.id);
-        let freed = FREED.read();
-        if freed.has_any(&recorded.pointers, recorded.freed_before).unwrap_or(is_replaceable) {
+        // While the map is locked, no memory is freed between this check and the driver's call.
+        let (map, handle, mut id) = (MemoryMap::lock(), launch.kernel.lock_first(), recorded.id);
+        let was_freed = map.changes_since(recorded.generation).map(|mut changes| {
+            changes
+                .any(|change| change.is_free && recorded.pointers.iter().any(|it| change.range.contains(it)))
+        });
+        if was_freed.unwrap_or(is_replaceable) {
             let what = &"changing in place a launch whose memory was freed";
             return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, what));
         }
@@ -127,66 +154,80 @@ impl List {
             }?;
             recorded.kernel = handle.raw;
         }
-        let ([x, y, z], offset, groups) =
-            (launch.geometry.group_size, launch.geometry.offset, group_count(launch));
-        let offset = ze_mutable_global_offset_exp_desc_t {
-            commandId: id,
-            offsetX: offset[0],
-            offsetY: offset[1],
-            offsetZ: offset[2],
-            ..Descriptor::new()
-        };
-        let count = ze_mutable_group_count_exp_desc_t {
-            pNext: ptr::from_ref(&offset).cast(),
-            commandId: id,
-            pGroupCount: &groups,
-            ..Descriptor::new()
-        };
-        let size = ze_mutable_group_size_exp_desc_t {
-            pNext: ptr::from_ref(&count).cast(),
-            commandId: id,
-            groupSizeX: x,
-            groupSizeY: y,
-            groupSizeZ: z,
-            ..Descriptor::new()
-        };
-        // The descriptors are written into spare capacity, last argument first, so that each can point to the
-        // one that follows it.
-        let mut room = SmallVec::<[ze_mutable_kernel_argument_exp_desc_t; 16]>::new();
-        room.reserve(launch.arguments.values.len());
-        let (mut place, mut next) = (room.as_mut_ptr(), ptr::from_ref(&size).cast());
-        for argument in describe_arguments(id, launch).rev() {
-            // SAFETY: there is room for a descriptor of each argument.
-            unsafe {
-                place.write(ze_mutable_kernel_argument_exp_desc_t { pNext: next, ..argument });
-                (next, place) = (place.cast_const().cast(), place.add(1));
-            }
-        }
-        let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
-        // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of the values
-        // that `launch` borrows.
-        unsafe { call!(self.api, zeCommandListUpdateMutableCommandsExp(self.raw(), &desc)) }?;
+        let given = launch.arguments.iter().enumerate().filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
+        self.patch(
+            recorded,
+            given.map(|(index, (size, value))| (index, size, value)),
+            Some(launch.geometry),
+        )?;
         recorded.pointers.clear();
-        pointers_of(launch).for_each(|pointer| recorded.pointers.push(pointer));
-        recorded.freed_before = freed.count;
+        launch.arguments.addresses().for_each(|pointer| recorded.pointers.push(pointer));
+        recorded.generation = MemoryMap::generation();
         Ok(())
     }
-}
 
-fn describe_arguments(
-    id: u64,
-    launch: &Launch<'_>,
-) -> impl DoubleEndedIterator<Item = ze_mutable_kernel_argument_exp_desc_t> {
-    let given = launch.arguments.iter().enumerate().filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
-    let describe = move |(index, (size, value)): (usize, (ArgumentSize, &[u8]))| {
-        let local = size == ArgumentSize::LOCAL;
-        ze_mutable_kernel_argument_exp_desc_t {
-            commandId: id,
-            argIndex: index as u32,
-            argSize: if local { local_bytes(value) } else { value.len() },
-            pArgValue: if local { ptr::null() } else { value.as_ptr().cast() },
-            ..Descriptor::new()
+    /// Changes some arguments of a launch of this idle list, each given with its index, and perhaps its range. The list then
+    /// has to be closed again.
+    ///
+    /// The driver reads the allocation that a pointer argument had before, so the caller makes sure that it still lives.
+    #[inline]
+    pub fn patch<'a>(
+        &mut self,
+        recorded: &MutableLaunch,
+        arguments: impl Iterator<Item = (usize, ArgumentSize, &'a [u8])>,
+        range: Option<&Geometry>,
+    ) -> Result<()> {
+        assert_eq!(self.mutable_id, Some(recorded.list_id), "the launch is on another list");
+        let id = recorded.id;
+        let Geometry { groups: [x, y, z], group_size, offset } = *range.unwrap_or(&Geometry::ONE_ITEM);
+        let (groups, offset_desc, count_desc, size_desc);
+        let mut next = ptr::null();
+        if range.is_some() {
+            groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
+            offset_desc = ze_mutable_global_offset_exp_desc_t {
+                commandId: id,
+                offsetX: offset[0],
+                offsetY: offset[1],
+                offsetZ: offset[2],
+                ..Descriptor::new()
+            };
+            count_desc = ze_mutable_group_count_exp_desc_t {
+                pNext: ptr::from_ref(&offset_desc).cast(),
+                commandId: id,
+                pGroupCount: &groups,
+                ..Descriptor::new()
+            };
+            next = ptr::from_ref(&count_desc).cast();
+            if recorded.mutations.group_size {
+                size_desc = ze_mutable_group_size_exp_desc_t {
+                    pNext: next,
+                    commandId: id,
+                    groupSizeX: group_size[0],
+                    groupSizeY: group_size[1],
+                    groupSizeZ: group_size[2],
+                    ..Descriptor::new()
+                };
+                next = ptr::from_ref(&size_desc).cast();
+            }
         }
-    };
-    given.map(describe)
+        let mut descs = SmallVec::<[_; 16]>::new();
+        for (index, size, value) in arguments {
+            let local = size == ArgumentSize::LOCAL;
+            descs.push(ze_mutable_kernel_argument_exp_desc_t {
+                commandId: id,
+                argIndex: index as u32,
+                argSize: if local { local_bytes(value) } else { value.len() },
+                pArgValue: if local { ptr::null() } else { value.as_ptr().cast() },
+                ..Descriptor::new()
+            });
+        }
+        // The driver gets the arguments in order, which matters for local memory, and then the range.
+        for desc in descs.iter_mut().rev() {
+            desc.pNext = next;
+            next = ptr::from_ref(desc).cast();
+        }
+        let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
+        // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of borrowed values.
+        unsafe { call!(self.api, zeCommandListUpdateMutableCommandsExp(self.raw(), &desc)) }
+    }
 }

@@ -8,14 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use level_zero_sys::*;
 
-use crate::{Device, Event, ImmediateOptions, List, MemoryMap, Result};
+use crate::{Device, Event, ImmediateOptions, List, Result};
 
 static HAS_SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// From now on, new lists do without the offload that could deadlock.
 pub fn expect_shared_memory() {
     HAS_SHARED_MEMORY.store(true, SeqCst);
-    MemoryMap::note_change();
 }
 
 /// Whether the process has ever allocated shared memory through us.

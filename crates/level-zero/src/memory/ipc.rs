@@ -96,7 +96,7 @@ impl IpcHandle {
             unsafe {
                 call!(context.api(), zeMemOpenIpcHandle(context.raw(), device.raw(), native, 0, &mut start))
             }?;
-            Ok(Allocation::wrap(context, start, size, Release::CloseIpc))
+            Ok(Allocation::wrap(context, start, size, None, Release::CloseIpc))
         };
         let Some(fd) = fd else { return open(self.native) };
         let is_taken = self.is_host != 0 && context.driver.build() >= FIRST_BUILD_THAT_TAKES_HOST_DESCRIPTORS;

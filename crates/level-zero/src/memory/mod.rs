@@ -2,9 +2,9 @@
 
 mod external;
 mod fd;
-mod freed;
 mod ipc;
 mod map;
+mod shared;
 mod virtual_memory;
 
 use std::ffi::c_void;
@@ -16,10 +16,10 @@ use level_zero_sys::*;
 use threading::{Mutex, rank};
 
 pub use self::external::ExternalMemory;
-pub(crate) use self::freed::FREED;
 pub use self::ipc::{IpcHandle, duplicate_from};
 pub(crate) use self::map::MapEntry;
-pub use self::map::{Mapped, MemoryMap};
+pub use self::map::{Mapped, MemoryChange, MemoryMap};
+pub use self::shared::SharedMemory;
 pub use self::virtual_memory::{PhysicalMemory, VirtualRange};
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Result};
@@ -75,17 +75,23 @@ pub struct Allocation {
     size: usize,
     /// Whether it is host memory that the driver allocated for us.
     writable: bool,
-    entry: Option<MapEntry>,
     release: Release,
     context: Arc<Context>,
 }
 
 impl Allocation {
-    fn wrap(context: &Arc<Context>, start: *mut c_void, size: usize, release: Release) -> Self {
+    /// `place` is `None` if only the driver knows it.
+    fn wrap(
+        context: &Arc<Context>,
+        start: *mut c_void,
+        size: usize,
+        place: Option<Place>,
+        release: Release,
+    ) -> Self {
         // SAFETY: whoever made `context` has accepted its contract.
         let start = unsafe { Address::new(start) };
-        MemoryMap::note_change();
-        Self { start, size, writable: false, entry: None, release, context: context.clone() }
+        place.inspect(|&place| MemoryMap::insert(start, size, place));
+        Self { start, size, writable: false, release, context: context.clone() }
     }
 
     pub fn new(
@@ -107,7 +113,6 @@ impl Allocation {
         // SAFETY: the chain is made of locals.
         let mut allocation = unsafe { Self::with_chain(context, place, size, options.alignment, next) }?;
         allocation.writable = place.kind == MemoryKind::Host;
-        allocation.entry = Some(MapEntry::new(allocation.start.pointer().addr(), size, Some(place)));
         Ok(allocation)
     }
 
@@ -143,13 +148,13 @@ impl Allocation {
                 }
             }
         }?;
-        Ok(Self::wrap(context, start, size, Release::Free))
+        Ok(Self::wrap(context, start, size, Some(place), Release::Free))
     }
 
     /// # Safety
     /// `start` begins an allocation of `context` that nobody else will free.
     pub unsafe fn adopt(context: &Arc<Context>, start: Address, size: usize) -> Self {
-        Self::wrap(context, start.pointer(), size, Release::Free)
+        Self::wrap(context, start.pointer(), size, None, Release::Free)
     }
 
     /// Turns whole pages of the program's own memory into host memory, at the same address.
@@ -167,7 +172,7 @@ impl Allocation {
         let mut mapped = ptr::null_mut();
         // SAFETY: the descriptors and the output are locals, and the context's contract covers the pages.
         unsafe { call!(context.api(), zeMemAllocHost(context.raw(), &desc, size, 0, &mut mapped)) }?;
-        let allocation = Self::wrap(context, mapped, size, Release::Unregister);
+        let allocation = Self::wrap(context, mapped, size, Some(Place::HOST), Release::Unregister);
         if allocation.start != start {
             return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, &"mapping system memory in place"));
         }
@@ -188,7 +193,7 @@ impl Allocation {
     /// Pins the program's own memory, so that copies to and from it need no staging. None if it begins in
     /// another import, which the driver would release along with this one.
     pub fn import(context: &Arc<Context>, start: Address, size: usize) -> Result<Option<Self>> {
-        static IMPORTING: Mutex<(), rank::Leaf> = Mutex::new(());
+        static IMPORTING: Mutex<(), rank::Mappings> = Mutex::new(());
         let (driver, start, mut base, _importing) =
             (context.driver, start.pointer(), ptr::null_mut(), IMPORTING.lock());
         // SAFETY: the output is a local, and the context's contract covers the memory.
@@ -200,7 +205,7 @@ impl Allocation {
                 Err(_) => call!(driver.functions, zexDriverImportExternalPointer(driver.raw(), start, size))?,
             }
         }
-        Ok(Some(Self::wrap(context, start, size, Release::Unimport)))
+        Ok(Some(Self::wrap(context, start, size, Some(Place::HOST), Release::Unimport)))
     }
 
     #[inline]
@@ -250,8 +255,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let (context, driver, start) = (&self.context, self.context.driver, self.start.pointer());
-        FREED.write().add(self.start, self.size);
-        self.entry = None;
+        MemoryMap::remove(self.start, self.size);
         // SAFETY: the range is ours, and is not used again.
         let _ = unsafe {
             match self.release {
@@ -268,27 +272,35 @@ impl Drop for Allocation {
 }
 
 impl Context {
-    /// Whether the driver has memory at an address that may be no pointer at all.
-    pub fn knows_address(&self, address: usize) -> Result<bool> {
-        // SAFETY: the address is only looked up.
-        self.place_of(unsafe { Address::new(ptr::without_provenance(address)) }).map(|place| place.is_some())
-    }
-
     /// Where the memory at `address` lives, or none if the driver did not allocate it.
     pub fn place_of(&self, address: Address) -> Result<Option<Place>> {
+        let place = self.identify(address.pointer().addr())?.map(|(place, _)| place);
+        if place.is_some_and(|place| place.kind == MemoryKind::Shared)
+            && MemoryMap::lock().find(address.pointer().addr()).is_none()
+        {
+            SharedMemory::note_foreign();
+        }
+        Ok(place)
+    }
+
+    /// The place and the id of the driver's allocation around a value that may be no pointer at all. While the id stays
+    /// the same, so does the driver's record of the allocation.
+    pub fn identify(&self, address: usize) -> Result<Option<(Place, u64)>> {
         let mut properties = ze_memory_allocation_properties_t::new();
-        let (pointer, mut device) = (address.pointer(), ptr::null_mut());
+        let (pointer, mut device) = (ptr::without_provenance(address), ptr::null_mut());
         // SAFETY: the outputs are locals, and the address is only looked up.
         unsafe {
             call!(self.api(), zeMemGetAllocProperties(self.raw(), pointer, &mut properties, &mut device))
         }?;
         let kind = match properties.type_ {
-            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED => return Ok(Some(Place::HOST)),
+            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED => {
+                return Ok(Some((Place::HOST, properties.id)));
+            }
             ZE_MEMORY_TYPE_DEVICE => MemoryKind::Device,
             ZE_MEMORY_TYPE_SHARED => MemoryKind::Shared,
             _ => return Ok(None),
         };
-        Ok(Some(Place { kind, device: find_device(self.driver.devices(), device) }))
+        Ok(Some((Place { kind, device: find_device(self.driver.devices(), device) }, properties.id)))
     }
 
     /// The start and size of the driver's allocation around `address`.

@@ -8,17 +8,23 @@ use std::sync::Arc;
 use level_zero_sys::*;
 
 use super::fd::duplicate;
-use super::{FREED, MemoryMap};
+use super::{MemoryMap, Place};
 use crate::descriptor::Descriptor;
 use crate::{Address, Context, Device, Error, Raw, Result};
 
 pub struct PhysicalMemory {
     raw: Raw<_ze_physical_mem_handle_t>,
+    device: &'static Device,
     context: Arc<Context>,
 }
 
 impl PhysicalMemory {
-    pub fn new(context: &Arc<Context>, device: &Device, size: usize, exportable: bool) -> Result<Self> {
+    pub fn new(
+        context: &Arc<Context>,
+        device: &'static Device,
+        size: usize,
+        exportable: bool,
+    ) -> Result<Self> {
         let export = ze_external_memory_export_desc_t {
             flags: ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD,
             ..Descriptor::new()
@@ -30,7 +36,7 @@ impl PhysicalMemory {
 
     /// The memory that [`export`](Self::export) gave, perhaps in another process. The driver
     /// closes `fd` when the memory is destroyed.
-    pub fn import(context: &Arc<Context>, device: &Device, size: usize, fd: OwnedFd) -> Result<Self> {
+    pub fn import(context: &Arc<Context>, device: &'static Device, size: usize, fd: OwnedFd) -> Result<Self> {
         let import = ze_external_memory_import_fd_t {
             flags: ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD,
             fd: fd.as_raw_fd(),
@@ -45,7 +51,7 @@ impl PhysicalMemory {
     /// `next` is null, or a chain that extends `ze_physical_mem_desc_t`.
     unsafe fn with_chain(
         context: &Arc<Context>,
-        device: &Device,
+        device: &'static Device,
         size: usize,
         next: *const c_void,
     ) -> Result<Self> {
@@ -57,7 +63,7 @@ impl PhysicalMemory {
         unsafe {
             call!(context.api(), zePhysicalMemCreate(context.raw(), device.raw(), &mut desc, &mut raw))
         }?;
-        Ok(Self { raw: Raw(raw), context: context.clone() })
+        Ok(Self { raw: Raw(raw), device, context: context.clone() })
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
@@ -89,7 +95,7 @@ impl PhysicalMemory {
         let (api, context, start, size) = to.raw();
         // SAFETY: the memory is alive, and the driver checks the range against its reservations.
         unsafe { call!(api, zeVirtualMemMap(context, start, size, self.raw.0, offset, access)) }?;
-        MemoryMap::note_change();
+        MemoryMap::insert(to.start, to.size, Place::on(self.device));
         Ok(())
     }
 }
@@ -123,14 +129,14 @@ impl VirtualRange<'_> {
     }
 
     pub fn free(self) -> Result<()> {
-        FREED.write().add(self.start, self.size);
+        MemoryMap::remove(self.start, self.size);
         let (api, context, start, size) = self.raw();
         // SAFETY: the driver checks the range against its reservations.
         unsafe { call!(api, zeVirtualMemFree(context, start, size)) }
     }
 
     pub fn unmap(self) -> Result<()> {
-        FREED.write().add(self.start, self.size);
+        MemoryMap::remove(self.start, self.size);
         let (api, context, start, size) = self.raw();
         // SAFETY: the driver checks the range against its reservations.
         unsafe { call!(api, zeVirtualMemUnmap(context, start, size)) }

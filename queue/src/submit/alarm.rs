@@ -1,26 +1,26 @@
 //! The thread that sends held commands if the program does not, as when it watches memory for a kernel's result.
 //!
-//! Waking a thread for each segment would cost more than the segment saves. So a lane only stores its deadline. The
-//! thread never sleeps longer than one period, and so meets every deadline that was set meanwhile. Once a lane has held
+//! Waking a thread for each segment would cost more than the segment saves. So a holder only stores its deadline. The
+//! thread never sleeps longer than one period, and so meets every deadline that was set meanwhile. Once a holder has held
 //! nothing for some periods, the thread drops it from its list, and with an empty list it sleeps until it is woken.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use event_pool::{Timeline, host_nanoseconds};
+use event_pool::host_nanoseconds;
 use level_zero::exit;
 use threading::{Condvar, Mutex, rank};
 
 use crate::primitives::sync::atomic::AtomicU64;
 use crate::primitives::sync::atomic::Ordering::SeqCst;
 
-/// Listing a lane again costs its thread a system call, which is about what this many idle wake-ups cost the other.
+/// Listing an alarm again costs its thread a system call, which is about what this many idle wake-ups cost the other.
 const QUIET_PERIODS: u32 = 16;
 
-/// An exit waits about a second for a lane that is locked, as it does for a thread that is in the driver.
+/// An exit waits about a second for a holder that is locked, as it does for a thread that is in the driver.
 const TRIES_AT_EXIT: usize = 1000;
 
 /// A time of the host's clock, or one of two states in which nothing is held.
@@ -40,7 +40,7 @@ impl Deadline {
     }
 
     fn clear(&self) {
-        // Only the lane's thread changes a deadline that is set.
+        // A deadline that is set changes only under its holder's lock.
         if self.get().is_some() {
             self.0.store(Self::NONE, SeqCst);
         }
@@ -56,10 +56,18 @@ impl Deadline {
     }
 }
 
+/// What an alarm rings for.
+pub(super) trait Overdue: Sync {
+    /// Sends what has been held for too long by `now`.
+    fn send(&self, now: u64);
+
+    /// Sends whatever is held, unless that would wait for a lock. Says whether it would not.
+    fn try_send(&self) -> bool;
+}
+
 pub(super) struct Alarm {
     deadline: Deadline,
-    /// The list keeps an alarm for a while after its lane has gone, and must not keep the timeline's events.
-    timeline: Weak<Timeline>,
+    target: OnceLock<&'static dyn Overdue>,
 }
 
 struct Listed {
@@ -72,16 +80,18 @@ struct Listed {
 static LISTED: Mutex<Listed, rank::Leaf> =
     Mutex::new(Listed { alarms: Vec::new(), period: 0, has_thread: false });
 static FIRST_LISTED: Condvar = Condvar::new();
-/// Held while alarms ring, when the thread has references to lanes.
-static RINGING: Mutex<(), rank::Alarms> = Mutex::new(());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 impl Alarm {
-    pub fn new(timeline: &Arc<Timeline>) -> Arc<Self> {
-        Arc::new(Self { deadline: Deadline::new(), timeline: Arc::downgrade(timeline) })
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { deadline: Deadline::new(), target: OnceLock::new() })
     }
 
-    /// Has the lane sent at `deadline`, which is `period` from now. False if no thread would do so.
+    pub fn set_target(&self, target: &'static dyn Overdue) {
+        self.target.get_or_init(|| target);
+    }
+
+    /// Rings at `deadline`, which is `period` from now. False if no thread would do so.
     pub fn set(self: &Arc<Self>, deadline: u64, period: u64) -> bool {
         !IS_EXITING.load(Relaxed) && (!self.deadline.set(deadline) || self.list(period))
     }
@@ -111,24 +121,18 @@ impl Alarm {
     }
 }
 
-/// Returns once the thread has no reference to a lane whose commands have all been sent.
-pub(crate) fn wait_for_alarms() {
-    drop(RINGING.lock());
-}
-
 impl Listed {
-    /// The timelines whose deadlines are not after `now`.
-    fn due(&self, now: u64) -> Vec<Arc<Timeline>> {
+    /// The targets whose deadlines are not after `now`.
+    fn due(&self, now: u64) -> Vec<&'static dyn Overdue> {
         let due = self.alarms.iter().filter(|(alarm, _)| alarm.is_due(now));
-        due.filter_map(|(alarm, _)| alarm.timeline.upgrade()).collect()
+        due.filter_map(|(alarm, _)| alarm.target.get().copied()).collect()
     }
 }
 
-/// A lane that fails to send keeps its commands, and is tried again.
+/// A holder that fails to send keeps its commands, and is tried again.
 fn ring(now: u64) {
-    let _ringing = RINGING.lock();
     let due = LISTED.lock().due(now);
-    due.into_iter().for_each(|timeline| _ = timeline.send());
+    due.into_iter().for_each(|target| target.send(now));
 }
 
 /// This waits for no lock. If a signal handler is exiting, its own thread may have one, and will never give it up.
@@ -136,7 +140,7 @@ fn ring_at_exit() {
     IS_EXITING.store(true, Relaxed);
     for _ in 0..TRIES_AT_EXIT {
         let due = LISTED.try_lock().map(|listed| listed.due(u64::MAX));
-        if due.is_some_and(|due| due.iter().filter(|timeline| !timeline.try_send()).count() == 0) {
+        if due.is_some_and(|due| due.iter().filter(|target| !target.try_send()).count() == 0) {
             return;
         }
         thread::sleep(Duration::from_millis(1));

@@ -1,0 +1,105 @@
+//! Regular lists that are submitted again and again.
+//!
+//! A list that is pending must not be submitted, patched, reset or destroyed: the driver rewrites its return jump, and
+//! silently loses work. So a pool keeps each list with the event of its last submission, and gives one out for change
+//! only when that event has been seen complete.
+
+use std::collections::VecDeque;
+
+use event_pool::Event;
+use level_zero::Result;
+
+struct Pooled<T> {
+    list: T,
+    /// The event of its last submission, until that is seen complete.
+    done: Option<Event>,
+}
+
+/// Lists, or values that each own one, in the order of their last submissions.
+pub struct ListPool<T>(VecDeque<Pooled<T>>);
+
+impl<T> Default for ListPool<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T> ListPool<T> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &T {
+        &self.0[index].list
+    }
+
+    /// Lets `note` change what the owner keeps beside each list. The lists themselves may be pending.
+    pub fn note_each(&mut self, mut note: impl FnMut(usize, &mut T)) {
+        self.0.iter_mut().enumerate().for_each(|(index, pooled)| note(index, &mut pooled.list));
+    }
+
+    /// Adds a list that has never been submitted, and gives its index.
+    pub fn add(&mut self, list: T) -> usize {
+        self.0.push_back(Pooled { list, done: None });
+        self.0.len() - 1
+    }
+
+    /// The list, if it is idle, and otherwise the event to wait for. It leaves a failure that belongs to the queue's next
+    /// wait in place.
+    #[inline]
+    pub fn idle(&mut self, index: usize) -> Result<std::result::Result<&mut T, &Event>> {
+        let Pooled { list, done } = &mut self.0[index];
+        if let Some(event) = done
+            && has_run(event)?
+        {
+            *done = None;
+        }
+        Ok(done.as_ref().map_or(Ok(list), Err))
+    }
+
+    /// Notes that an idle list has been submitted, which makes it the last. It has run once `done` is complete.
+    #[inline]
+    pub fn note_submitted(&mut self, index: usize, done: Event) {
+        self.0[index].done = Some(done);
+        if index + 1 < self.0.len()
+            && let Some(pooled) = self.0.remove(index)
+        {
+            self.0.push_back(pooled);
+        }
+    }
+
+    /// Destroys a list that is idle.
+    pub fn remove(&mut self, index: usize) {
+        assert!(self.0[index].done.is_none(), "only an idle list is destroyed");
+        self.0.remove(index);
+    }
+
+    /// Takes out the lists that are `unwanted`. The caller keeps them until the work that was submitted has run.
+    pub fn retire(&mut self, unwanted: impl Fn(&T) -> bool) -> Self {
+        let (retired, kept) = self.0.drain(..).partition(|pooled| unwanted(&pooled.list));
+        self.0 = kept;
+        Self(retired)
+    }
+
+    /// The events of the submissions that have not been seen complete.
+    pub fn pending(&self) -> impl Iterator<Item = &Event> {
+        self.0.iter().filter_map(|pooled| pooled.done.as_ref())
+    }
+}
+
+/// Whether the submission that signals `done` has run, and with it all commands of its lane before `done`'s point.
+#[inline]
+pub(crate) fn has_run(done: &Event) -> Result<bool> {
+    if done.is_known_complete() {
+        return Ok(true);
+    }
+    let has_run = done.native().is_signalled()?;
+    done.timeline().filter(|_| has_run).inspect(|timeline| timeline.note_complete(done.point() - 1));
+    Ok(has_run)
+}

@@ -1,0 +1,439 @@
+//! Which list a segment goes in, and which recordings are kept. It calls no driver.
+//!
+//! In order of preference, a segment is sent as a recording that equals it, as a recording that is patched, or in a list
+//! that is recorded now. A list is recorded for one use, as *scratch*, unless the segment's shape has come before. So a
+//! program that never repeats needs only a few lists, and nothing that a program varies adds to them without limit.
+//!
+//! Recording a launch so that it can be patched costs three times as much. A recording is therefore plain at first, and
+//! is recorded again once it is known which of its launches change.
+
+use rustc_hash::FxHashMap;
+
+use super::budget::{self, Budget};
+use super::key::{Change, Code, Keys, Run, mix};
+use crate::obstacle::Obstacles;
+
+/// The device memory that Intel's driver takes for a list, at most. It never gives that back.
+const LIST_BYTES: u64 = 1600 << 10;
+const USUAL_BYTES: u64 = 64 << 20;
+/// For a program that replays all of its recordings and has more to record.
+const MOST_BYTES: u64 = 256 << 20;
+/// Never more than this fraction of the device.
+const DEVICE_DIVISOR: u64 = 32;
+/// A host that is further ahead of the device than this many scratch lists gains nothing from cheaper launches.
+const SCRATCH_LISTS: usize = 4;
+/// The layers of a model have one shape and different pointers, and each can have a recording.
+const MAX_COPIES: usize = 32;
+/// A segment gets a recording of its own if the pointers of more than one launch in this many would need patching.
+const POINTER_DIVISOR: usize = 8;
+const MAX_SIGHTINGS: usize = 4096;
+
+/// The event that a recorded command signals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Signal {
+    #[default]
+    None,
+    Plain,
+    Timed,
+}
+
+/// A command and one that it waits for, by their indices.
+pub(super) type Edge = (u16, u16);
+
+/// What is fixed when a list is made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Layout {
+    /// Tells contexts apart.
+    pub context: usize,
+    pub in_order: bool,
+    pub is_mutable: bool,
+}
+
+/// A segment that is to be sent as a list.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub context: usize,
+    pub run: Run<'a>,
+    /// Empty if each command follows the one before it.
+    pub edges: &'a [Edge],
+    pub signals: &'a [Signal],
+    /// The number of the burst that it is in.
+    pub burst: u64,
+    /// Whether a pause of the program began or ended it. Most pauses come by chance.
+    pub is_fragment: bool,
+}
+
+/// What a list holds.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub layout: Layout,
+    /// The hash of its shape. A scratch list has none.
+    shape: Option<u64>,
+    pub keys: Keys,
+    edges: Vec<Edge>,
+    pub signals: Vec<Signal>,
+    /// What can be patched in each command.
+    pub patchable: Vec<Change>,
+    last_use: u64,
+    was_replayed: bool,
+}
+
+impl Contents {
+    pub fn is_kept(&self) -> bool {
+        self.shape.is_some()
+    }
+
+    /// Makes it a scratch list.
+    pub fn forget(&mut self) {
+        self.shape = None;
+    }
+}
+
+/// The lists of a device, least recently used first.
+pub(super) trait Lists {
+    fn count(&self) -> usize;
+    fn contents(&self, index: usize) -> &Contents;
+    /// Whether it can be recorded again.
+    fn is_idle(&mut self, index: usize) -> bool;
+    /// Whether it is idle and can run as it is recorded. One that names freed memory is [forgotten](Contents::forget).
+    fn can_run(&mut self, index: usize) -> bool;
+    fn forget(&mut self, index: usize);
+    /// Whether the device can patch that command of the segment.
+    fn can_patch(&self, index: usize, command: usize, change: Change) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Choice {
+    /// Patch this list with the cache's [`changes`](Cache::changes), if there are any, and run it.
+    Run(usize),
+    /// Record a list that the cache [describes](Cache::describe).
+    Record(Source, Layout),
+    OneByOne(Obstacles),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Reuse(usize),
+    /// Make a list, after destroying this one if there is one.
+    Create(Option<usize>),
+}
+
+/// When a shape has been seen.
+#[derive(Clone, Copy, Default)]
+struct Sighting {
+    /// The number of segments that had been sent by then.
+    time: u64,
+    /// The segments between that and the sighting before it.
+    period: u64,
+    burst: u64,
+    /// How often it came in that burst, and in the one before that had it.
+    counts: [usize; 2],
+    refuses_patches: bool,
+}
+
+/// The idle recording of a segment's shape that differs from it least, and what is known of the others.
+#[derive(Default)]
+struct Search {
+    nearest: Option<usize>,
+    copies: usize,
+    /// Whether one was idle but could not be patched to be the segment.
+    any_unpatchable: bool,
+    any_patches_pointers: bool,
+}
+
+pub(super) struct Cache {
+    limit: usize,
+    highest_limit: usize,
+    time: u64,
+    sightings: FxHashMap<u64, Sighting>,
+    /// Of the segment that was last chosen for.
+    shape: u64,
+    keeps: bool,
+    pub changes: Vec<(usize, Change)>,
+    candidate: Vec<(usize, Change)>,
+    signals: Vec<Signal>,
+    patchable: Vec<Change>,
+}
+
+impl Cache {
+    pub fn new(device_bytes: u64) -> Self {
+        let lists = |bytes: u64| (bytes.min(device_bytes / DEVICE_DIVISOR) / LIST_BYTES) as usize;
+        Self {
+            limit: lists(USUAL_BYTES).max(2 * SCRATCH_LISTS),
+            highest_limit: lists(MOST_BYTES),
+            time: 0,
+            sightings: FxHashMap::default(),
+            shape: 0,
+            keeps: false,
+            changes: Vec::new(),
+            candidate: Vec::new(),
+            signals: Vec::new(),
+            patchable: Vec::new(),
+        }
+    }
+
+    pub fn choose(&mut self, request: Request<'_>, lists: &mut impl Lists, budget: &mut Budget) -> Choice {
+        self.time += 1;
+        self.shape =
+            request.edges.iter().fold(mix(request.run.shape_hash(), request.context as u64), |hash, edge| {
+                mix(hash, u64::from(edge.0) << 16 | u64::from(edge.1))
+            });
+        let mut before = self.sight(self.shape, request.burst);
+        let refuses_patches = before.is_some_and(|it| it.refuses_patches);
+        let search = self.search(request, lists, refuses_patches);
+        self.signals.clear();
+        self.signals.extend_from_slice(request.signals);
+        self.patchable.clear();
+        self.patchable.resize(request.signals.len(), Change::empty());
+
+        let copies_allowed = before.map_or(0, |it| MAX_COPIES.min(2 * (it.counts[0] + 1).max(it.counts[1])));
+        // A fragment is worth keeping only if it comes as regularly as the steps do.
+        let period = |before: Option<Sighting>, now: u64| {
+            before.filter(|it| !request.is_fragment || it.period == now - it.time).map(|it| now - it.time)
+        };
+        let kept = match search.nearest {
+            Some(index) if self.fits(request, lists.contents(index)) => return Choice::Run(index),
+            Some(index) => {
+                let pointers =
+                    self.changes.iter().filter(|(_, change)| change.contains(Change::POINTERS)).count();
+                let deserves_copy = pointers * POINTER_DIVISOR > request.signals.len()
+                    && search.copies < copies_allowed
+                    && !search.any_patches_pointers;
+                match deserves_copy
+                    .then(|| self.keep(request, lists, budget, period(before, self.time)))
+                    .flatten()
+                {
+                    // Until a copy can be paid for, scratch lists do.
+                    None if request.is_fragment || (deserves_copy && self.has_room(lists)) => None,
+                    None => self.record_again(request, lists, budget, index),
+                    copy => copy,
+                }
+            }
+            None if search.copies < MAX_COPIES => {
+                if search.any_unpatchable {
+                    before = self.sight(request.run.data_hash(), request.burst);
+                }
+                self.keep(request, lists, budget, period(before, self.time))
+            }
+            None => None,
+        };
+        self.keeps = kept.is_some();
+        kept.unwrap_or_else(|| self.scratch(request, lists, budget))
+    }
+
+    /// Notes a sighting, and gives the one before it.
+    fn sight(&mut self, hash: u64, burst: u64) -> Option<Sighting> {
+        if self.sightings.len() >= MAX_SIGHTINGS {
+            self.sightings.clear();
+        }
+        let sighting = self.sightings.entry(hash).or_default();
+        if sighting.burst != burst {
+            (sighting.burst, sighting.counts) = (burst, [0, sighting.counts[0]]);
+        }
+        let before = (sighting.time > 0).then_some(*sighting);
+        (sighting.period, sighting.time) = (self.time - sighting.time, self.time);
+        sighting.counts[0] += 1;
+        before
+    }
+
+    /// In a program that repeats, the least recently used recording of a shape is the next one wanted, so the search
+    /// mostly ends at the first. It leaves the changes to the nearest in `self.changes`.
+    fn search(&mut self, request: Request<'_>, lists: &mut impl Lists, refuses_patches: bool) -> Search {
+        let mut search = Search::default();
+        for index in 0..lists.count() {
+            let contents = lists.contents(index);
+            if contents.shape != Some(self.shape)
+                || contents.layout.context != request.context
+                || contents.edges != request.edges
+            {
+                continue;
+            }
+            if lists.can_run(index) {
+                let (contents, candidate) = (lists.contents(index), &mut self.candidate);
+                let most = search.nearest.map_or(usize::MAX, |_| self.changes.len());
+                candidate.clear();
+                let is_near = request.run.find_changes(contents.keys.all(), |command, change| {
+                    candidate.push((command, change));
+                    !change.contains(Change::SHAPE)
+                        && !refuses_patches
+                        && (candidate.len() <= most || contents.layout.is_mutable)
+                        && lists.can_patch(index, command, change)
+                });
+                let fits = is_near && fits(&self.candidate, request, contents);
+                if fits || (is_near && self.candidate.len() < most) {
+                    std::mem::swap(&mut self.changes, &mut self.candidate);
+                    search.nearest = Some(index);
+                }
+                if fits {
+                    return search;
+                }
+                search.any_unpatchable |= !is_near;
+            }
+            let contents = lists.contents(index);
+            let pointers = contents.patchable.iter().filter(|change| change.contains(Change::POINTERS));
+            search.copies += usize::from(contents.is_kept());
+            search.any_patches_pointers |=
+                contents.is_kept() && pointers.count() * POINTER_DIVISOR > request.signals.len();
+        }
+        search
+    }
+
+    fn fits(&self, request: Request<'_>, contents: &Contents) -> bool {
+        fits(&self.changes, request, contents)
+    }
+
+    fn layout(&self, request: Request<'_>) -> Layout {
+        let is_mutable = self.patchable.iter().any(|change| !change.is_empty());
+        Layout { context: request.context, in_order: request.edges.is_empty(), is_mutable }
+    }
+
+    fn has_room(&self, lists: &impl Lists) -> bool {
+        (0..lists.count()).filter(|&index| lists.contents(index).is_kept()).count() + SCRATCH_LISTS
+            < self.limit
+    }
+
+    /// A list for one more recording, of a shape that last came `period` segments ago.
+    fn keep(
+        &mut self,
+        request: Request<'_>,
+        lists: &mut impl Lists,
+        budget: &mut Budget,
+        period: Option<u64>,
+    ) -> Option<Choice> {
+        // A recording that went unused for two such periods belongs to a phase that is over. One shape can come often in
+        // a step, so the period also counts as long enough for every list to be used.
+        let stale_after = 2 * period?.max(self.highest_limit.min(lists.count()) as u64 * 2);
+        let oldest = (0..lists.count()).find(|&index| lists.contents(index).is_kept());
+        if let Some(oldest) = oldest.filter(|_| !self.has_room(lists)) {
+            let Contents { last_use, was_replayed, .. } = *lists.contents(oldest);
+            if self.time - last_use > stale_after {
+                lists.forget(oldest);
+            } else if was_replayed && self.limit < self.highest_limit {
+                self.limit += 1;
+            } else {
+                return None;
+            }
+        }
+        self.find_list(self.layout(request), lists, budget, 0, usize::MAX)
+    }
+
+    /// A list for the recording at `index` to move to, with the signals and the patches that it lacks.
+    fn record_again(
+        &mut self,
+        request: Request<'_>,
+        lists: &mut impl Lists,
+        budget: &mut Budget,
+        index: usize,
+    ) -> Option<Choice> {
+        let old = lists.contents(index);
+        self.signals.iter_mut().zip(&old.signals).for_each(|(signal, &old)| *signal = old.max(*signal));
+        self.patchable.copy_from_slice(&old.patchable);
+        let code = |command: usize| request.run.keys[command].code;
+        for &(command, change) in &self.changes {
+            // If the last guess at the launches that change was too narrow, any launch of the same kernel may.
+            if old.layout.is_mutable && !self.patchable[command].contains(change - Change::POINTERS) {
+                let same_kernel = (0..self.patchable.len()).filter(|&other| code(other) == code(command));
+                same_kernel.for_each(|other| self.patchable[other] |= change - Change::POINTERS);
+            }
+            self.patchable[command] |= change;
+        }
+        debug_assert!(
+            (0..self.patchable.len())
+                .all(|it| self.patchable[it].is_empty() || matches!(code(it), Code::Kernel(..)))
+        );
+        let cost = self.patchable.iter().filter(|change| !change.is_empty()).count() as u64
+            * budget::PATCHABLE_LAUNCH;
+        let layout = self.layout(request);
+        let choice = if old.layout == layout {
+            budget.try_spend(cost).then_some(Choice::Record(Source::Reuse(index), layout))
+        } else {
+            self.find_list(layout, lists, budget, cost, usize::MAX)
+        }?;
+        // Copies for other pointers that never came again are of no use beside one that is patched.
+        for other in 0..lists.count() {
+            let contents = lists.contents(other);
+            let was_in_vain =
+                !contents.was_replayed && self.patchable.iter().any(|it| it.contains(Change::POINTERS));
+            if other == index || (contents.shape == Some(self.shape) && was_in_vain) {
+                lists.forget(other);
+            }
+        }
+        Some(choice)
+    }
+
+    fn scratch(&mut self, request: Request<'_>, lists: &mut impl Lists, budget: &mut Budget) -> Choice {
+        self.signals.copy_from_slice(request.signals);
+        self.patchable.fill(Change::empty());
+        self.find_list(self.layout(request), lists, budget, 0, SCRATCH_LISTS).unwrap_or_else(|| {
+            let scratch = (0..lists.count()).filter(|&index| !lists.contents(index).is_kept()).count();
+            Choice::OneByOne(if scratch < SCRATCH_LISTS { Obstacles::LEARNING } else { Obstacles::NO_LIST })
+        })
+    }
+
+    /// An idle scratch list with `layout`, or else a new one, unless `most_in_flight` of them are in flight already. `cost` is
+    /// spent if there is one.
+    fn find_list(
+        &self,
+        layout: Layout,
+        lists: &mut impl Lists,
+        budget: &mut Budget,
+        cost: u64,
+        most_in_flight: usize,
+    ) -> Option<Choice> {
+        let (mut in_flight, mut other_layout) = (0, None);
+        for index in 0..lists.count() {
+            if lists.contents(index).is_kept() {
+                continue;
+            }
+            match (lists.contents(index).layout == layout, lists.is_idle(index)) {
+                (true, true) => {
+                    return budget.try_spend(cost).then_some(Choice::Record(Source::Reuse(index), layout));
+                }
+                (true, false) => in_flight += 1,
+                (false, is_idle) => other_layout = other_layout.or(is_idle.then_some(index)),
+            }
+        }
+        // Destroying a list can wait for the device, so that is the last resort.
+        let destroyed = if lists.count() < self.limit { None } else { Some(other_layout?) };
+        (in_flight < most_in_flight && budget.try_spend(cost + budget::LIST))
+            .then_some(Choice::Record(Source::Create(destroyed), layout))
+    }
+
+    /// Writes what the list of the last [`Choice::Record`] is to hold.
+    pub fn describe(&self, request: Request<'_>, layout: Layout, contents: &mut Contents) {
+        (contents.layout, contents.shape) = (layout, self.keeps.then_some(self.shape));
+        (contents.last_use, contents.was_replayed) = (self.time, false);
+        contents.signals.clone_from(&self.signals);
+        contents.patchable.clone_from(&self.patchable);
+        if self.keeps {
+            contents.keys.assign(request.run);
+            request.edges.clone_into(&mut contents.edges);
+        }
+    }
+
+    /// Notes that the list of the last [`Choice::Run`] now holds the segment.
+    pub fn note_run(&self, request: Request<'_>, contents: &mut Contents) {
+        (contents.last_use, contents.was_replayed) = (self.time, true);
+        if !self.changes.is_empty() {
+            contents.keys.assign(request.run);
+        }
+    }
+
+    /// Notes that the driver would not record or patch the last segment as a mutable list.
+    pub fn note_refusal(&mut self) {
+        self.sightings.entry(self.shape).or_default().refuses_patches = true;
+    }
+}
+
+/// Whether a recording has the signals that a segment needs, and can be patched for all of `changes`.
+fn fits(changes: &[(usize, Change)], request: Request<'_>, contents: &Contents) -> bool {
+    changes.iter().all(|&(command, change)| contents.patchable[command].contains(change - Change::POINTERS))
+        && request
+            .signals
+            .iter()
+            .zip(&contents.signals)
+            .fold(true, |all, (needed, has)| all & (needed <= has))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,227 @@
+//! Whether a command depends on all work that the device has been given.
+//!
+//! The lanes of a device can share one hardware ring. Launches of different lanes overlap there, but a recorded list
+//! begins and ends with a stall, which waits for everything before it. So a list may begin or end only before a command
+//! that would have waited for everything anyway. Anywhere else the stall would lengthen the device's work, and would
+//! never end behind a kernel that waits for a later one.
+//!
+//! Every command so far is complete, or is a *tail*, or comes before one by its lane's order or by a wait. So it is
+//! enough to keep the tails.
+
+use std::collections::BTreeMap;
+
+/// What is known of a lane without asking the driver.
+pub(super) trait Progress: Clone {
+    fn id(&self) -> u64;
+    fn is_complete(&self, point: u64) -> bool;
+}
+
+/// How a command stands to the work before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Position {
+    /// All of that is known to be complete.
+    Idle,
+    /// It follows all of that.
+    After,
+    /// It can overlap with some of that.
+    Beside,
+}
+
+struct Tail<L> {
+    lane: L,
+    point: u64,
+    /// The number of commands that the device had been given by then.
+    number: u64,
+}
+
+pub(super) struct Order<L> {
+    /// The last command. In a program with one queue it is the only tail.
+    last: Option<Tail<L>>,
+    /// By the id of their lane.
+    others: BTreeMap<u64, Tail<L>>,
+    commands: u64,
+}
+
+/// The id of a lane and a point on it.
+pub(super) type Wait = (u64, u64);
+
+impl<L: Progress> Tail<L> {
+    #[inline]
+    fn is_complete(&self) -> bool {
+        self.lane.is_complete(self.point)
+    }
+
+    #[inline]
+    fn comes_before(&self, lane: &L, mut waits: impl Iterator<Item = Wait>) -> bool {
+        self.lane.id() == lane.id() || waits.any(|(id, point)| id == self.lane.id() && point >= self.point)
+    }
+}
+
+impl<L: Progress> Order<L> {
+    pub fn new() -> Self {
+        Self { last: None, others: BTreeMap::new(), commands: 0 }
+    }
+
+    /// The position of a command on `lane` that has `waits`.
+    #[inline]
+    pub fn position(&mut self, lane: &L, waits: impl Iterator<Item = Wait> + Clone) -> Position {
+        let by_last = match &self.last {
+            Some(tail) if !tail.is_complete() && tail.comes_before(lane, waits.clone()) => Position::After,
+            Some(tail) if !tail.is_complete() => return Position::Beside,
+            _ => Position::Idle,
+        };
+        if self.others.is_empty() {
+            by_last
+        } else {
+            self.position_among_others(lane, waits).unwrap_or(by_last)
+        }
+    }
+
+    /// `None` if they are all complete.
+    #[inline(never)]
+    fn position_among_others(
+        &mut self,
+        lane: &L,
+        waits: impl Iterator<Item = Wait> + Clone,
+    ) -> Option<Position> {
+        while self.others.first_key_value()?.1.is_complete() {
+            self.others.pop_first();
+        }
+        let follows = |tail: &Tail<L>| tail.comes_before(lane, waits.clone()) || tail.is_complete();
+        Some(if self.others.values().all(follows) { Position::After } else { Position::Beside })
+    }
+
+    /// Adds a command whose [`position`](Self::position) has just been found.
+    #[inline]
+    pub fn add(&mut self, lane: &L, point: u64, position: Position, waits: impl Iterator<Item = Wait>) {
+        self.commands += 1;
+        match &mut self.last {
+            Some(last) if last.lane.id() == lane.id() => (last.point, last.number) = (point, self.commands),
+            last => {
+                let previous = last.replace(Tail { lane: lane.clone(), point, number: self.commands });
+                if position == Position::Beside {
+                    self.others.remove(&lane.id());
+                    self.others.extend(previous.map(|tail| (tail.lane.id(), tail)));
+                }
+            }
+        }
+        if self.others.is_empty() {
+            return;
+        }
+        if position != Position::Beside {
+            self.others.clear();
+        }
+        for (id, point) in waits {
+            if self.others.get(&id).is_some_and(|tail| tail.point <= point) {
+                self.others.remove(&id);
+            }
+        }
+    }
+
+    /// Starts again from the last point of each lane, after a command that was added has failed.
+    pub fn reset(&mut self, lanes: impl Iterator<Item = (L, u64)>) {
+        let number = self.commands;
+        self.last = None;
+        self.others = lanes.map(|(lane, point)| (lane.id(), Tail { lane, point, number })).collect();
+    }
+
+    /// Every `interval` commands, lets `has_run` ask about tails that are at least that old, until one has not. A program
+    /// need never wait for the queue on which it once uploaded its data.
+    pub fn poll_old_tails(&mut self, interval: u64, has_run: impl Fn(&L, u64) -> bool) {
+        while self.commands.is_multiple_of(interval)
+            && let Some(first) = self.others.first_entry()
+            && first.get().number + interval <= self.commands
+            && has_run(&first.get().lane, first.get().point)
+        {
+            first.remove();
+        }
+    }
+
+    /// The lane of the last command.
+    pub fn last_lane(&self) -> Option<&L> {
+        self.last.as_ref().map(|tail| &tail.lane)
+    }
+
+    /// Forgets a lane whose work has run.
+    pub fn remove(&mut self, lane: &L) {
+        self.last.take_if(|tail| tail.lane.id() == lane.id());
+        self.others.remove(&lane.id());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use proptest::prelude::*;
+
+    use super::super::seeded;
+    use super::*;
+
+    #[derive(Clone)]
+    struct Lane<'a>(u64, &'a Cell<u64>);
+
+    impl Progress for Lane<'_> {
+        fn id(&self) -> u64 {
+            self.0
+        }
+
+        fn is_complete(&self, point: u64) -> bool {
+            point <= self.1.get()
+        }
+    }
+
+    /// The model keeps, for each command, the last point of every lane that comes before it.
+    #[test]
+    fn a_command_is_after_all_work_exactly_if_it_depends_on_each_lanes_last() {
+        let command =
+            (0..3usize, prop::collection::vec((0..3usize, 0..3u64), 0..3), prop::bool::weighted(0.1));
+        let outcome = seeded().run(&prop::collection::vec(command, 1..40), |program| {
+            let complete: [Cell<u64>; 3] = Default::default();
+            let (mut order, mut clocks) = (Order::new(), [(); 3].map(|()| vec![[0u64; 3]]));
+            for (index, waits, finishes) in program {
+                let last = clocks.each_ref().map(|lane| lane.len() as u64 - 1);
+                let waits: Vec<_> =
+                    waits.iter().map(|&(on, back)| (on as u64, last[on].saturating_sub(back))).collect();
+                let mut clock = clocks[index][last[index] as usize];
+                for &(on, point) in &waits {
+                    clock = std::array::from_fn(|lane| {
+                        clock[lane].max(clocks[on as usize][point as usize][lane])
+                    });
+                }
+                let expected = match () {
+                    () if (0..3).all(|lane| complete[lane].get() == last[lane]) => Position::Idle,
+                    () if (0..3).all(|lane| clock[lane].max(complete[lane].get()) == last[lane]) => {
+                        Position::After
+                    }
+                    () => Position::Beside,
+                };
+                let lane = Lane(index as u64, &complete[index]);
+                let position = order.position(&lane, waits.iter().copied());
+                prop_assert_eq!(position, expected);
+                clock[index] += 1;
+                order.add(&lane, clock[index], position, waits.iter().copied());
+                clocks[index].push(clock);
+                if finishes {
+                    (0..3).for_each(|lane| complete[lane].set(clock[lane].max(complete[lane].get())));
+                }
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
+    fn a_queue_that_nobody_waits_for_stops_counting_once_it_is_seen_idle() {
+        let never = Cell::new(0);
+        let (mut order, upload, compute) = (Order::new(), Lane(1, &never), Lane(2, &never));
+        order.add(&upload, 1, Position::Idle, [].into_iter());
+        let beside = (1..100).take_while(|&point| {
+            order.poll_old_tails(8, |lane, _| lane.0 == 1);
+            let position = order.position(&compute, [].into_iter());
+            order.add(&compute, point, position, [].into_iter());
+            position == Position::Beside
+        });
+        assert_eq!(beside.count(), 15);
+    }
+}
