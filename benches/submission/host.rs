@@ -125,15 +125,17 @@ pub fn instructions(selection: &Selection) -> Vec<Figure> {
 }
 
 pub fn times(selection: &Selection) -> Vec<Figure> {
-    let heat = |name: &&str| Heat {
-        scenario: name.to_string(),
-        opening: format!("open {name}"),
-        turn: "time".into(),
-        turns: TURNS,
-        quantities: vec![Quantity::HostTime],
-    };
     let time = |field: &Field| {
-        let race = Race { process: field.process, tool: &[], runs: &field.runs, sets: selection.sets };
+        // Python's start is slow, so one set of processes takes all the turns.
+        let sets = if field.process.program == Program::Sycl { selection.sets } else { 1 };
+        let heat = |name: &&str| Heat {
+            scenario: name.to_string(),
+            opening: format!("open {name}"),
+            turn: "time".into(),
+            turns: TURNS * selection.sets / sets,
+            quantities: vec![Quantity::HostTime],
+        };
+        let race = Race { process: field.process, tool: &[], runs: &field.runs, sets };
         race.run(&field.names.iter().map(heat).collect::<Vec<_>>())
     };
     fields(selection, &[NEWEST], &[Zeal, Direct, V2, Control]).iter().flat_map(time).collect()
