@@ -178,12 +178,18 @@ impl Test {
     }
 
     fn mock_time(self, variable: &str, time: Duration) -> Self {
-        self.bed(Bed::Intel).env(variable, (time.as_nanos() as f64 / 1000.0).to_string())
+        self.with_steady_ring().env(variable, (time.as_nanos() as f64 / 1000.0).to_string())
     }
 
     /// Runs on Intel's driver with a copy engine that really copies, so that shared memory migrates.
     pub fn copying(self) -> Self {
         self.bed(Bed::Intel).env("MOCK_XE_COPIES", "1")
+    }
+
+    /// Keeps Intel's driver from stopping its ring when idle. It does so on a timer, with stalls that would upset
+    /// a count of them. Setting one of the mock's times implies this.
+    pub fn with_steady_ring(self) -> Self {
+        self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("EnableDirectSubmissionController", "0")
     }
 
     /// Has Intel's driver ask the kernel for each submission, as on Arc A under i915, and keep no ring.
