@@ -24,7 +24,7 @@ pub(crate) const LONGEST_GAP: Duration = Duration::from_millis(6);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 
 /// With no forecast, a gap is one part in this many of the time waited. On average the wait ends half a gap late.
-const BACK_OFF: u32 = 48;
+const BACK_OFF: u32 = 64;
 const BACK_OFF_FOR_LOW_POWER: u32 = 16;
 /// At this confidence a gap may be as long as the time waited, so a wait that is much shorter than its forecast takes
 /// at most twice as long as it had to.
