@@ -54,6 +54,15 @@ pub fn name_native(kernel: &level_zero::Kernel) {
     kernels.natives.insert(ptr::from_ref(kernel).addr(), index);
 }
 
+/// The number under which a kernel is counted. Kernels of one name share it.
+pub fn number(kernel: &level_zero::Kernel) -> usize {
+    KERNELS.lock().index_of(kernel)
+}
+
+pub fn name(number: usize) -> String {
+    KERNELS.lock().all[number].name.clone()
+}
+
 pub fn launched(lane: &Timeline, kernel: &level_zero::Kernel, signal: Option<&Event>) {
     let mut kernels = KERNELS.lock();
     let index = kernels.index_of(kernel);

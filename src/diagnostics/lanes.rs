@@ -214,7 +214,8 @@ impl Lane {
         self.finished.push_back(span);
 
         let record = trace::Event::span("device", &name, self.track, span.start, span.end);
-        let record = detail.into_iter().fold(record, |record, (name, value)| record.with(name, value));
+        let details = detail.into_iter().chain(event.has_stand_in().then(|| ("in_list", true.into())));
+        let record = details.fold(record, |record, (name, value)| record.with(name, value));
         output.record(call.iter().fold(record, |record, call| call.tag(record.with("call", call.name))));
         let to = (self.track, span.start + span.inset());
         if call.is_some() {

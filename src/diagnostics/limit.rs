@@ -19,7 +19,7 @@ pub enum Limit {
     Host,
     /// The program spends its time in waits that are each too short to keep the device busy.
     RoundTrips,
-    /// The program polls or never waits, so its waits tell nothing.
+    /// The program gave the device no work, or it polls, so its waits tell nothing.
     Unknown,
 }
 
@@ -29,8 +29,9 @@ pub struct Pace {
     /// From the first command to the last command or wait.
     span: Option<(u64, u64)>,
     burst_start: Option<u64>,
+    /// Whether the program has asked to wait since its last command. If the device was idle, no wait followed.
+    has_asked: bool,
     commands: u64,
-    waits: u64,
     /// The lengths of the bursts that ended in a long wait, and of the waits that were short.
     behind: u64,
     short_waits: u64,
@@ -39,8 +40,16 @@ pub struct Pace {
 impl Pace {
     pub fn command(&mut self, now: u64) {
         self.commands += 1;
+        if std::mem::take(&mut self.has_asked) {
+            self.burst_start = None;
+        }
         self.burst_start.get_or_insert(now);
         self.span.get_or_insert((now, now)).1 = now;
+    }
+
+    /// The program has asked whether a queue is idle, as it does first in each wait for one.
+    pub fn ask(&mut self) {
+        self.has_asked = true;
     }
 
     pub fn wait(&mut self, began: u64, ended: u64) {
@@ -50,7 +59,6 @@ impl Pace {
         let start = self.burst_start.take().unwrap_or(began);
         let (waited, burst) = (ended.saturating_sub(began), ended.saturating_sub(start));
         *last = ended.max(*last);
-        self.waits += 1;
         if waited <= ROUND_TRIP {
             self.short_waits += waited;
         } else if waited >= burst / LONG_WAIT_DIVISOR {
@@ -75,7 +83,7 @@ impl Pace {
     pub fn limit(&self, polls: u64) -> Limit {
         if self.device_share() >= 0.5 {
             Limit::Device
-        } else if self.waits == 0 || polls > FEWEST_POLLS.max(POLLS_PER_COMMAND * self.commands) {
+        } else if self.commands == 0 || polls > FEWEST_POLLS.max(POLLS_PER_COMMAND * self.commands) {
             Limit::Unknown
         } else if self.share(self.behind + self.short_waits) >= 0.5 {
             Limit::RoundTrips
@@ -97,9 +105,21 @@ mod tests {
             let start = step * (computing + submitting + waiting) + computing;
             pace.command(start);
             pace.command(start + submitting);
+            pace.ask();
             pace.wait(start + submitting, start + submitting + waiting);
         }
         pace.limit(polls)
+    }
+
+    #[test]
+    fn a_burst_whose_wait_found_the_device_idle_is_not_added_to_the_next() {
+        let mut pace = Pace::default();
+        for millisecond in 0..10 {
+            pace.command(millisecond * 1_000_000);
+            pace.ask();
+        }
+        pace.wait(9_000_000, 12_000_000);
+        assert_eq!((pace.limit(0), pace.device_share()), (Limit::Host, 0.25));
     }
 
     #[test]

@@ -9,8 +9,10 @@ mod lanes;
 mod limit;
 mod name;
 pub mod origin;
+mod reasons;
 mod stats;
 mod summary;
+mod ways;
 
 use std::sync::Once;
 
@@ -23,6 +25,7 @@ use stats::STATS;
 pub use stats::pool_hit;
 use trace::Track;
 use trace::usage::Usage;
+use ways::Subject;
 
 use crate::config;
 
@@ -39,6 +42,11 @@ pub fn note_native_kernel(kernel: &Kernel) {
     if config::get().wants_stats() {
         kernels::name_native(kernel);
     }
+}
+
+pub fn note_buffer() {
+    note_use();
+    stats::BUFFERS.add(1);
 }
 
 pub fn pool_miss(block: Address) -> Address {
@@ -116,16 +124,11 @@ impl Observer for Diagnostics {
     }
 
     fn sent_list(&self, way: Way, launches: u64) {
-        match way {
-            Way::Replayed | Way::Patched => STATS.launches_replayed.add(launches),
-            Way::Recorded => STATS.launches_recorded.add(launches),
-        }
+        STATS.ways.lock().sent_list(way, launches);
     }
 
     fn sent_alone(&self, command: Command<'_>, obstacles: Obstacles) {
-        for (name, _) in obstacles.iter_names().filter(|_| matches!(command, Command::Launch(_))) {
-            *STATS.not_replayed.lock().entry(name).or_default() += 1;
-        }
+        Subject::of(command).inspect(|&subject| STATS.ways.lock().sent_alone(subject, obstacles));
     }
 
     fn took_event(&self, recycled: bool) {

@@ -30,7 +30,11 @@ pub fn describe(command: Command<'_>) -> (String, Option<(&'static str, Value)>)
         }
         Command::Operation(operation) => operation,
     };
-    let name = match operation {
+    (operation_name(operation).into(), bytes(operation).map(|bytes| ("bytes", bytes.into())))
+}
+
+pub fn operation_name(operation: &Operation) -> &'static str {
+    match operation {
         Operation::Barrier => "barrier",
         Operation::Copy { .. } | Operation::CopyRegion { .. } => "copy",
         Operation::Fill { .. } => "fill",
@@ -39,8 +43,7 @@ pub fn describe(command: Command<'_>) -> (String, Option<(&'static str, Value)>)
         Operation::Execute(_) => "replay",
         Operation::Image(_) => "image copy",
         Operation::Late(_) => "migration or semaphore",
-    };
-    (name.into(), bytes(operation).map(|bytes| ("bytes", bytes.into())))
+    }
 }
 
 /// How much memory an operation covers, where it says so.

@@ -1,7 +1,6 @@
 //! The counters behind `ZEAL_STATS`, and their report at exit.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::process;
@@ -18,6 +17,7 @@ use trace::rank::own_file;
 use super::kernels;
 use super::limit::{Pace, ROUND_TRIP};
 use super::name::bytes;
+use super::ways::Ways;
 use crate::config;
 use crate::error::warn;
 
@@ -27,6 +27,7 @@ pub static STATS: LazyLock<Stats> = LazyLock::new(Stats::default);
 /// from [`STATS`] so that counting needs no check.
 pub static POOL_HITS: Counter = Counter(AtomicU64::new(0));
 pub static POOL_MISSES: Counter = Counter(AtomicU64::new(0));
+pub static BUFFERS: Counter = Counter(AtomicU64::new(0));
 
 thread_local! {
     static IS_WAITING: Cell<bool> = const { Cell::new(false) };
@@ -60,6 +61,7 @@ extern "C" fn report() {
     if REPORTER.swap(0, Relaxed) != process::id() {
         return;
     }
+    STATS.ways.lock().end_burst();
     if config::get().stats {
         // One write, so that the reports of a job's ranks do not run into each other.
         _ = io::stderr().write_all(format!("zeal: {}\n", STATS.to_text()).as_bytes());
@@ -71,6 +73,16 @@ extern "C" fn report() {
         if let Err(cause) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
             warn(&format!("cannot write the statistics to {path:?} (ZEAL_STATS_JSON): {cause}"));
         }
+    }
+}
+
+/// How often the calling thread has given up its core to wait.
+fn sleeps() -> i64 {
+    // SAFETY: `rusage` is plain data, and the output is a local.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw
     }
 }
 
@@ -113,10 +125,7 @@ pub static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 #[derive(Default)]
 pub struct Stats {
     pub launches: Counter,
-    pub launches_replayed: Counter,
-    pub launches_recorded: Counter,
-    /// Launches that were not, by the reason.
-    pub not_replayed: Mutex<BTreeMap<&'static str, u64>, rank::Leaf>,
+    pub ways: Mutex<Ways, rank::Leaf>,
     pub copies: Counter,
     pub bytes_copied: Counter,
     pub fills: Counter,
@@ -161,18 +170,20 @@ impl Stats {
             self.wait_cpu_nanoseconds.add((trace::thread_cpu_time() - start).as_nanos() as u64);
         });
         IS_WAITING.set(was_waiting);
+        self.ways.lock().end_burst();
         self.pace.lock().wait(began, self.now());
     }
 
     /// The driver may block in a copy of pageable memory until the copy has run. Submitting never takes that long,
     /// so the time of a long call counts as waiting.
     fn append_copy(&self, call: &mut dyn FnMut()) {
-        let (began, cpu_began) = (self.now(), trace::thread_cpu_time());
+        let (slept, cpu_began, began) = (sleeps(), trace::thread_cpu_time(), self.now());
         call();
-        let (cpu_time, ended) = (trace::thread_cpu_time() - cpu_began, self.now());
+        let (ended, cpu_time) = (self.now(), trace::thread_cpu_time() - cpu_began);
         let elapsed = ended.saturating_sub(began);
         self.appends.calls.add(1);
-        if elapsed <= ROUND_TRIP {
+        // A call is also long if the system gave the core to another thread meanwhile.
+        if elapsed <= ROUND_TRIP || (cpu_time.as_nanos() <= ROUND_TRIP.into() && sleeps() == slept) {
             return self.appends.nanoseconds.add(elapsed);
         }
         self.host_waits.nanoseconds.add(elapsed);
@@ -196,6 +207,9 @@ impl Stats {
         } else if has(&["Query", "Get", "Synchronize"]) {
             self.queries.add(1);
             self.polls.add(u64::from(name == "zeEventQueryStatus" && !IS_WAITING.get()));
+            if name == "zeCommandListHostSynchronize" {
+                self.pace.lock().ask();
+            }
         } else {
             self.remaining_driver_calls.add(1);
         }

@@ -9,7 +9,9 @@ use trace::rank::Rank;
 
 use super::kernels::{self, Kernel};
 use super::limit::Limit;
-use super::stats::{Counter, POOL_HITS, POOL_MISSES, START, Stats, Timer};
+use super::reasons;
+use super::stats::{BUFFERS, Counter, POOL_HITS, POOL_MISSES, START, Stats, Timer};
+use super::ways::{Ender, Subject};
 
 /// How many kernels, and how many reasons, the text lists.
 const LISTED: usize = 5;
@@ -58,7 +60,7 @@ impl Stats {
         format!("statistics of process {}{rank}{}", process::id(), rows.concat())
     }
 
-    pub fn limit(&self) -> Limit {
+    fn limit(&self) -> Limit {
         self.pace.lock().limit(self.polls.get())
     }
 
@@ -79,7 +81,7 @@ impl Stats {
             Limit::RoundTrips => {
                 ("the waits", "most are short, so the host and the device take turns".into())
             }
-            Limit::Unknown => ("unknown", "the program polls, or never waits".into()),
+            Limit::Unknown => ("unknown", "the program polls, or submitted nothing".into()),
         };
         row("limited by", limit, &evidence)
     }
@@ -89,15 +91,44 @@ impl Stats {
     }
 
     fn replay_rows(&self) -> String {
-        let (replayed, launches) = (self.launches_replayed.get(), self.launches.get());
+        let (ways, launches) = (self.ways.lock().clone(), self.launches.get());
+        let (replayed, reasons, enders) = (ways.replayed(), ways.alone(), ways.enders());
         let share = format!("{:.1}%", 100.0 * replayed as f64 / launches.max(1) as f64);
-        let mut reasons: Vec<_> = self.not_replayed.lock().clone().into_iter().collect();
-        reasons.sort_by_key(|&(_, count)| Reverse(count));
-        let reasons =
-            reasons.iter().take(LISTED).map(|(reason, count)| item(count, &format!("not, where {reason}")));
-        row("launches replayed", share, &format!("{replayed} of {launches}"))
-            + &row("launches recorded", self.launches_recorded.get(), "in lists for that one use")
-            + &String::from_iter(reasons)
+        let alone = launches.saturating_sub(replayed + ways.recorded);
+        let is_off = alone == launches && launches > 0 && reasons.is_empty();
+        let mut text = [
+            row(
+                "launches replayed",
+                share,
+                &format!("{replayed} of {launches}, {} of them patched", ways.patched),
+            ),
+            row("launches recorded", ways.recorded, "in new lists"),
+            row(
+                "launches alone",
+                alone,
+                if is_off { "replay is off: see ZEAL_SUBMIT and `zeal info`" } else { "" },
+            ),
+        ]
+        .concat();
+        text.extend(
+            reasons.iter().take(LISTED).map(|(reason, count)| item(count, &format!("where {reason}"))),
+        );
+        if !enders.is_empty() {
+            text += "\n  runs were ended by";
+        }
+        for Ender { subject, obstacles, count } in enders.into_iter().take(LISTED) {
+            text += &item(count, &shortened(&name_of(subject)));
+            text.extend(
+                reasons::clauses(obstacles).into_iter().map(|clause| item("", &format!("  {clause}"))),
+            );
+        }
+        // Where the device is the limit, more replay would gain nothing.
+        if self.limit() != Limit::Device {
+            text.extend(
+                ways.remedies(BUFFERS.get() > 0).into_iter().map(|remedy| format!("\n  Try: {remedy}")),
+            );
+        }
+        text
     }
 
     pub fn to_json(&self) -> Value {
@@ -107,6 +138,8 @@ impl Stats {
             let seconds = (kernel.timed > 0).then_some(kernel.device_time.as_secs_f64());
             json!({ "name": kernel.name, "launches": kernel.launches, "timed": kernel.timed, "device_seconds": seconds })
         };
+        let ways = self.ways.lock().clone();
+        let ender = |Ender { subject, obstacles, count }| json!({ "name": name_of(subject), "count": count, "obstacles": reasons::clauses(obstacles) });
         let mut waiting = time(&self.host_waits);
         waiting["cpu_seconds"] = self.wait_cpu_time().as_secs_f64().into();
         let limit = match self.limit() {
@@ -127,9 +160,12 @@ impl Stats {
             "device_behind_share": device_share,
             "allocating": time(&self.allocations),
             "launches": self.launches.get(),
-            "launches_replayed": self.launches_replayed.get(),
-            "launches_recorded": self.launches_recorded.get(),
-            "not_replayed": self.not_replayed.lock().iter().map(|(&reason, &count)| (reason, count)).collect::<Value>(),
+            "launches_replayed": ways.replayed(),
+            "launches_patched": ways.patched,
+            "launches_recorded": ways.recorded,
+            "not_replayed": ways.not_replayed().collect::<Value>(),
+            "runs_ended_by": ways.enders().into_iter().map(ender).collect::<Value>(),
+            "remedies": ways.remedies(BUFFERS.get() > 0),
             "copies": self.copies.get(),
             "bytes_copied": self.bytes_copied.get(),
             "fills": self.fills.get(),
@@ -138,6 +174,14 @@ impl Stats {
             "pool_misses": POOL_MISSES.get(),
             "kernels": kernels::all().into_iter().map(kernel).collect::<Value>(),
         })
+    }
+}
+
+fn name_of(subject: Subject) -> String {
+    match subject {
+        Subject::Kernel(number) => kernels::name(number),
+        Subject::SmallCopy => "small copy".into(),
+        Subject::Operation(name) => name.into(),
     }
 }
 

@@ -109,10 +109,12 @@ fn oneccls_allreduce_of_two_ranks_is_right() {
         ("CCL_KVS_MODE", "mpi"),
         // It asks for `libze_loader.so`, which only a development package has.
         ("CCL_ZE_LIBRARY_PATH", "libze_loader.so.1"),
-        // The CPU device refuses the IPC handles of oneCCL's SYCL kernels.
-        ("CCL_ENABLE_SYCL_KERNELS", "0"),
         // It destroys its own lists after the context, under Intel's adapter too.
         ("ZEAL_CPU_ALLOW", "destroyed-too-early"),
     ]);
-    assert_each_is_right(&succeed(zeal_run(&mut launcher, &[], &program)), 2);
+    zeal_run(&mut launcher, &[], &program);
+    // Its default is SYCL kernels, which run on zeal. Otherwise it calls Level Zero itself.
+    for sycl_kernels in ["1", "0"] {
+        assert_each_is_right(&succeed(launcher.env("CCL_ENABLE_SYCL_KERNELS", sycl_kernels)), 2);
+    }
 }

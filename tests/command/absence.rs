@@ -2,8 +2,6 @@
 
 use std::os::unix::fs::symlink;
 
-use test_support::compile;
-
 use crate::*;
 
 const NOTHING_RAN: &str = "zeal: nothing ran on zeal: ";
@@ -60,14 +58,17 @@ fn a_runtime_with_intels_adapter_built_in_gets_zeal_by_force_beside_its_other_ad
 
 #[test]
 fn a_program_that_takes_another_back_ends_device_is_told_afterwards() {
-    let program =
-        compile::sycl_program(WITH_TOOLS, &["tests/command/first_device.cpp"], &["-Wall", "-Werror"]);
-    let run = || installed_run(WITH_TOOLS, &[], &program);
+    let run = || {
+        let mut command = installed_run(WITH_TOOLS, &[], habits());
+        command.arg("opencl");
+        command
+    };
     let output = run().succeed();
     assert_has(&output.stderr, &[NOTHING_RAN, "OpenCL's", "ONEAPI_DEVICE_SELECTOR=level_zero:gpu"]);
     installed(WITH_TOOLS)
         .args(["compare", "--device", "cpu"])
-        .arg(&program)
+        .arg(habits())
+        .arg("opencl")
         .fail(125, &[NOTHING_RAN, "OpenCL's"]);
     assert_eq!(run().env("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu").succeed().stderr, "");
 }

@@ -11,6 +11,7 @@ mod installation;
 mod program;
 mod ranks;
 mod run;
+mod stats;
 mod timeline;
 mod values;
 mod wheel;
@@ -68,6 +69,12 @@ fn on_intels_driver(release: Release, program: impl AsRef<Path>) -> Command {
     // The driver needs its own dynamic linker, which the command would take for its own file.
     command.env("ZEAL_LIBRARY_DIR", wheel::prefix().join("lib/zeal"));
     command
+}
+
+/// The program of `habits.cpp`, for [`WITH_TOOLS`].
+fn habits() -> PathBuf {
+    let flags = ["-O0", "-Wall", "-Werror", "-Wno-deprecated-declarations"];
+    test_support::compile::sycl_program(WITH_TOOLS, &["tests/command/habits.cpp"], &flags)
 }
 
 fn json(output: &Output) -> serde_json::Value {

@@ -98,7 +98,8 @@ fn every_command_has_its_span_on_every_kind_of_queue() {
         let Some((trace, _)) = traced else { continue };
         assert_eq!(trace.names("device"), ["fill", "add", "copy"], "flags {flags:#x}");
         assert_eq!(trace.arrows("wait"), [["add", "copy"], ["fill", "add"]]);
-        assert_eq!(trace.named("copy")["args"], json!({ "bytes": 4096, "call": "urEnqueueUSMMemcpy" }));
+        let details = &trace.named("copy")["args"];
+        assert!(details["call"] == "urEnqueueUSMMemcpy" && details["bytes"] == 4096, "{details}");
         let submitted = trace.arrows("submit");
         assert!(submitted.len() == 3 && submitted.contains(&["urEnqueueUSMFill", "fill"]), "{submitted:?}");
         assert!(start(trace.named("urEnqueueUSMFill")) < start(trace.named("fill")));
@@ -263,4 +264,20 @@ fn a_file_that_cannot_be_written_costs_one_warning() {
     output.inspect(|output| {
         assert_eq!(output.stderr.matches("cannot write the timeline").count(), 1, "{output}")
     });
+}
+
+#[test]
+fn launches_that_ran_in_a_list_are_marked() {
+    let test = test().profile(Profile::Battlemage).env("ZEAL_SUBMIT", "auto").env("ZEAL_HOLD_US", "1000000");
+    let traced = Trace::of(test.env("ZEAL_STATS", "1"), |t| {
+        let (queue, launch) = (t.queue(IN_ORDER), t.empty());
+        for _ in 0..20 {
+            (0..50).for_each(|_| queue.submit(&launch));
+            queue.finish();
+        }
+    });
+    let Some((trace, output)) = traced else { return };
+    let alone = trace.all("device").into_iter().filter(|span| span["args"]["in_list"] != true).count();
+    let words = Vec::from_iter(output.stderr.split_whitespace()).join(" ");
+    assert!(alone < 500 && words.contains(&format!("launches alone {alone} ")), "{alone}\n{output}");
 }

@@ -32,7 +32,7 @@ entry_points!(
         // SAFETY: the caller keeps the memory valid for as long as the flags say.
         let data = HostData::new(flags, host.map(|host| unsafe { Address::new(host) }))?;
         let buffer = Buffer::new(hContext, size, data)?;
-        diagnostics::note_use();
+        diagnostics::note_buffer();
         phBuffer.write(Mem::new(hContext, flags, Contents::Buffer(buffer)).into_raw());
         Ok(())
     }

@@ -153,12 +153,12 @@ fn flushes_for_host_code(gpu: &Gpu) -> Outcome {
 
 /// Repeats a run of launches until it is replayed, and now and then leaves it in another way.
 fn replay(gpu: &Gpu) -> Outcome {
-    // On a GPU that flushes its cache after each list, only long runs are replayed.
-    const LAUNCHES: u32 = 64;
+    // Long runs of small kernels, each begun on an idle device, are what zeal replays on any GPU.
+    const LAUNCHES: u32 = 128;
     let (queue, a, b) = (gpu.in_order_queue()?, gpu.device_array(ITEMS)?, gpu.device_array(ITEMS)?);
     let seen = gpu.host_array(ITEMS)?;
     for run in 0..40 {
-        let (length, odd_launch) = match run % 40 {
+        let (length, odd_launch) = match run {
             19 => (LAUNCHES, Some(LAUNCHES / 2)),
             29 => (LAUNCHES - 10, None),
             39 => (LAUNCHES + 10, None),
