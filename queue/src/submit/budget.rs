@@ -9,12 +9,12 @@ const SAVED_RECORDED: u64 = 4_000;
 const SAVED_REPLAYED: u64 = 8_000;
 
 /// Making a list.
-pub(super) const LIST: u64 = 100_000;
+pub(super) const LIST: u64 = 80_000;
 /// What recording a launch so that it can be patched costs, over recording it plainly.
-pub(super) const PATCHABLE_LAUNCH: u64 = 14_000;
+pub(super) const PATCHABLE_LAUNCH: u64 = 20_000;
 
-/// Enough for the dearest list. With more, one step could spend what many have saved.
-const MOST: u64 = LIST + super::cut::LONGEST as u64 * PATCHABLE_LAUNCH;
+/// With more, one step could spend what many have saved. A list that is dearer still takes all of this.
+const MOST: u64 = 2_000_000;
 
 #[derive(Default)]
 pub(super) struct Budget {

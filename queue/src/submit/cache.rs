@@ -10,7 +10,7 @@
 use rustc_hash::FxHashMap;
 
 use super::budget::{self, Budget};
-use super::key::{Change, Code, Keys, Run, mix};
+use super::key::{Change, Keys, Run, mix};
 use crate::obstacle::Obstacles;
 
 /// The device memory that Intel's driver takes for a list, at most. It never gives that back.
@@ -337,10 +337,6 @@ impl Cache {
             }
             self.patchable[command] |= change;
         }
-        debug_assert!(
-            (0..self.patchable.len())
-                .all(|it| self.patchable[it].is_empty() || matches!(code(it), Code::Kernel(..)))
-        );
         let cost = self.patchable.iter().filter(|change| !change.is_empty()).count() as u64
             * budget::PATCHABLE_LAUNCH;
         let layout = self.layout(request);

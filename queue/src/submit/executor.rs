@@ -24,6 +24,7 @@ pub(super) struct Executor {
     cache: Option<Cache>,
     lists: ListPool<Recording>,
     edges: Vec<Edge>,
+    kept: Vec<usize>,
     signals: Vec<Signal>,
 }
 
@@ -99,7 +100,14 @@ impl Lists for PoolView<'_> {
 
 impl Executor {
     pub fn new(device: &'static Device) -> Self {
-        Self { device, cache: None, lists: ListPool::default(), edges: Vec::new(), signals: Vec::new() }
+        Self {
+            device,
+            cache: None,
+            lists: ListPool::default(),
+            edges: Vec::new(),
+            kept: Vec::new(),
+            signals: Vec::new(),
+        }
     }
 
     /// After an `Err`, none of the commands has been submitted.
@@ -133,11 +141,11 @@ impl Executor {
         let map = MemoryMap::lock();
         let (index, way, is_investment) = self.prepare(prefix, budget, &map)?;
         let recording = idle(&mut self.lists, index).expect("the cache chooses an idle list");
-        segment.kept_events(count).for_each(|(_, event)| event.note_submitted());
+        segment.events(&self.kept).for_each(|(_, event)| event.note_submitted());
         let done = execute(recording, &mut appender, &waits, next_point).map_err(failure)?;
         drop((map, appender));
 
-        for (held, event) in segment.kept_events(count) {
+        for (held, event) in segment.events(&self.kept) {
             if !recording.stand_in_for(event, held.completes_with.into()) {
                 event.set_stand_in(done.clone());
             }
@@ -157,10 +165,11 @@ impl Executor {
         budget: &mut Budget,
         map: &MemoryMap,
     ) -> std::result::Result<(usize, Way, bool), Obstacles> {
-        let Self { device, lists, edges, signals, .. } = self;
+        let Self { device, lists, edges, kept, signals, .. } = self;
         let cache = self.cache.get_or_insert_with(|| Cache::new(device.memory_size().unwrap_or(0)));
         segment.find_edges(count, edges);
-        segment.find_signals(count, edges, carrier, signals);
+        segment.find_kept_events(count, kept);
+        segment.find_signals(count, edges, kept, carrier, signals);
         let (context, run) = (Arc::as_ptr(&carrier.provider).addr(), segment.keys.first(count));
         let request = Request { context, run, edges, signals, burst, is_fragment };
 

@@ -53,7 +53,7 @@ impl Guard<'_> {
     }
 
     /// Gives the kernel that a held launch has to keep, or all that stands in the way of holding the command.
-    #[inline]
+    #[inline(always)]
     pub fn check<'e>(self, entry: &Entry<'e>) -> std::result::Result<Option<&'e Arc<Kernel>>, Obstacles> {
         // By the time of sending, a foreign event may have been reset.
         let mut events = entry.waits.events.iter().copied().chain(entry.signal);
@@ -69,7 +69,12 @@ impl Guard<'_> {
         if obstacles.is_empty() { Ok(kernel) } else { Err(obstacles) }
     }
 
-    #[inline]
+    #[inline(never)]
+    pub fn obstacles(self, entry: &Entry<'_>) -> Obstacles {
+        self.check(entry).err().unwrap_or_default()
+    }
+
+    #[inline(always)]
     fn check_launch<'e>(self, launch: &Launch<'e>, obstacles: &mut Obstacles) -> Option<&'e Arc<Kernel>> {
         let kernel = launch.kernel.for_held_launch();
         let can_migrate = self.can_migrate();

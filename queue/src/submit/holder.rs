@@ -132,7 +132,7 @@ impl Holder {
 
     /// Holds the command, or sends what has to come before it. `barred` is what its lane has against holding. After a
     /// failure it has not taken the command, and has lost no earlier one.
-    #[inline]
+    #[inline(always)]
     pub fn offer(
         &mut self,
         lane: &Arc<ImmediateList>,
@@ -163,7 +163,7 @@ impl Holder {
                 Err(obstacles) => obstacles,
             };
         } else if self.observer.is_some() {
-            obstacles |= guard.check(entry).err().unwrap_or_default();
+            obstacles |= guard.obstacles(&Entry { ..*entry });
         }
         if !obstacles.is_empty() {
             self.send_before(lane, position, barred)?;
@@ -188,11 +188,12 @@ impl Holder {
     }
 
     /// A marker gives the device nothing, so it stays with its lane's last command wherever that is.
+    #[inline(never)]
     fn offer_marker(&mut self, lane: &Arc<ImmediateList>, entry: &Entry<'_>) -> Outcome {
         if self.segment.index_of(lane).is_none() {
             return Outcome::Direct { obstacles: Obstacles::empty(), is_sampled: false };
         }
-        self.segment.push(lane, entry, (Code::Marker, None), false);
+        self.segment.push(lane, entry, (Code::MARKER, None), false);
         if self.segment.len() > 4 * cut::LONGEST {
             // The marker has been taken. After a failure it stays held, and the next call reports that.
             let _ = self.send(End::Overdue);
@@ -200,7 +201,7 @@ impl Holder {
         Outcome::Held
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&mut self, lane: &Arc<ImmediateList>, entry: &Entry<'_>) -> Position {
         let position = self.order.position(lane, waits_of(entry));
         if position == Position::Beside && self.segment.is_empty() {
@@ -209,7 +210,7 @@ impl Holder {
         position
     }
 
-    #[inline]
+    #[inline(never)]
     fn begin_burst(&mut self, first: Code) {
         let last_lane = self.order.last_lane();
         self.planner
@@ -222,7 +223,7 @@ impl Holder {
     }
 
     /// Adds a command that the guard has passed to the segment, or to the next one. Gives what stands in the way of that.
-    #[inline]
+    #[inline(always)]
     fn hold(
         &mut self,
         lane: &Arc<ImmediateList>,
@@ -238,7 +239,8 @@ impl Holder {
             if self.send_before(lane, position, Obstacles::empty())? && !self.is_batching() {
                 entry.waits = Waits::NONE;
             }
-            let obstacles = if follows_all { self.begin_segment(lane, &entry) } else { Obstacles::OVERLAP };
+            let obstacles =
+                if follows_all { self.begin_segment(lane, &Entry { ..entry }) } else { Obstacles::OVERLAP };
             if !obstacles.is_empty() {
                 return Ok(obstacles);
             }
@@ -247,7 +249,7 @@ impl Holder {
         Ok(Obstacles::empty())
     }
 
-    #[inline]
+    #[inline(always)]
     fn can_join(&self, lane: &Arc<ImmediateList>, entry: &Entry<'_>) -> bool {
         let segment = &self.segment;
         let Some(first) = segment.lanes.first() else { return false };
@@ -269,7 +271,10 @@ impl Holder {
         }
         self.must_be_list = guard.can_migrate();
         // The look around may just have found shared memory.
-        if let Some(Err(obstacles)) = self.must_be_list.then(|| guard.check(first)) {
+        if self.must_be_list
+            && let obstacles = guard.obstacles(first)
+            && !obstacles.is_empty()
+        {
             return obstacles;
         }
         self.began = host_nanoseconds();

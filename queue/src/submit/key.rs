@@ -23,17 +23,9 @@ bitflags::bitflags! {
     }
 }
 
-/// What a command runs.
+/// What a command runs: a kernel, or one of the operations that can be held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Code {
-    /// The kernel's id, and its settings at the time of the call.
-    Kernel(u64, KernelSettings),
-    Copy,
-    Fill,
-    Barrier,
-    /// A barrier that gives the device nothing to do.
-    Marker,
-}
+pub(super) struct Code(u64);
 
 /// An odd number with no pattern in its bits. Multiplying by it spreads each bit over all the higher ones.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -44,26 +36,37 @@ pub(super) fn mix(hash: u64, word: u64) -> u64 {
 }
 
 impl Code {
-    /// Tells kernels and operations apart, and depends on no data.
+    pub const COPY: Self = Self(1);
+    pub const FILL: Self = Self(2);
+    pub const BARRIER: Self = Self(3);
+    /// A barrier that gives the device nothing to do.
+    pub const MARKER: Self = Self(4);
+
+    #[inline]
+    pub fn of_kernel(id: u64) -> Self {
+        Self(Self::MARKER.0 + 1 + id)
+    }
+
+    fn is_kernel(self) -> bool {
+        self.0 > Self::MARKER.0
+    }
+
     #[inline]
     pub fn hash(self) -> u64 {
-        let number = match self {
-            Self::Copy => 1,
-            Self::Fill => 2,
-            Self::Barrier => 3,
-            Self::Marker => 4,
-            Self::Kernel(id, _) => 5 + id,
-        };
-        mix(0, number)
+        mix(0, self.0)
     }
 }
 
+/// It has no padding, so the compiler compares two as memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub(super) struct Key {
     /// Equal for commands of one shape.
     hash: u64,
     pub code: Code,
     pub geometry: Geometry,
+    /// As they were at the time of the call.
+    settings: KernelSettings,
     /// Where its arguments end in the log.
     end: LogPosition,
 }
@@ -76,15 +79,22 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    #[inline]
-    pub fn push_launch(&mut self, code: Code, geometry: &Geometry, arguments: ArgumentsRef<'_>) {
+    #[inline(always)]
+    pub fn push_launch(
+        &mut self,
+        code: Code,
+        settings: KernelSettings,
+        geometry: &Geometry,
+        arguments: ArgumentsRef<'_>,
+    ) {
         let local_memory = self.log.push(arguments);
         let [x, y, z] = geometry.group_size.map(u64::from);
         let hash = mix(code.hash(), local_memory ^ (x << 40 | y << 20 | z));
-        self.keys.push(Key { hash, code, geometry: *geometry, end: self.log.end() });
+        self.keys.push(Key { hash, code, geometry: *geometry, settings, end: self.log.end() });
     }
 
     /// A list cannot patch a copy or a fill, so all of it counts as its shape.
+    #[inline(never)]
     pub fn push_operation(&mut self, code: Code, operation: &Operation) {
         let start = self.log.end();
         let mut push = |word: usize| self.log.push_value(&word.to_ne_bytes());
@@ -101,7 +111,13 @@ impl Keys {
         let end = self.log.end();
         let hash =
             self.log.between(start, end).words().iter().fold(code.hash(), |hash, &word| mix(hash, word));
-        self.keys.push(Key { hash, code, geometry: Geometry::ONE_ITEM, end });
+        self.keys.push(Key {
+            hash,
+            code,
+            geometry: Geometry::ONE_ITEM,
+            settings: KernelSettings::default(),
+            end,
+        });
     }
 
     /// The size of all arguments.
@@ -170,6 +186,9 @@ impl<'a> Run<'a> {
             return found(0, Change::SHAPE);
         }
         let any_argument_differs = arguments.words() != old_arguments.words();
+        if !any_argument_differs && self.keys == recorded.keys {
+            return true;
+        }
         for (index, (new, old)) in self.keys.iter().zip(recorded.keys).enumerate() {
             let mut change = if new == old { Change::empty() } else { new.change_from(old) };
             if any_argument_differs && !change.contains(Change::SHAPE) {
@@ -194,16 +213,11 @@ impl Key {
         if new.words() == old.words() {
             return Change::empty();
         }
-        new.changed_from(old).fold(Change::ARGUMENTS, |change, (_, argument)| match self.code {
+        new.changed_from(old).fold(Change::ARGUMENTS, |change, (_, argument)| match () {
             // The driver lays local memory out when it records.
-            Code::Kernel(..) if argument.size != ArgumentSize::LOCAL => {
-                if argument.address().is_some() {
-                    change | Change::POINTERS
-                } else {
-                    change
-                }
-            }
-            _ => Change::SHAPE,
+            () if !self.code.is_kernel() || argument.size == ArgumentSize::LOCAL => Change::SHAPE,
+            () if argument.address().is_some() => change | Change::POINTERS,
+            () => change,
         })
     }
 }
@@ -240,7 +254,8 @@ pub(super) mod tests {
             arguments.set(1, ArgumentSize::value(4).unwrap(), &launch.number.to_ne_bytes());
             arguments.set(2, ArgumentSize::LOCAL, &launch.local.to_ne_bytes());
             keys.push_launch(
-                Code::Kernel(launch.kernel, launch.settings),
+                Code::of_kernel(launch.kernel),
+                launch.settings,
                 &launch.geometry,
                 arguments.borrow(),
             );

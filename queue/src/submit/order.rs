@@ -92,22 +92,28 @@ impl<L: Progress> Order<L> {
     }
 
     /// Adds a command whose [`position`](Self::position) has just been found.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, lane: &L, point: u64, position: Position, waits: impl Iterator<Item = Wait>) {
         self.commands += 1;
         match &mut self.last {
             Some(last) if last.lane.id() == lane.id() => (last.point, last.number) = (point, self.commands),
-            last => {
-                let previous = last.replace(Tail { lane: lane.clone(), point, number: self.commands });
-                if position == Position::Beside {
-                    self.others.remove(&lane.id());
-                    self.others.extend(previous.map(|tail| (tail.lane.id(), tail)));
-                }
-            }
+            _ => self.change_lane(Tail { lane: lane.clone(), point, number: self.commands }, position),
         }
-        if self.others.is_empty() {
-            return;
+        if !self.others.is_empty() {
+            self.drop_followed(position, waits);
         }
+    }
+
+    #[inline(never)]
+    fn change_lane(&mut self, last: Tail<L>, position: Position) {
+        self.others.remove(&last.lane.id());
+        let previous = self.last.replace(last).filter(|_| position == Position::Beside);
+        self.others.extend(previous.map(|tail| (tail.lane.id(), tail)));
+    }
+
+    /// Drops the tails that the last command follows.
+    #[inline(never)]
+    fn drop_followed(&mut self, position: Position, waits: impl Iterator<Item = Wait>) {
         if position != Position::Beside {
             self.others.clear();
         }

@@ -167,14 +167,13 @@ impl Recording {
         let (list, old) = (exclusive(&mut self.list), self.contents.keys.all());
         for &(index, change) in changes {
             let launch = self.launches[index].as_ref().expect("the launch was recorded to be patched");
-            let arguments = || run.arguments(index).changed_from(old.arguments(index));
+            let arguments = run.arguments(index).changed_from(old.arguments(index));
             if change.contains(Change::POINTERS) {
-                let mut addresses = arguments().filter_map(|(_, argument)| argument.address());
-                addresses
-                    .try_for_each(|address| self.dependencies.add(address, map, &self.provider.context))?;
+                let mut addresses = arguments.clone().filter_map(|(_, argument)| argument.address());
+                addresses.try_for_each(|address| self.dependencies.add(address, map, &self.provider.context))?;
             }
             let range = change.contains(Change::RANGE).then_some(&run.keys[index].geometry);
-            list.patch(launch, arguments().map(|(index, it)| (index, it.size, it.bytes())), range)?;
+            list.patch(launch, arguments.map(|(index, it)| (index, it.size, it.bytes())), range)?;
         }
         list.close()
     }

@@ -10,13 +10,9 @@ use super::entry::Entry;
 use super::immediate::ImmediateList;
 use super::key::{Code, Keys};
 
-enum Work {
-    Launch(Arc<Kernel>),
-    Operation(Operation),
-}
-
 pub(super) struct Held {
-    work: Work,
+    /// `None` for an operation.
+    kernel: Option<Arc<Kernel>>,
     pub point: u64,
     pub signal: Option<Event>,
     /// Its index among the segment's lanes.
@@ -32,6 +28,8 @@ pub(super) struct Segment {
     pub commands: Vec<Held>,
     pub keys: Keys,
     pub lanes: Vec<Arc<ImmediateList>>,
+    /// Each with the index of its command.
+    operations: Vec<(usize, Operation)>,
     waits: Vec<Event>,
     /// The last command that follows all work before it.
     last_boundary: usize,
@@ -39,16 +37,14 @@ pub(super) struct Segment {
     first_overlap: Option<usize>,
 }
 
+#[inline(always)]
 pub(super) fn code_of(entry: &Entry<'_>, kernel: Option<&Arc<Kernel>>) -> Code {
     match entry.command {
-        Command::Launch(launch) => {
-            let kernel = kernel.unwrap_or(launch.kernel);
-            Code::Kernel(kernel.id, kernel.settings())
-        }
-        Command::Operation(Operation::Fill { .. }) => Code::Fill,
-        Command::Operation(Operation::Barrier) if entry.is_marker() => Code::Marker,
-        Command::Operation(Operation::Barrier) => Code::Barrier,
-        Command::Operation(_) => Code::Copy,
+        Command::Launch(launch) => Code::of_kernel(kernel.unwrap_or(launch.kernel).id),
+        Command::Operation(Operation::Fill { .. }) => Code::FILL,
+        Command::Operation(Operation::Barrier) if entry.is_marker() => Code::MARKER,
+        Command::Operation(Operation::Barrier) => Code::BARRIER,
+        Command::Operation(_) => Code::COPY,
     }
 }
 
@@ -75,7 +71,7 @@ impl Segment {
 
     /// `kernel` is the one that [the guard](super::guard::Guard::check) gave for a launch. A marker's lane has to have a
     /// command here already.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         lane: &Arc<ImmediateList>,
@@ -84,23 +80,21 @@ impl Segment {
         follows_all: bool,
     ) {
         let index = self.len();
-        let lane = self.index_of(lane).unwrap_or_else(|| {
-            lane.timeline.hold_from(entry.point);
-            self.lanes.push(lane.clone());
-            self.lanes.len() - 1
-        }) as u16;
-        let work = match entry.command {
+        let lane = self.index_of(lane).unwrap_or_else(|| self.add_lane(lane, entry.point)) as u16;
+        let kernel = match entry.command {
             Command::Launch(launch) => {
-                self.keys.push_launch(code, launch.geometry, launch.arguments);
-                Work::Launch(kernel.unwrap_or(launch.kernel).clone())
+                let kernel = kernel.unwrap_or(launch.kernel);
+                self.keys.push_launch(code, kernel.settings(), launch.geometry, launch.arguments);
+                Some(kernel.clone())
             }
             Command::Operation(operation) => {
                 self.keys.push_operation(code, operation);
-                Work::Operation(operation.clone())
+                self.operations.push((index, operation.clone()));
+                None
             }
         };
         let mut completes_with = index as u16;
-        if code == Code::Marker {
+        if entry.is_marker() {
             completes_with = self.last_on(lane, index).expect("a marker follows a command of its lane");
         } else if follows_all {
             self.last_boundary = index;
@@ -111,7 +105,14 @@ impl Segment {
             self.waits.extend(entry.waits.events.iter().copied().cloned());
         }
         let (point, signal, waits_end) = (entry.point, entry.signal.cloned(), self.waits.len() as u32);
-        self.commands.push(Held { work, point, signal, lane, waits_end, completes_with });
+        self.commands.push(Held { kernel, point, signal, lane, waits_end, completes_with });
+    }
+
+    #[inline(never)]
+    fn add_lane(&mut self, lane: &Arc<ImmediateList>, first_point: u64) -> usize {
+        lane.timeline.hold_from(first_point);
+        self.lanes.push(lane.clone());
+        self.lanes.len() - 1
     }
 
     /// The command that the last one of `lane` before index `end` completes with.
@@ -133,19 +134,22 @@ impl Segment {
     }
 
     pub fn launches(&self, count: usize) -> u64 {
-        self.commands[..count].iter().filter(|held| matches!(held.work, Work::Launch(_))).count() as u64
+        self.commands[..count].iter().filter(|held| held.kernel.is_some()).count() as u64
     }
 
     /// Calls `use_it` with a command in the form that a list takes.
     #[inline]
     pub fn with_command<R>(&self, index: usize, use_it: impl FnOnce(Command<'_>) -> R) -> R {
         let run = self.keys.all();
-        match &self.commands[index].work {
-            Work::Launch(kernel) => run.arguments(index).with_table(|arguments| {
+        match &self.commands[index].kernel {
+            Some(kernel) => run.arguments(index).with_table(|arguments| {
                 let geometry = &run.keys[index].geometry;
                 use_it(Command::Launch(&Launch { kernel, arguments, geometry, cooperative: false }))
             }),
-            Work::Operation(operation) => use_it(Command::Operation(operation)),
+            None => {
+                let position = self.operations.partition_point(|&(other, _)| other < index);
+                use_it(Command::Operation(&self.operations[position].1))
+            }
         }
     }
 
@@ -176,6 +180,7 @@ impl Segment {
         &self,
         count: usize,
         edges: &[Edge],
+        kept: &[usize],
         carrier: &Arc<ImmediateList>,
         signals: &mut Vec<Signal>,
     ) {
@@ -189,7 +194,7 @@ impl Segment {
             .for_each(|(_, last)| need(self.commands[last].completes_with, Signal::Plain));
         // In a list that is in order, the list's own event stands for its last command.
         let last = edges.is_empty().then_some(self.commands[count - 1].completes_with);
-        for (held, event) in self.kept_events(count) {
+        for (held, event) in self.events(kept) {
             if event.is_timed() {
                 need(held.completes_with, Signal::Timed);
             } else if Some(held.completes_with) != last {
@@ -198,15 +203,26 @@ impl Segment {
         }
     }
 
-    /// Those of the first `count` commands whose events anybody could still ask about.
-    #[inline]
-    pub fn kept_events(&self, count: usize) -> impl Iterator<Item = (&Held, &Event)> {
-        let events = self.commands[..count].iter().filter_map(|held| Some((held, held.signal.as_ref()?)));
-        // The segment's own waits count as references, so they are left out if they could be all the others.
-        events.filter(move |(_, event)| match event.reference_count() as usize - 1 {
+    /// Finds those of the first `count` commands whose events anybody could still ask about.
+    pub fn find_kept_events(&self, count: usize, kept: &mut Vec<usize>) {
+        // The segment has a reference of its own, and one for each of its waits.
+        let is_kept = |event: &Event| match event.reference_count() as usize - 1 {
             0 => false,
             others => others > self.waits_for(event, count),
-        })
+        };
+        kept.clear();
+        for (index, held) in self.commands[..count].iter().enumerate() {
+            if held.signal.as_ref().is_some_and(is_kept) {
+                kept.push(index);
+            }
+        }
+    }
+
+    /// The commands at `indices`, with their events.
+    pub fn events(&self, indices: &[usize]) -> impl Iterator<Item = (&Held, &Event)> {
+        indices
+            .iter()
+            .filter_map(|&index| Some((&self.commands[index], self.commands[index].signal.as_ref()?)))
     }
 
     #[inline(never)]
@@ -239,6 +255,7 @@ impl Segment {
         self.commands.clear();
         self.keys.clear();
         self.lanes.clear();
+        self.operations.clear();
         self.waits.clear();
         (self.last_boundary, self.first_overlap) = (0, None);
     }

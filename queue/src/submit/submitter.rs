@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use event_pool::{Provider, Timeline, host_nanoseconds};
 use level_zero::sys::ze_command_list_handle_t;
-use level_zero::{ImmediateOptions, Result};
+use level_zero::{Command, ImmediateOptions, Result};
 
 use super::direct::Direct;
-use super::entry::Entry;
+use super::entry::{Entry, Waits};
 use super::holder::{Holder, Outcome};
 use super::immediate::ImmediateList;
 use super::ring::Ring;
@@ -134,14 +134,31 @@ impl Submitter {
     }
 }
 
+#[inline(never)]
+fn offer(
+    holder: &mut Holder,
+    lane: &Arc<ImmediateList>,
+    entry: &Entry<'_>,
+    barred: Obstacles,
+) -> Result<Outcome> {
+    holder.offer(lane, entry, barred)
+}
+
 impl Holding {
     #[inline(never)]
     fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         let barred = Obstacles::NATIVE_QUEUE.when(self.is_known_outside || self.batch.is_some());
-        let mut outcome = self.ring.holder.lock().offer(&self.list, entry, barred)?;
+        let mut holder = self.ring.holder.lock();
+        let mut outcome = match (entry.command, entry.waits.events) {
+            // Both arms run the same code. This one tells the compiler what the commonest command has no need of.
+            (command @ Command::Launch(_), []) => {
+                holder.offer(&self.list, &Entry { command, waits: Waits::NONE, ..*entry }, barred)
+            }
+            _ => offer(&mut holder, &self.list, entry, barred),
+        }?;
+        drop(holder);
         if let Some(batch) = &mut self.batch {
-            outcome = batch
-                .offer(&self.list, entry, Obstacles::empty())
+            outcome = offer(batch, &self.list, entry, Obstacles::empty())
                 .inspect_err(|_| self.ring.holder.lock().note_failure())?;
         }
         let Outcome::Direct { obstacles, is_sampled } = outcome else { return Ok(()) };

@@ -1,9 +1,8 @@
 //! The arguments of many launches, one after another, in a form that is cheap to compare.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::{ptr, slice};
-
-use smallvec::SmallVec;
 
 use super::{ArgumentSize, ArgumentsRef, local_bytes};
 
@@ -30,9 +29,14 @@ impl LogPosition {
 
 impl ArgumentLog {
     /// Appends a launch's arguments, and returns a hash of the local memory that they ask for.
-    #[inline]
+    ///
+    /// # Panics
+    /// If one of them is unset.
+    #[inline(always)]
     pub fn push(&mut self, arguments: ArgumentsRef<'_>) -> u64 {
-        self.sizes.extend(arguments.sizes.iter().map(|size| size.0));
+        assert!(arguments.complete, "only complete arguments are logged");
+        // SAFETY: an `ArgumentSize` is a `u32`.
+        self.sizes.extend_from_slice(unsafe { &*(ptr::from_ref(arguments.sizes) as *const [u32]) });
         let start = self.words.len();
         self.words.reserve(arguments.sizes.len());
         for ((size, &value), word) in
@@ -179,23 +183,49 @@ impl<'a> LoggedArguments<'a> {
     /// The arguments that differ from those of `old`, which [has the same sizes](Self::has_sizes_of), with their
     /// indices.
     #[inline]
-    pub fn changed_from(self, old: Self) -> impl Iterator<Item = (usize, LoggedArgument<'a>)> {
-        let mut rest = old.words;
-        self.iter().enumerate().filter(move |(_, new)| {
-            let old;
-            (old, rest) = rest.split_at(new.words.len());
-            old[0] != new.words[0] || (old.len() > 1 && old != new.words)
+    pub fn changed_from(self, old: Self) -> impl Iterator<Item = (usize, LoggedArgument<'a>)> + Clone {
+        // The next argument to look at, and its first word.
+        let (mut index, mut start) = (0, 0);
+        std::iter::from_fn(move || {
+            let mut pairs = self.words[start..].iter().zip(&old.words[start..]);
+            let different = start + pairs.position(|(new, old)| new != old)?;
+            if self.sizes.len() == self.words.len() {
+                (index, start) = (different, different);
+            }
+            loop {
+                let size = ArgumentSize(self.sizes[index]);
+                let words = start..start + size.words();
+                (index, start) = (index + 1, words.end);
+                if different < start {
+                    return Some((index - 1, LoggedArgument { size, words: &self.words[words] }));
+                }
+            }
         })
     }
 
     /// Calls `use_them` with the arguments in the form that a launch takes.
     #[inline]
     pub fn with_table<R>(self, use_them: impl FnOnce(ArgumentsRef<'_>) -> R) -> R {
-        let mut values = SmallVec::<[*const c_void; 32]>::new();
-        values.extend(self.iter().map(|argument| argument.words.as_ptr().cast()));
+        const ON_STACK: usize = 32;
+        let (mut on_stack, mut on_heap) = ([MaybeUninit::uninit(); ON_STACK], Vec::new());
+        let table = match on_stack.get_mut(..self.sizes.len()) {
+            Some(table) => table,
+            None => {
+                on_heap.resize(self.sizes.len(), MaybeUninit::uninit());
+                &mut on_heap[..]
+            }
+        };
+        let mut next = self.words.as_ptr();
+        for (value, &size) in table.iter_mut().zip(self.sizes) {
+            value.write(next.cast::<c_void>());
+            next = next.wrapping_add(if size <= 8 { 1 } else { ArgumentSize(size).words() });
+        }
+        assert!(next == self.words.as_ptr_range().end, "the positions are those of one log");
+        // SAFETY: the loop wrote every entry.
+        let values = unsafe { &*(ptr::from_ref(table) as *const [*const c_void]) };
         // SAFETY: an `ArgumentSize` is a `u32`.
         let sizes = unsafe { &*(ptr::from_ref(self.sizes) as *const [ArgumentSize]) };
-        use_them(ArgumentsRef { values: &values, sizes, complete: !self.sizes.contains(&0) })
+        use_them(ArgumentsRef { values, sizes, complete: true })
     }
 }
 
