@@ -19,7 +19,7 @@ use queue::{Engine, Queue, Signal, Submission};
 use smallvec::SmallVec;
 use threading::{Mutex, MutexGuard, rank};
 
-use crate::list_pool::{ListPool, NextList};
+use crate::copies::{Copies, NextList};
 use crate::one_by_one;
 use crate::recorded_list::{ListOptions, RecordedList, wait_for};
 use crate::recording::{CommandEvent, Edges};
@@ -81,7 +81,7 @@ pub struct CommandBuffer {
 
 struct State {
     // Declared first, so that the lists are dropped before the kernels in them.
-    lists: ListPool,
+    lists: Copies,
     recording: Recording,
     /// The recording's prologues, joined when it is finalized or updated.
     prologue: Vec<Operation>,
@@ -95,7 +95,7 @@ struct State {
 impl CommandBuffer {
     pub fn new(engine: &Engine, device: &'static Device, options: Options) -> Self {
         let mutable = options.updatable && device.capabilities.mutable_lists.is_ok();
-        let lists = ListPool::new(ListOptions { device, in_order: true, mutable });
+        let lists = Copies::new(ListOptions { device, in_order: true, mutable });
         let (recording, prologue) = Default::default();
         let state = State { lists, recording, prologue, finalized: false, last: None, overdue: None };
         Self { state: Mutex::new(state), in_order: options.in_order, engine: engine.clone() }
@@ -172,7 +172,7 @@ impl CommandBuffer {
         self.make_permanent(&mut self.state.lock()).map(|recorded| recorded.list.raw())
     }
 
-    fn make_permanent<'a>(&self, state: &'a mut State) -> Result<&'a mut RecordedList> {
+    fn make_permanent<'a>(&self, state: &'a mut State) -> Result<&'a RecordedList> {
         if !state.lists.has_permanent() {
             let options = ListOptions { in_order: true, ..state.lists.options };
             options.device.capabilities.immediate_append.map_err(Error::Unsupported)?;
@@ -183,7 +183,7 @@ impl CommandBuffer {
             if state.finalized {
                 recorded.close()?;
             }
-            self.engine.retire(mem::replace(&mut state.lists, ListPool::with_permanent(options, recorded)));
+            self.engine.retire(mem::replace(&mut state.lists, Copies::with_permanent(options, recorded)));
         }
         Ok(state.lists.permanent().expect("it was just made"))
     }
@@ -214,8 +214,8 @@ impl CommandBuffer {
             if !state.has_lists() || state.recording.has_events() {
                 return self.replay_one_by_one(guard, queue, waits, signal);
             }
-            let recorded = match state.lists.next(self.engine.events(), &state.recording.nodes)? {
-                NextList::Ready(recorded) => recorded,
+            let (recorded, index) = match state.lists.next(self.engine.events(), &state.recording.nodes)? {
+                NextList::Ready(recorded, index) => (recorded, index),
                 NextList::Wait(event) => {
                     if wait_for_list(&mut guard, &event)? || guard.lists.has_permanent() {
                         continue;
@@ -231,7 +231,8 @@ impl CommandBuffer {
                 |waits| queue.submit(&Submission { waits, steps: &state.prologue, command, signal }),
             )?
             .expect("an event was asked for");
-            (recorded.done, state.last) = (Some(event.clone()), Some(event.clone()));
+            state.lists.note_submitted(index, event.clone());
+            state.last = Some(event.clone());
             return Ok(event);
         }
     }
@@ -283,13 +284,13 @@ impl CommandBuffer {
             {
                 return Err(CANNOT_CHANGE);
             }
-            if let Some(event) = recorded.pending()? {
+            if let Some(Err(event)) = state.lists.idle_permanent()? {
                 return Ok(Outcome::InFlight(Replay(event.clone())));
             }
         }
         state.swap_changes(changes);
         // The program may execute an exported list itself, so this cannot wait for the next replay.
-        if let Some(recorded) = state.lists.permanent()
+        if let Ok(Some(Ok(recorded))) = state.lists.idle_permanent()
             && let Err(error) = recorded.mutate(&state.recording.nodes, true)
         {
             state.swap_changes(changes);
@@ -403,7 +404,7 @@ impl Drop for CommandBuffer {
         let state = self.state.get_mut();
         // If the wait fails, retiring still keeps the lists until the device is done with them.
         let _ = state.last.as_ref().map(wait_for);
-        let empty = ListPool::new(state.lists.options);
+        let empty = Copies::new(state.lists.options);
         let remains = (mem::replace(&mut state.lists, empty), mem::take(&mut state.recording));
         self.engine.retire(remains);
     }

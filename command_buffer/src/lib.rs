@@ -2,7 +2,7 @@
 //!
 //! A [`Recording`] is a graph of commands, kept on the host. Regular lists are made from it, and can be thrown
 //! away and made again. That lets a replay use a second list while the first is pending, and an update work on
-//! a driver that cannot change a list. Start at [`CommandBuffer`]; `list_pool.rs` chooses the list for a replay.
+//! a driver that cannot change a list. Start at [`CommandBuffer`]; `copies.rs` chooses the list for a replay.
 //!
 //! A [`Capture`] builds a recording from what is submitted to queues:
 //!
@@ -18,8 +18,8 @@
 
 mod buffer;
 mod capture;
+mod copies;
 mod error;
-mod list_pool;
 mod one_by_one;
 mod recorded_list;
 mod recording;

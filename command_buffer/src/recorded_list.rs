@@ -31,8 +31,6 @@ pub(crate) struct RecordedList {
     launches: BTreeMap<SyncPoint, (MutableLaunch, Geometry)>,
     /// The nodes that were updated since the list was last brought up to date, in order.
     stale: Vec<SyncPoint>,
-    /// The event of the last replay. Until that is complete, the list may not be touched or submitted.
-    pub done: Option<Event>,
 }
 
 fn exclusive(list: &mut Arc<List>) -> &mut List {
@@ -60,7 +58,7 @@ impl RecordedList {
         let create = if options.mutable { List::mutable } else { List::regular };
         let list = create(&provider.context, options.device, RegularOptions { in_order: options.in_order })?;
         let (events, launches, stale) = Default::default();
-        let mut recorded = Self { list: Arc::new(list), options, events, launches, stale, done: None };
+        let mut recorded = Self { list: Arc::new(list), options, events, launches, stale };
         if !options.in_order {
             recorded.events.resize_with(nodes.len(), || None);
             for &earlier in nodes.iter().flat_map(|node| &node.after) {
@@ -148,31 +146,14 @@ impl RecordedList {
         self.stale.clear();
         Ok(true)
     }
-
-    /// The event of a replay that has not finished. It does not take a failure that belongs to the
-    /// queue's next wait.
-    #[inline]
-    pub fn pending(&self) -> Result<Option<&Event>> {
-        let Some(done) = self.done.as_ref().filter(|done| !done.is_known_complete()) else { return Ok(None) };
-        if !done.native().is_signalled()? {
-            return Ok(Some(done));
-        }
-        note_complete(done);
-        Ok(None)
-    }
 }
 
-/// Waits for a replay, and like [`RecordedList::pending`] leaves its queue's failures alone.
+/// Waits for a replay, and leaves its queue's failures alone.
 pub(crate) fn wait_for(replay: &Event) -> Result<()> {
     if !replay.is_known_complete() {
         replay.flush()?;
         WaitMode::Configured.wait(replay)?;
-        note_complete(replay);
+        replay.timeline().inspect(|timeline| timeline.note_complete(replay.point()));
     }
     Ok(())
-}
-
-#[inline]
-fn note_complete(event: &Event) {
-    event.timeline().inspect(|timeline| timeline.note_complete(event.point()));
 }

@@ -39,7 +39,7 @@ mod workers;
 pub use context::{Engine, EngineOptions, Fence};
 pub use elision::Elision;
 pub use host_task::{discard, is_in_host_task};
-pub use list_pool::ListPool;
+pub use list_pool::{ListPool, Submitted};
 pub use observer::{Observer, Way};
 pub use obstacle::Obstacles;
 pub use queue::{Queue, QueueOptions};

@@ -9,10 +9,32 @@ use std::collections::VecDeque;
 use event_pool::Event;
 use level_zero::Result;
 
+/// One submission of a list.
+#[derive(Clone)]
+pub struct Submitted {
+    /// Complete once the list has run.
+    pub done: Event,
+    /// The last point of that event's lane that has run by then.
+    pub last_point: u64,
+}
+
+impl Submitted {
+    /// It leaves a failure that belongs to the queue's next wait in place.
+    #[inline]
+    pub(crate) fn has_run(&self) -> Result<bool> {
+        if self.done.is_known_complete() {
+            return Ok(true);
+        }
+        let has_run = self.done.own_native().is_signalled()?;
+        self.done.timeline().filter(|_| has_run).inspect(|timeline| timeline.note_complete(self.last_point));
+        Ok(has_run)
+    }
+}
+
 struct Pooled<T> {
-    list: T,
-    /// The event of its last submission, until that is seen complete.
-    done: Option<Event>,
+    list: Box<T>,
+    /// Its last submission, until that is seen complete.
+    pending: Option<Submitted>,
 }
 
 /// Lists, or values that each own one, in the order of their last submissions.
@@ -46,27 +68,26 @@ impl<T> ListPool<T> {
 
     /// Adds a list that has never been submitted, and gives its index.
     pub fn add(&mut self, list: T) -> usize {
-        self.0.push_back(Pooled { list, done: None });
+        self.0.push_back(Pooled { list: Box::new(list), pending: None });
         self.0.len() - 1
     }
 
-    /// The list, if it is idle, and otherwise the event to wait for. It leaves a failure that belongs to the queue's next
-    /// wait in place.
+    /// The list, if it is idle, and otherwise the event to wait for.
     #[inline]
     pub fn idle(&mut self, index: usize) -> Result<std::result::Result<&mut T, &Event>> {
-        let Pooled { list, done } = &mut self.0[index];
-        if let Some(event) = done
-            && has_run(event)?
+        let Pooled { list, pending } = &mut self.0[index];
+        if let Some(submitted) = pending
+            && submitted.has_run()?
         {
-            *done = None;
+            *pending = None;
         }
-        Ok(done.as_ref().map_or(Ok(list), Err))
+        Ok(pending.as_ref().map_or(Ok(list), |submitted| Err(&submitted.done)))
     }
 
-    /// Notes that an idle list has been submitted, which makes it the last. It has run once `done` is complete.
+    /// Notes that an idle list has been submitted, which makes it the last.
     #[inline]
-    pub fn note_submitted(&mut self, index: usize, done: Event) {
-        self.0[index].done = Some(done);
+    pub fn note_submitted(&mut self, index: usize, submitted: Submitted) {
+        self.0[index].pending = Some(submitted);
         if index + 1 < self.0.len()
             && let Some(pooled) = self.0.remove(index)
         {
@@ -76,7 +97,7 @@ impl<T> ListPool<T> {
 
     /// Destroys a list that is idle.
     pub fn remove(&mut self, index: usize) {
-        assert!(self.0[index].done.is_none(), "only an idle list is destroyed");
+        assert!(self.0[index].pending.is_none(), "only an idle list is destroyed");
         self.0.remove(index);
     }
 
@@ -86,20 +107,4 @@ impl<T> ListPool<T> {
         self.0 = kept;
         Self(retired)
     }
-
-    /// The events of the submissions that have not been seen complete.
-    pub fn pending(&self) -> impl Iterator<Item = &Event> {
-        self.0.iter().filter_map(|pooled| pooled.done.as_ref())
-    }
-}
-
-/// Whether the submission that signals `done` has run, and with it all commands of its lane before `done`'s point.
-#[inline]
-pub(crate) fn has_run(done: &Event) -> Result<bool> {
-    if done.is_known_complete() {
-        return Ok(true);
-    }
-    let has_run = done.native().is_signalled()?;
-    done.timeline().filter(|_| has_run).inspect(|timeline| timeline.note_complete(done.point() - 1));
-    Ok(has_run)
 }

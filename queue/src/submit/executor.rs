@@ -13,7 +13,7 @@ use super::immediate::{Appender, ImmediateList};
 use super::key::Change;
 use super::recording::Recording;
 use super::segment::Segment;
-use crate::list_pool::ListPool;
+use crate::list_pool::{ListPool, Submitted};
 use crate::observer::Way;
 use crate::obstacle::Obstacles;
 
@@ -45,8 +45,7 @@ pub(super) struct Executed {
     pub way: Way,
     /// Whether it cost more than sending these commands has to, for the sake of later ones.
     pub is_investment: bool,
-    /// Complete once the list has run.
-    pub done: Event,
+    pub submitted: Submitted,
 }
 
 /// The pool as the cache sees it.
@@ -154,8 +153,11 @@ impl Executor {
             recording.stand_in_for(&event, last);
             lane.lock().note_carried(event, carrier);
         }
-        self.lists.note_submitted(index, done.clone());
-        Ok(Executed { way, is_investment, done })
+        // An event inside the list can complete its last command before the list has ended. So the list's own event has the
+        // point of the next one.
+        let submitted = Submitted { done, last_point: next_point - 1 };
+        self.lists.note_submitted(index, submitted.clone());
+        Ok(Executed { way, is_investment, submitted })
     }
 
     /// Makes an idle list hold the commands. Gives its index, how that was done, and whether it is an investment.

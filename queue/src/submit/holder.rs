@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use event_pool::{Event, Timeline, host_nanoseconds};
+use event_pool::{Timeline, host_nanoseconds};
 use level_zero::{Command, Error, Kernel, Result};
 use smallvec::SmallVec;
 
@@ -19,7 +19,7 @@ use super::order::{Order, Position, Wait};
 use super::planner::{Action, Planner, Sent};
 use super::resources::Resources;
 use super::segment::{Segment, code_of};
-use crate::list_pool::has_run;
+use crate::list_pool::Submitted;
 use crate::observer::Observer;
 use crate::obstacle::Obstacles;
 
@@ -60,7 +60,7 @@ enum End<'a> {
 
 /// A list that has not been seen complete.
 struct InFlight {
-    done: Event,
+    submitted: Submitted,
     due: u64,
     /// The last point of each lane in it but its carrier.
     carried: SmallVec<[(Arc<Timeline>, u64); 2]>,
@@ -391,7 +391,7 @@ impl Holder {
             }
         }
         self.observer.inspect(|observer| observer.sent_list(executed.way, segment.launches(count)));
-        Ok((InFlight { done: executed.done, due: 0, carried }, executed.is_investment))
+        Ok((InFlight { submitted: executed.submitted, due: 0, carried }, executed.is_investment))
     }
 
     fn send_one_by_one(&mut self, end: End<'_>, obstacles: Obstacles) -> Result<()> {
@@ -416,7 +416,7 @@ impl Holder {
 
     /// Tells the planner how far the device has come.
     fn poll_lists(&mut self, now: u64) {
-        while let Some(list) = self.in_flight.front().filter(|list| has_run(&list.done) == Ok(true)) {
+        while let Some(list) = self.in_flight.front().filter(|list| list.submitted.has_run() == Ok(true)) {
             list.note_complete();
             self.planner.note_complete(list.due, now);
             self.in_flight.pop_front();
@@ -438,7 +438,7 @@ impl Holder {
         self.order.remove(lane);
         let is_carried =
             |list: &InFlight| list.carried.iter().any(|(timeline, _)| timeline.id == lane.timeline.id);
-        self.in_flight.retain(|list| !list.done.is_on(&lane.timeline) && !is_carried(list));
+        self.in_flight.retain(|list| !list.submitted.done.is_on(&lane.timeline) && !is_carried(list));
     }
 }
 

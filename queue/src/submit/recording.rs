@@ -170,7 +170,8 @@ impl Recording {
             let arguments = run.arguments(index).changed_from(old.arguments(index));
             if change.contains(Change::POINTERS) {
                 let mut addresses = arguments.clone().filter_map(|(_, argument)| argument.address());
-                addresses.try_for_each(|address| self.dependencies.add(address, map, &self.provider.context))?;
+                addresses
+                    .try_for_each(|address| self.dependencies.add(address, map, &self.provider.context))?;
             }
             let range = change.contains(Change::RANGE).then_some(&run.keys[index].geometry);
             list.patch(launch, arguments.map(|(index, it)| (index, it.size, it.bytes())), range)?;

@@ -94,7 +94,7 @@ impl Segment {
             }
         };
         let mut completes_with = index as u16;
-        if entry.is_marker() {
+        if code == Code::MARKER {
             completes_with = self.last_on(lane, index).expect("a marker follows a command of its lane");
         } else if follows_all {
             self.last_boundary = index;

@@ -40,6 +40,7 @@ pub struct MutableLaunch {
     id: u64,
     kernel: Raw<_ze_kernel_handle_t>,
     mutations: Mutations,
+    argument_count: usize,
     /// The arguments that could be pointers, and the [generation](MemoryMap::generation) in which the driver got them.
     pointers: SmallVec<[usize; 4]>,
     generation: u64,
@@ -107,7 +108,15 @@ impl List {
             Ok(()) => {
                 let (pointers, generation) =
                     (launch.arguments.addresses().collect(), MemoryMap::generation());
-                Some(MutableLaunch { list_id, id, kernel: handle.raw, mutations, pointers, generation })
+                Some(MutableLaunch {
+                    list_id,
+                    id,
+                    kernel: handle.raw,
+                    mutations,
+                    argument_count: launch.arguments.values.len(),
+                    pointers,
+                    generation,
+                })
             }
             Err(error) if error.is_device_lost() || error.is_out_of_memory() => return Err(error),
             Err(_) => None,
@@ -157,7 +166,7 @@ impl List {
         let given = launch.arguments.iter().enumerate().filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
         self.patch(
             recorded,
-            given.map(|(index, (size, value))| (index, size, value)),
+            given.rev().map(|(index, (size, value))| (index, size, value)),
             Some(launch.geometry),
         )?;
         recorded.pointers.clear();
@@ -166,11 +175,11 @@ impl List {
         Ok(())
     }
 
-    /// Changes some arguments of a launch of this idle list, each given with its index, and perhaps its range. The list then
-    /// has to be closed again.
+    /// Changes some arguments of a launch of this idle list, each given with its index, and perhaps its range. The driver
+    /// gets the arguments in reverse, and needs local ones in order. The list then has to be closed again.
     ///
     /// The driver reads the allocation that a pointer argument had before, so the caller makes sure that it still lives.
-    #[inline]
+    #[inline(always)]
     pub fn patch<'a>(
         &mut self,
         recorded: &MutableLaunch,
@@ -210,21 +219,25 @@ impl List {
                 next = ptr::from_ref(&size_desc).cast();
             }
         }
-        let mut descs = SmallVec::<[_; 16]>::new();
-        for (index, size, value) in arguments {
+        // Each descriptor points to the one written before it, so they must not move.
+        let mut descs = SmallVec::<[ze_mutable_kernel_argument_exp_desc_t; 16]>::new();
+        descs.reserve(recorded.argument_count);
+        let first = descs.as_mut_ptr();
+        for (position, (index, size, value)) in (0..recorded.argument_count).zip(arguments) {
             let local = size == ArgumentSize::LOCAL;
-            descs.push(ze_mutable_kernel_argument_exp_desc_t {
+            let desc = ze_mutable_kernel_argument_exp_desc_t {
+                pNext: next,
                 commandId: id,
                 argIndex: index as u32,
                 argSize: if local { local_bytes(value) } else { value.len() },
                 pArgValue: if local { ptr::null() } else { value.as_ptr().cast() },
                 ..Descriptor::new()
-            });
-        }
-        // The driver gets the arguments in order, which matters for local memory, and then the range.
-        for desc in descs.iter_mut().rev() {
-            desc.pNext = next;
-            next = ptr::from_ref(desc).cast();
+            };
+            // SAFETY: there is room for a descriptor of each argument.
+            unsafe {
+                first.add(position).write(desc);
+                next = first.add(position).cast_const().cast();
+            }
         }
         let desc = ze_mutable_commands_exp_desc_t { pNext: next, ..Descriptor::new() };
         // SAFETY: `&mut` keeps other calls off the list, and the chain is made of locals and of borrowed values.
