@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use crate::arguments::local_bytes;
 use crate::descriptor::Descriptor;
 use crate::{
-    ArgumentSize, Context, Device, Error, Geometry, Kernel, Launch, List, MemoryMap, Raw, RegularOptions,
-    Result, Sync,
+    ArgumentSize, Context, Device, Error, Geometry, Kernel, Launch, List, MemoryChange, MemoryMap, Raw,
+    RegularOptions, Result, Sync,
 };
 
 /// What may be changed in a launch once it is recorded. Each part makes recording it dearer.
@@ -139,11 +139,14 @@ impl List {
         assert_eq!(self.mutable_id, Some(recorded.list_id), "the launch is on another list");
         // While the map is locked, no memory is freed between this check and the driver's call.
         let (map, handle, mut id) = (MemoryMap::lock(), launch.kernel.lock_first(), recorded.id);
-        let was_freed = map.changes_since(recorded.generation).map(|mut changes| {
-            changes
-                .any(|change| change.is_free && recorded.pointers.iter().any(|it| change.range.contains(it)))
-        });
-        if was_freed.unwrap_or(is_replaceable) {
+        let is_freed = |change: &MemoryChange| {
+            change.is_free && recorded.pointers.iter().any(|it| change.range.contains(it))
+        };
+        if recorded.generation != MemoryMap::generation()
+            && map
+                .changes_since(recorded.generation)
+                .map_or(is_replaceable, |mut changes| changes.any(is_freed))
+        {
             let what = &"changing in place a launch whose memory was freed";
             return Err(Error::new(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, what));
         }
@@ -163,6 +166,7 @@ impl List {
             }?;
             recorded.kernel = handle.raw;
         }
+        recorded.argument_count = launch.arguments.values.len();
         let given = launch.arguments.iter().enumerate().filter(|(_, (size, _))| *size != ArgumentSize::UNSET);
         self.patch(
             recorded,
