@@ -10,7 +10,7 @@ use std::time::Duration;
 use level_zero::{Error, Result};
 use threading::{Condvar, Mutex, rank};
 
-/// How long a job may wait before the watcher acts. Draining a full ring takes about as long.
+/// How long a job may wait before the watcher acts.
 const STALL: Duration = Duration::from_millis(3);
 /// Long enough that a loop of blocking tasks keeps its threads.
 const IDLE_LIFE: Duration = Duration::from_secs(1);
