@@ -61,10 +61,10 @@ impl<'a> Argument<'a> {
     }
 
     /// # Safety
-    /// `handle` is null, or a memory object that is alive at every launch with this argument.
+    /// `handle` is null, or a memory object that is alive now and at every launch with this argument.
     pub unsafe fn memory(handle: ur_mem_handle_t, access: ur_mem_flags_t) -> Result<Self> {
         check_flags(access, UR_MEM_FLAGS_MASK, "a memory argument's access")?;
-        // SAFETY: a binding is looked up only by launches.
+        // SAFETY: a binding is looked up only when it is set, and by launches.
         let memory = unsafe { Unowned::new(handle) };
         Ok(Self::Object(Binding::Memory { memory, read_only: access & UR_MEM_FLAG_READ_ONLY != 0 }))
     }
@@ -112,6 +112,14 @@ impl<'a> ArgumentList<'a> {
         self.0.iter().any(|item| types.contains(&item.type_))
     }
 
+    /// The memory objects among them.
+    #[inline(always)]
+    pub fn memories(self) -> impl Iterator<Item = Unowned<ur_mem_handle_t_>> {
+        let items = self.0.iter().filter(|item| item.type_ == UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ);
+        // SAFETY: this is what `new` requires of such an item.
+        items.filter_map(|item| unsafe { Unowned::new(item.value.memObjTuple.hMem) })
+    }
+
     #[inline(always)]
     fn get(self, place: usize) -> Result<Argument<'a>> {
         let Item { type_, size, value, .. } = &self.0[place];
@@ -154,22 +162,22 @@ impl ArgumentTable {
         }
     }
 
-    /// Points to the arguments in `list`. `resolve` gives the value of each object among them.
+    /// Points to the arguments in `list`, and says whether any is an object. `resolve` gives the value of each object.
     ///
-    /// None if the list is too long or out of order, which SYCL's never is, or if it needs `resolve` and there
-    /// is none.
+    /// None if the list is too long or out of order, which SYCL's never is, if an item is invalid, or if `resolve`
+    /// gives none.
     #[inline(always)]
     pub fn fill<'a>(
         &'a mut self,
         list: ArgumentList<'a>,
-        resolve: Option<impl FnMut(Binding) -> Result<usize>>,
-    ) -> Result<Option<Resolved<'a>>> {
+        resolve: impl FnMut(Binding) -> Result<Option<usize>>,
+    ) -> Result<Option<(Resolved<'a>, bool)>> {
         let count = list.len();
         if count > Self::CAPACITY {
             return Ok(None);
         }
         let stop = self.add_values(list, 0);
-        if stop < count && !resolve.map_or(Ok(false), |resolve| self.add_rest(list, stop, resolve))? {
+        if stop < count && !self.add_rest(list, stop, resolve)? {
             return Ok(None);
         }
         // SAFETY: the first `count` places are written, and point into the list, its values or `self`.
@@ -179,7 +187,7 @@ impl ArgumentTable {
                 slice::from_raw_parts(self.sizes.as_ptr().cast(), count),
             )
         };
-        Ok(Some((arguments, self.local_bytes)))
+        Ok(Some(((arguments, self.local_bytes), stop < count)))
     }
 
     /// Adds items from `index` on, and stops at the first that is an object, invalid or out of order.
@@ -215,19 +223,24 @@ impl ArgumentTable {
         index
     }
 
-    /// Goes on where [`add_values`](Self::add_values) stopped. False if the list is out of order.
+    /// Goes on where [`add_values`](Self::add_values) stopped. False if it cannot.
+    #[inline(never)]
     fn add_rest(
         &mut self,
         list: ArgumentList<'_>,
         mut index: usize,
-        mut resolve: impl FnMut(Binding) -> Result<usize>,
+        mut resolve: impl FnMut(Binding) -> Result<Option<usize>>,
     ) -> Result<bool> {
-        while let Some(item) = list.0.get(index) {
-            let (true, Argument::Object(binding)) = (item.index as usize == index, list.get(index)?) else {
+        while index < list.len().min(Self::CAPACITY) {
+            let item = &list.0[index];
+            let is_object =
+                [UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ, UR_EXP_KERNEL_ARG_TYPE_SAMPLER].contains(&item.type_);
+            if item.index != index as u32 || !is_object {
                 return Ok(false);
-            };
-            self.objects[index].write(resolve(binding)?);
-            self.values[index].write(self.objects[index].as_ptr().cast());
+            }
+            let Argument::Object(binding) = list.get(index)? else { return Ok(false) };
+            let Some(value) = resolve(binding)? else { return Ok(false) };
+            self.values[index].write(ptr::from_mut(self.objects[index].write(value)).cast_const().cast());
             index = self.add_values(list, index + 1);
         }
         Ok(true)

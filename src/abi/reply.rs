@@ -25,7 +25,7 @@ impl Reply {
     #[inline]
     pub unsafe fn new(size: usize, value: *mut c_void, size_out: *mut usize) -> Result<Self> {
         if value.is_null() {
-            ensure!(size == 0, INVALID_NULL_POINTER, "pPropValue is null but propSize is {size}");
+            ensure!(size == 0, INVALID_NULL_POINTER, "pPropValue is null but propSize is {}", { size });
             ensure!(!size_out.is_null(), INVALID_NULL_POINTER, "pPropValue and pPropSizeRet are both null");
         }
         Ok(Self { size, value, size_out })
@@ -53,7 +53,9 @@ impl Reply {
             ensure!(
                 size >= needed && size > 0,
                 INVALID_SIZE,
-                "propSize is {size} but the answer has {needed} bytes"
+                "propSize is {} but the answer has {} bytes",
+                { size },
+                { needed }
             );
             // SAFETY: `new` was promised room for `size` bytes.
             unsafe { ptr::copy_nonoverlapping(items.as_ptr().cast::<u8>(), self.value.cast(), needed) };

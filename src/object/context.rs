@@ -80,7 +80,13 @@ impl Context {
     }
 
     /// Accepts a device of the context, or a part of one.
+    #[inline]
     pub fn check(&self, device: &Device) -> Result<()> {
+        if std::ptr::eq::<Device>(&**self.devices[0], device) { Ok(()) } else { self.check_among_all(device) }
+    }
+
+    #[inline(never)]
+    fn check_among_all(&self, device: &Device) -> Result<()> {
         let holds =
             |member: &&Handle<Device>| device.is_within(member) || device.composite() == Some(*member);
         ensure!(self.devices.iter().any(holds), INVALID_DEVICE, "hDevice is not a device of the context");

@@ -174,6 +174,12 @@ fn submit_possible_download(
     queue.lanes.wait_if_download([to, from], is_usm, mode, submit)
 }
 
+/// Where a command that was [sent](Enqueue::send) stands. Its steps may be running even if it failed.
+#[inline(always)]
+pub(super) fn position_of(sent: &Result<Option<Event>>) -> Position {
+    Position::of(sent.as_ref().ok().and_then(Option::as_ref))
+}
+
 #[inline(always)]
 fn label(event: &Event, queue: &Handle<Queue>, kind: ur_command_t, low_power: bool) {
     let label = event.label();
@@ -208,23 +214,8 @@ impl Enqueue<'_> {
             return Ok(());
         }
         let last = steps.operations.pop().unwrap_or(Operation::Barrier);
-        self.submit_command(kind, &mut steps, Command::Operation(&last), blocking, memories.iter().copied())
-    }
-
-    /// Submits `steps` and then `command`, which use `memories`.
-    #[inline(always)]
-    pub(super) fn submit_command<'m>(
-        self,
-        kind: ur_command_t,
-        steps: &mut Steps,
-        command: Command,
-        blocking: bool,
-        memories: impl Iterator<Item = &'m Handle<Mem>>,
-    ) -> Result<()> {
-        let event = self.send(Some(steps), command, blocking);
-        // The steps may be running even if the command failed.
-        let position = Position::of(event.as_ref().ok().and_then(Option::as_ref));
-        memories.for_each(|memory| memory.note_use(position));
+        let event = self.send(Some(&mut steps), Command::Operation(&last), blocking);
+        memories.iter().for_each(|memory| memory.note_use(position_of(&event)));
         self.finish(kind, event?, blocking)
     }
 

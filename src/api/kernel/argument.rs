@@ -59,7 +59,10 @@ entry_points!(
     ) -> Result<()> {
         let access = pProperties.map_or(0, |properties| properties.memoryAccess);
         // SAFETY: a program must keep an argument alive for as long as it launches with it.
-        hKernel.arguments.set(argIndex, unsafe { Argument::memory(hArgValue, access) }?)
+        match unsafe { Argument::memory(hArgValue, access) }? {
+            Argument::Object(binding) if hKernel.arguments.rebind(argIndex, binding) => Ok(()),
+            argument => hKernel.arguments.set(argIndex, argument),
+        }
     }
 
     #[releases(V2025_3..=V2026_1, v2026_1)]

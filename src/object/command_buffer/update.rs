@@ -9,8 +9,8 @@ use ur_sys::*;
 use super::{CommandBuffer, RecordedCommand};
 use crate::abi::{Handle, Ref};
 use crate::error::{Result, ensure, error};
-use crate::object::launch::{Objects, OwnedRange, StoredArguments, check_resources};
-use crate::object::{Kernel, Target, Uses, event};
+use crate::object::launch::{OwnedRange, StoredArguments, check_resources};
+use crate::object::{Kernel, Steps, Target, Uses, event};
 
 /// The caller's description of a change to one launch.
 pub trait LaunchUpdate {
@@ -66,9 +66,9 @@ impl LaunchSettings {
         let (kernel, mut prologue) = (kernels[self.kernel].on(on.device)?, Vec::new());
         if self.arguments.bindings().len() > 0 {
             self.uses.insert(Box::default()).add_arguments(self.arguments.bindings());
-            let mut objects = Objects::default();
-            self.arguments.set_object_values(&self.arguments.object_values(on, &mut objects)?);
-            prologue = objects.steps.into_prologue();
+            let mut steps = Steps::default();
+            self.arguments.set_object_values(&self.arguments.object_values(on, &mut steps)?);
+            prologue = steps.into_prologue();
         }
         let mut geometry = Geometry::ONE_ITEM;
         if !self.range.borrow().split_into_groups(kernel, &mut geometry)? {

@@ -16,7 +16,17 @@ const BASE_ALIGNMENT_BITS: u32 = 8;
 /// Level Zero sets no limit. This is what clients are used to.
 const MAX_CONSTANT_ARGUMENTS: u32 = 64;
 
+#[inline]
 pub fn answer(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> Result<()> {
+    // SYCL asks for this at every launch of a range that has no group size.
+    if name == UR_DEVICE_INFO_MAX_WORK_GROUPS_3D {
+        return reply.value::<[usize; 3]>(device.native.max_group_counts().map(|count| count as usize));
+    }
+    answer_by_subject(device, name, reply)
+}
+
+#[inline(never)]
+fn answer_by_subject(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> Result<()> {
     let name = renumber(name, abi::release());
     match features::supported(device, name)? {
         Some(supported) => reply.flag(supported),
@@ -157,7 +167,6 @@ fn launches(device: &Handle<Device>, name: ur_device_info_t, reply: Reply) -> Re
         UR_DEVICE_INFO_MAX_WORK_ITEM_DIMENSIONS => reply.value::<u32>(3),
         UR_DEVICE_INFO_MAX_WORK_ITEM_SIZES => reply.array::<usize>(&widen(native.max_group_sizes())),
         UR_DEVICE_INFO_MAX_WORK_GROUP_SIZE => reply.value::<usize>(compute.maxTotalGroupSize as usize),
-        UR_DEVICE_INFO_MAX_WORK_GROUPS_3D => reply.array::<usize>(&widen(native.max_group_counts())),
         UR_DEVICE_INFO_MAX_WORK_GROUPS => {
             reply.value::<usize>(widen(native.max_group_counts()).into_iter().fold(1, usize::saturating_mul))
         }

@@ -6,10 +6,9 @@ use spin::mutex::SpinMutex;
 use spin::relax::Yield;
 use triomphe::Arc;
 
-use super::Objects;
-use crate::abi::{Argument, ArgumentList, Binding, Resolved};
+use crate::abi::{Argument, ArgumentList, Binding, Handle, Resolved};
 use crate::error::{Result, ensure};
-use crate::object::Target;
+use crate::object::{Context, Mem, Sampler, Steps, Target};
 
 /// A kernel's stored arguments, which are copied on write.
 ///
@@ -33,7 +32,14 @@ impl KernelArguments {
     pub fn overwrite<const N: usize>(&self, index: u32, value: [u8; N]) -> bool {
         let Some(mut current) = self.0.try_lock() else { return false };
         Arc::get_mut(&mut current)
-            .is_some_and(|it| it.bound.is_empty() && it.native.overwrite(index as usize, value))
+            .is_some_and(|it| !it.may_be_bound(index as usize) && it.native.overwrite(index as usize, value))
+    }
+
+    /// Likewise for an object in place of another.
+    #[inline(always)]
+    pub fn rebind(&self, index: u32, binding: Binding) -> bool {
+        let Some(mut current) = self.0.try_lock() else { return false };
+        Arc::get_mut(&mut current).is_some_and(|it| it.rebind(Bound::new(index as usize, binding)))
     }
 
     #[inline(always)]
@@ -41,20 +47,22 @@ impl KernelArguments {
         self.0.lock().clone()
     }
 
+    /// A snapshot, if each object in it has its [fixed value](fixed_value_of).
+    #[inline(always)]
+    pub fn snapshot_if_fixed(&self, on: Target) -> Option<Arc<StoredArguments>> {
+        let current = self.0.lock();
+        (current.bound.is_empty() || current.has_fixed_values(on.context)).then(|| current.clone())
+    }
+
     /// Sets the arguments in `list`, and returns a snapshot in which each object has its value for `on`.
-    pub fn resolve(
-        &self,
-        list: ArgumentList,
-        on: Target,
-        objects: &mut Objects,
-    ) -> Result<Arc<StoredArguments>> {
+    pub fn resolve(&self, list: ArgumentList, on: Target, steps: &mut Steps) -> Result<Arc<StoredArguments>> {
         let mut snapshot = {
             let mut current = self.0.lock();
             Arc::make_mut(&mut current).set_all(list)?;
             current.clone()
         };
         // This may allocate device memory, and wait for it.
-        let values = snapshot.object_values(on, objects)?;
+        let values = snapshot.object_values(on, steps)?;
         let mut current = self.0.lock();
         if Arc::ptr_eq(&current, &snapshot) {
             // With the snapshot gone, the values can be written with no copy.
@@ -67,16 +75,38 @@ impl KernelArguments {
     }
 }
 
+/// An argument that is an object.
+#[derive(Clone, Copy)]
+struct Bound {
+    index: usize,
+    binding: Binding,
+    /// What the driver's form has for it.
+    value: usize,
+}
+
+impl Bound {
+    /// The value is right already for most buffers, so that a launch has nothing to write.
+    #[inline(always)]
+    fn new(index: usize, binding: Binding) -> Self {
+        let value = match binding {
+            Binding::Memory { memory: Some(memory), .. } => memory.get::<Mem>().fixed_argument().unwrap_or(0),
+            _ => 0,
+        };
+        Self { index, binding, value }
+    }
+}
+
 #[derive(Clone)]
 pub struct StoredArguments {
     native: Arguments,
-    /// The arguments that are objects, by index.
-    bound: Vec<(usize, Binding)>,
+    bound: Vec<Bound>,
+    /// Bit `n` is set if an argument whose index is `n`, modulo 64, has ever been an object.
+    bound_bits: u64,
 }
 
 impl StoredArguments {
     pub fn new(count: usize) -> Self {
-        Self { native: Arguments::new(count), bound: Vec::new() }
+        Self { native: Arguments::new(count), bound: Vec::new(), bound_bits: 0 }
     }
 
     /// Becomes a copy of `source`, in the memory that it has.
@@ -84,6 +114,7 @@ impl StoredArguments {
     pub fn assign(&mut self, source: &Self) {
         self.native.clone_from(&source.native);
         self.bound.clone_from(&source.bound);
+        self.bound_bits = source.bound_bits;
     }
 
     #[inline(always)]
@@ -96,15 +127,39 @@ impl StoredArguments {
             { index },
             { count }
         );
-        if !self.bound.is_empty() {
+        if self.may_be_bound(index) {
             self.unbind(index);
         }
         match argument {
             Argument::Value(size, value) => self.native.set(index, size, value),
             Argument::Local(bytes) => self.native.set(index, ArgumentSize::LOCAL, &bytes.to_ne_bytes()),
-            Argument::Object(binding) => self.bound.push((index, binding)),
+            Argument::Object(binding) => self.bind(Bound::new(index, binding)),
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn may_be_bound(&self, index: usize) -> bool {
+        self.bound_bits >> (index % 64) & 1 != 0
+    }
+
+    fn bind(&mut self, bound: Bound) {
+        self.native.set(bound.index, ArgumentSize::POINTER, &bound.value.to_ne_bytes());
+        self.bound_bits |= 1 << (bound.index % 64);
+        self.bound.push(bound);
+    }
+
+    /// False if that argument is no object now.
+    #[inline(always)]
+    fn rebind(&mut self, new: Bound) -> bool {
+        let Some(old) = self.bound.iter_mut().find(|old| old.index == new.index) else { return false };
+        *old = new;
+        self.native.overwrite(new.index, new.value.to_ne_bytes())
+    }
+
+    #[inline(never)]
+    fn has_fixed_values(&self, context: &Handle<Context>) -> bool {
+        self.bound.iter().all(|bound| fixed_value_of(bound.binding, context) == Some(bound.value))
     }
 
     #[inline(never)]
@@ -114,28 +169,27 @@ impl StoredArguments {
 
     #[inline(never)]
     fn unbind(&mut self, index: usize) {
-        self.bound.retain(|(other, _)| *other != index);
+        self.bound.retain(|bound| bound.index != index);
     }
 
     /// Whether every argument was given.
     pub fn is_complete(&self) -> bool {
-        let is_bound = |index| self.bound.iter().any(|&(bound, _)| bound == index);
-        let mut sizes = self.native.borrow().iter().map(|(size, _)| size).enumerate();
-        sizes.all(|(index, size)| size != ArgumentSize::UNSET || is_bound(index))
+        self.native.borrow().is_complete()
     }
 
     pub fn bindings(&self) -> impl ExactSizeIterator<Item = Binding> {
-        self.bound.iter().map(|&(_, binding)| binding)
+        self.bound.iter().map(|bound| bound.binding)
     }
 
-    /// The [value](Objects::value_of) of each of the [`bindings`](Self::bindings).
-    pub fn object_values(&self, on: Target, objects: &mut Objects) -> Result<SmallVec<[usize; 32]>> {
-        self.bindings().map(|binding| objects.value_of(binding, on)).collect()
+    /// The [`value_of`] each of the [`bindings`](Self::bindings).
+    pub fn object_values(&self, on: Target, steps: &mut Steps) -> Result<SmallVec<[usize; 32]>> {
+        self.bindings().map(|binding| value_of(binding, on, steps)).collect()
     }
 
     pub fn set_object_values(&mut self, values: &[usize]) {
-        for (&(index, _), value) in self.bound.iter().zip(values) {
-            self.native.set(index, ArgumentSize::POINTER, &value.to_ne_bytes());
+        for (bound, &value) in self.bound.iter_mut().zip(values) {
+            bound.value = value;
+            self.native.set(bound.index, ArgumentSize::POINTER, &value.to_ne_bytes());
         }
     }
 
@@ -143,5 +197,33 @@ impl StoredArguments {
     #[inline(always)]
     pub fn resolved(&self) -> Resolved<'_> {
         (self.native.borrow(), self.native.local_bytes())
+    }
+}
+
+/// The [`value_of`] a buffer that is in the same place for every device of `context`, and needs no steps.
+#[inline(always)]
+pub fn fixed_value_of(binding: Binding, context: &Handle<Context>) -> Option<usize> {
+    let Binding::Memory { memory, .. } = binding else { return None };
+    let Some(memory) = &memory else { return Some(0) };
+    let memory = memory.get::<Mem>();
+    memory.fixed_argument().filter(|_| *memory.context == *context)
+}
+
+/// The pointer or native handle that stands for an object in a kernel, once `steps` have run.
+pub fn value_of(binding: Binding, on: Target, steps: &mut Steps) -> Result<usize> {
+    match binding {
+        Binding::Memory { memory: None, .. } => Ok(0),
+        Binding::Memory { memory: Some(memory), read_only } => {
+            memory.get::<Mem>().argument(on, read_only, steps)
+        }
+        Binding::Sampler(sampler) => {
+            let sampler = sampler.get::<Sampler>();
+            ensure!(
+                *sampler.context == *on.context,
+                INVALID_SAMPLER,
+                "a sampler argument is of another context"
+            );
+            sampler.argument(on.device)
+        }
     }
 }

@@ -18,11 +18,13 @@ use level_zero::{Command, Geometry, Launch};
 use ur_sys::*;
 
 pub use self::arguments::{KernelArguments, StoredArguments};
-pub use self::objects::Objects;
+use self::arguments::{fixed_value_of, value_of};
+use self::objects::Objects;
 pub use self::range::{OwnedRange, Range, suggest_group_size};
 pub use self::resources::{check_resources, max_cooperative_groups};
+use super::enqueue::position_of;
 use super::{Enqueue, Kernel, Steps, Target, Uses};
-use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved, Unowned};
+use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved};
 use crate::error::{Result, ensure};
 
 /// A launch as the caller describes it.
@@ -39,15 +41,15 @@ impl Request<'_> {
     /// Checks the launch and lends it to `use_it`. `otherwise` is called instead if the range is empty, which
     /// SYCL allows. Whichever is called gets `call`.
     ///
-    /// `objects` gets the launch's buffers and images. Few launches have any, and making
-    /// `Objects` has a cost, so callers first try without. `otherwise` is then also called if they are needed.
+    /// `steps` gets what brings the launch's buffers and images to the device. Few launches need any, and making
+    /// `Steps` has a cost, so callers first try without. `otherwise` is then also called if they may be needed.
     #[inline(always)]
     fn prepare<C, R>(
         self,
         on: Target,
-        mut objects: Option<&mut Objects>,
+        mut steps: Option<&mut Steps>,
         call: C,
-        use_it: impl FnOnce(C, Command, Option<&mut Objects>) -> Result<R>,
+        use_it: impl FnOnce(C, Command, Objects, Option<&mut Steps>) -> Result<R>,
         otherwise: impl FnOnce(C) -> Result<R>,
     ) -> Result<R> {
         let Self { kernel, range, arguments: list, cooperative } = self;
@@ -61,33 +63,34 @@ impl Request<'_> {
 
         let launch_with = inlined(
             #[inline(always)]
-            |call, (arguments, local_bytes): Resolved, objects: Option<&mut Objects>| {
+            |call, (arguments, local_bytes): Resolved, objects: Objects, steps: Option<&mut Steps>| {
                 let launch = Launch { kernel: native, arguments, geometry: &geometry, cooperative };
                 check_resources(&launch, local_bytes)?;
-                use_it(call, Command::Launch(&launch), objects)
+                use_it(call, Command::Launch(&launch), objects, steps)
             },
         );
 
         // A list of all the arguments is used where it lies.
         if list.len() == kernel.argument_count {
-            let mut table = ArgumentTable::new();
-            let resolve = objects.as_deref_mut().map(|objects| move |binding| objects.value_of(binding, on));
-            if let Some(arguments) = table.fill(list, resolve)? {
-                return launch_with(call, arguments, objects);
+            let (mut table, context) = (ArgumentTable::new(), on.context);
+            let filled = match steps.as_deref_mut() {
+                Some(steps) => table.fill(list, |binding| value_of(binding, on, steps).map(Some))?,
+                None => table.fill(list, move |binding| Ok(fixed_value_of(binding, context)))?,
+            };
+            if let Some((arguments, has_objects)) = filled {
+                let objects = if has_objects { Objects::Listed(list) } else { Objects::None };
+                return launch_with(call, arguments, objects, steps);
             }
         }
 
         // Any other list changes the stored arguments.
-        let snapshot = match objects.as_deref_mut() {
-            Some(objects) => Some(kernel.arguments.resolve(list, on, objects)?),
-            None => {
-                (list.len() == 0).then(|| kernel.arguments.snapshot()).filter(|it| it.bindings().len() == 0)
-            }
+        let snapshot = match steps.as_deref_mut() {
+            Some(steps) => Some(kernel.arguments.resolve(list, on, steps)?),
+            None => (list.len() == 0).then(|| kernel.arguments.snapshot_if_fixed(on)).flatten(),
         };
-        match snapshot {
-            Some(snapshot) => launch_with(call, snapshot.resolved(), objects),
-            None => otherwise(call),
-        }
+        let Some(snapshot) = snapshot else { return otherwise(call) };
+        let objects = if snapshot.bindings().len() > 0 { Objects::Stored(&snapshot) } else { Objects::None };
+        launch_with(call, snapshot.resolved(), objects, steps)
     }
 
     #[inline(always)]
@@ -105,7 +108,7 @@ impl Request<'_> {
             None,
             call,
             #[inline(always)]
-            |call, launch, _| submit(call, launch, None),
+            |call, launch, objects, _| submit(call, launch, objects, None),
             with_steps,
         )
     }
@@ -122,7 +125,7 @@ impl Request<'_> {
         }
         // An empty launch still has its place in the queue.
         let empty = |call: Enqueue| call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
-        self.prepare(on, Some(&mut Objects::default()), call, submit, empty)
+        self.prepare(on, Some(&mut Steps::default()), call, submit, empty)
     }
 
     /// The launch in the form that a graph or a command buffer records.
@@ -132,7 +135,7 @@ impl Request<'_> {
             on,
             None,
             (),
-            |(), launch, _| Ok(Entry::new(Action::Command(launch.to_owned()))),
+            |(), launch, _, _| Ok(Entry::new(Action::Command(launch.to_owned()))),
             |()| self.to_entry_with_steps(on),
         )
     }
@@ -140,10 +143,11 @@ impl Request<'_> {
     #[cold]
     #[inline(never)]
     fn to_entry_with_steps(self, on: Target) -> Result<Entry> {
-        let mut objects = Objects::default();
-        let own = |(), launch: Command, _: Option<&mut Objects>| Ok(Action::Command(launch.to_owned()));
-        let action = self.prepare(on, Some(&mut objects), (), own, |()| Ok(Action::BARRIER))?;
-        Ok(Entry::with_prologue(action, objects.steps.into_prologue()))
+        let mut steps = Steps::default();
+        let own =
+            |(), launch: Command, _: Objects, _: Option<&mut Steps>| Ok(Action::Command(launch.to_owned()));
+        let action = self.prepare(on, Some(&mut steps), (), own, |()| Ok(Action::BARRIER))?;
+        Ok(Entry::with_prologue(action, steps.into_prologue()))
     }
 
     /// Adds the kernel, and the objects among its arguments, to what a recording keeps alive.
@@ -162,10 +166,8 @@ impl Request<'_> {
 }
 
 #[inline(always)]
-fn submit(call: Enqueue, launch: Command, objects: Option<&mut Objects>) -> Result<()> {
-    let Some(Objects { steps, memories }) = objects else {
-        let event = call.send(None, launch, false)?;
-        return call.finish(UR_COMMAND_KERNEL_LAUNCH, event, false);
-    };
-    call.submit_command(UR_COMMAND_KERNEL_LAUNCH, steps, launch, false, memories.iter().map(Unowned::get))
+fn submit(call: Enqueue, launch: Command, objects: Objects, steps: Option<&mut Steps>) -> Result<()> {
+    let event = call.send(steps, launch, false);
+    objects.note_use(|| position_of(&event));
+    call.finish(UR_COMMAND_KERNEL_LAUNCH, event?, false)
 }

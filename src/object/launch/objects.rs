@@ -1,38 +1,42 @@
 //! The buffers, images and samplers among a launch's arguments.
 
-use smallvec::SmallVec;
-use ur_sys::*;
+use super::StoredArguments;
+use crate::abi::{ArgumentList, Binding};
+use crate::object::Mem;
+use crate::object::memory::Position;
 
-use crate::abi::{Binding, Unowned};
-use crate::error::{Result, ensure};
-use crate::object::{Mem, Sampler, Steps, Target};
-
-#[derive(Default)]
-pub struct Objects {
-    /// What brings them to the device.
-    pub steps: Steps,
-    pub memories: SmallVec<[Unowned<ur_mem_handle_t_>; 32]>,
+/// Where a launch has its objects.
+#[derive(Clone, Copy)]
+pub enum Objects<'a> {
+    None,
+    Listed(ArgumentList<'a>),
+    Stored(&'a StoredArguments),
 }
 
-impl Objects {
-    /// The pointer or native handle that stands for an object in a kernel, once the steps have run.
-    #[inline]
-    pub fn value_of(&mut self, binding: Binding, on: Target) -> Result<usize> {
-        match binding {
-            Binding::Memory { memory: None, .. } => Ok(0),
-            Binding::Memory { memory: Some(memory), read_only } => {
-                self.memories.push(memory);
-                memory.get::<Mem>().argument(on, read_only, &mut self.steps)
-            }
-            Binding::Sampler(sampler) => {
-                let sampler = sampler.get::<Sampler>();
-                ensure!(
-                    *sampler.context == *on.context,
-                    INVALID_SAMPLER,
-                    "a sampler argument is of another context"
-                );
-                sampler.argument(on.device)
-            }
+impl Objects<'_> {
+    /// Tells the buffers and images of a command that uses them.
+    #[inline(always)]
+    pub fn note_use(self, position: impl FnOnce() -> Position) {
+        match self {
+            Self::None => {}
+            Self::Listed(list) => note_listed(list, position()),
+            Self::Stored(stored) => note_stored(stored, position()),
+        }
+    }
+}
+
+#[inline(never)]
+fn note_listed(list: ArgumentList, position: Position) {
+    for memory in list.memories() {
+        memory.get::<Mem>().note_use(position);
+    }
+}
+
+#[inline(never)]
+fn note_stored(stored: &StoredArguments, position: Position) {
+    for binding in stored.bindings() {
+        if let Binding::Memory { memory: Some(memory), .. } = binding {
+            memory.get::<Mem>().note_use(position);
         }
     }
 }

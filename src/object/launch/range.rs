@@ -18,6 +18,12 @@ impl Range<'_> {
     pub fn split_into_groups(self, kernel: &Kernel, geometry: &mut Geometry) -> Result<bool> {
         // Most launches have one dimension and a group size, and then need no loop.
         let (&[global], Some(&[local])) = (self.global, self.local) else {
+            if self.local.is_none()
+                && self.offset.is_none()
+                && split_as_suggested(self.global, kernel, geometry)
+            {
+                return Ok(true);
+            }
             let split = split_any(self.global, self.local, self.offset, kernel)?;
             return Ok(split.map(|split| *geometry = split).is_some());
         };
@@ -27,6 +33,29 @@ impl Range<'_> {
     }
 }
 
+/// The driver's own suggestion is within the limits of a group, which spares most checks. False if the range needs
+/// the general way, if only for its error.
+#[inline(never)]
+fn split_as_suggested(global: &[usize], kernel: &Kernel, geometry: &mut Geometry) -> bool {
+    let [x, y, z] = pad(global, 1);
+    if x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1) > i32::MAX as usize
+        || kernel.required_group_size().is_some()
+    {
+        return false;
+    }
+    let global = [x as u32, y as u32, z as u32];
+    let Ok(size) = kernel.suggest_group_size(global) else { return false };
+    let (mut groups, most) = ([0; 3], kernel.device.max_group_counts());
+    for axis in 0..3 {
+        if size[axis] == 0 || global[axis] % size[axis] != 0 || global[axis] / size[axis] > most[axis] {
+            return false;
+        }
+        groups[axis] = global[axis] / size[axis];
+    }
+    (geometry.groups, geometry.group_size) = (groups, size);
+    true
+}
+
 #[inline(never)]
 fn split_any(
     global: &[usize],
@@ -34,23 +63,23 @@ fn split_any(
     offset: Option<&[usize]>,
     kernel: &Kernel,
 ) -> Result<Option<Geometry>> {
-    let suggested;
-    let local = match local {
-        Some(local) => local,
-        None => {
-            suggested = suggest_group_size(kernel, global)?;
-            &suggested[..]
-        }
-    };
     let (mut geometry, mut items) = (Geometry::ONE_ITEM, 1);
-    for (axis, (&global, &local)) in (0..3).zip(global.iter().zip(local)) {
-        if !split_axis(&mut geometry, axis, [global, local, offset.map_or(0, |offset| offset[axis])], kernel)?
-        {
+    let local = local.map_or_else(|| suggest_group_size(kernel, global), |local| Ok(pad(local, 1)))?;
+    let offset = offset.map_or([0; 3], |offset| pad(offset, 0));
+    for (axis, &global) in (0..3).zip(global) {
+        if !split_axis(&mut geometry, axis, [global, local[axis], offset[axis]], kernel)? {
             return Ok(None);
         }
-        items *= local;
+        items *= local[axis];
     }
     check_group(kernel, items, &geometry).map(|()| Some(geometry))
+}
+
+/// Three sizes, of which those that are missing are `filler`.
+#[inline(always)]
+fn pad(sizes: &[usize], filler: usize) -> [usize; 3] {
+    let size = |axis| sizes.get(axis).copied().unwrap_or(filler);
+    [size(0), size(1), size(2)]
 }
 
 /// False if the axis has no work-items.
@@ -125,25 +154,29 @@ fn check_group_size(kernel: &Kernel, x: u32, y: u32, z: u32) -> Result<()> {
 }
 
 /// A group size that divides `global`, unless the kernel requires one that does not.
-#[inline(never)]
+#[inline]
 pub fn suggest_group_size(kernel: &Kernel, global: &[usize]) -> Result<[usize; 3]> {
-    let global: [usize; 3] = std::array::from_fn(|axis| global.get(axis).map_or(1, |&length| length.max(1)));
-    let size = match (kernel.required_group_size(), global.map(u32::try_from)) {
-        (Some(required), _) => required,
-        (None, [Ok(x), Ok(y), Ok(z)]) => kernel.suggest_group_size([x, y, z])?,
-        // The driver cannot be asked about more than 32 bits.
-        _ => {
-            let mut room = kernel.max_group_size;
-            std::array::from_fn(|axis| {
-                let most = room.min(kernel.device.max_group_sizes()[axis]);
-                let length =
-                    (1..=most).rfind(|&length| global[axis].is_multiple_of(length as usize)).unwrap_or(1);
-                room /= length;
-                length
-            })
+    let global @ [x, y, z] = pad(global, 1).map(|length| length.max(1));
+    let size = match kernel.required_group_size() {
+        Some(required) => required,
+        None if x | y | z <= u32::MAX as usize => {
+            kernel.suggest_group_size([x as u32, y as u32, z as u32])?
         }
+        None => divide_huge_range(kernel, global),
     };
     Ok(size.map(|length| length as usize))
+}
+
+/// The driver cannot be asked about more than 32 bits.
+#[cold]
+fn divide_huge_range(kernel: &Kernel, global: [usize; 3]) -> [u32; 3] {
+    let mut room = kernel.max_group_size;
+    std::array::from_fn(|axis| {
+        let most = room.min(kernel.device.max_group_sizes()[axis]);
+        let length = (1..=most).rfind(|&length| global[axis].is_multiple_of(length as usize)).unwrap_or(1);
+        room /= length;
+        length
+    })
 }
 
 /// A [`Range`] that outlives its call.
@@ -157,7 +190,7 @@ pub struct OwnedRange {
 
 impl From<Range<'_>> for OwnedRange {
     fn from(Range { global, local, offset }: Range<'_>) -> Self {
-        let pad = |sizes: &[usize]| std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(0));
+        let pad = |sizes| pad(sizes, 0);
         Self { dimensions: global.len(), global: pad(global), local: local.map(pad), offset: offset.map(pad) }
     }
 }

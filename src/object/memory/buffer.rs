@@ -236,6 +236,11 @@ impl Buffer {
         self.storage.locate(context, Use { device, range: self.range(offset, size)?, writes }, steps)
     }
 
+    /// Where every device finds it, if that needs no steps.
+    pub fn fixed_start(&self) -> Option<Address> {
+        self.storage.replicas.only().map(|span| span.start.offset(self.origin))
+    }
+
     /// Keeps the memory for steps on a queue of another context, which a release would not wait for.
     #[cold]
     pub fn keep_for(&self, steps: &mut Steps) {

@@ -5,71 +5,75 @@
 
 use event_pool::{Event, Timeline};
 use queue::Fence;
-use smallvec::SmallVec;
 use spin::mutex::SpinMutex;
 use spin::relax::Yield;
 
 /// An object that more lanes have used is taken to be used by all work.
 const MAX_LANES: usize = 32;
 
-/// The id of a timeline, and a point on it.
-type Points = SmallVec<[(u64, u64); 4]>;
-
-/// None once there has been a use that no event stands for. The lock is taken for each argument of a launch and
-/// held only to change memory, so it is a spin lock.
-pub struct LastUses(SpinMutex<Option<Points>, Yield>);
-
-impl Default for LastUses {
-    fn default() -> Self {
-        Self(SpinMutex::new(Some(Points::new())))
-    }
-}
-
-/// Where a command stands, if its event tells.
-#[derive(Clone, Copy)]
-pub struct Position(Option<(u64, u64)>);
+/// The id of a timeline, and a command's point on it.
+#[derive(Clone, Copy, Default)]
+pub struct Position(u64, u64);
 
 impl Position {
-    pub const UNKNOWN: Self = Self(None);
+    /// For a use that no event stands for. No timeline has this id.
+    pub const UNKNOWN: Self = Self(u64::MAX, 0);
 
     #[inline]
     pub fn of(event: Option<&Event>) -> Self {
-        let position = event.and_then(|event| Some((event.timeline()?.id, event.point())));
-        Self(position.filter(|&(_, point)| point != Timeline::UNASSIGNED))
+        let position = event.and_then(|event| Some(Self(event.timeline()?.id, event.point())));
+        position.filter(|&Self(_, point)| point != Timeline::UNASSIGNED).unwrap_or(Self::UNKNOWN)
     }
 }
 
+#[derive(Default)]
+struct Positions {
+    /// The next use is likely to be on this lane too.
+    latest: Position,
+    others: Vec<Position>,
+}
+
+/// The lock is taken for each argument of a launch and held only to change memory, so it is a spin lock.
+#[derive(Default)]
+pub struct LastUses(SpinMutex<Positions, Yield>);
+
 impl LastUses {
-    #[inline]
-    pub fn note(&self, Position(position): Position) {
-        let mut uses = self.0.lock();
-        match (uses.as_mut().and_then(|points| points.first_mut()), position) {
-            (Some(first), Some((id, point))) if first.0 == id => first.1 = first.1.max(point),
-            _ => note_elsewhere(&mut uses, position),
+    #[inline(always)]
+    pub fn note(&self, Position(id, point): Position) {
+        let mut positions = self.0.lock();
+        if positions.latest.0 != id {
+            positions.turn_to(id);
         }
+        positions.latest.1 = positions.latest.1.max(point);
     }
 
     /// The part of `all_work` that may use the object.
     pub fn among(&self, all_work: Fence) -> Fence {
-        let points = self.0.lock().clone();
-        match points {
-            Some(points) => all_work.narrowed_to(&points),
-            None => all_work,
+        let points: Vec<_> = {
+            let Positions { latest, others } = &*self.0.lock();
+            others.iter().chain([latest]).map(|&Position(id, point)| (id, point)).collect()
+        };
+        if points.iter().any(|&(id, _)| id == Position::UNKNOWN.0) {
+            all_work
+        } else {
+            all_work.narrowed_to(&points)
         }
     }
 }
 
-/// Puts the lane first, since the next use is likely to be there too.
-#[inline(never)]
-fn note_elsewhere(uses: &mut Option<Points>, position: Option<(u64, u64)>) {
-    let Some((points, (id, point))) = uses.as_mut().zip(position).filter(|it| it.0.len() < MAX_LANES) else {
-        *uses = None;
-        return;
-    };
-    let index = points.iter().position(|&(other, _)| other == id).unwrap_or_else(|| {
-        points.push((id, point));
-        points.len() - 1
-    });
-    points[index].1 = points[index].1.max(point);
-    points.swap(0, index);
+impl Positions {
+    /// Makes that timeline's position the latest.
+    #[cold]
+    #[inline(never)]
+    fn turn_to(&mut self, id: u64) {
+        if let Some(known) = self.others.iter_mut().find(|position| position.0 == id) {
+            return std::mem::swap(known, &mut self.latest);
+        }
+        let earlier = std::mem::replace(&mut self.latest, Position(id, 0));
+        if self.others.len() == MAX_LANES {
+            self.others = vec![Position::UNKNOWN];
+        } else if earlier.1 > 0 || earlier.0 == Position::UNKNOWN.0 {
+            self.others.push(earlier);
+        }
+    }
 }

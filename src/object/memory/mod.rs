@@ -13,6 +13,7 @@ mod replicas;
 mod runs;
 mod sampler;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use ur_sys::*;
@@ -36,9 +37,18 @@ pub enum Contents {
     Image(Image),
 }
 
+impl Contents {
+    fn fixed_argument(&self) -> Option<NonZeroUsize> {
+        let Self::Buffer(buffer) = self else { return None };
+        NonZeroUsize::new(buffer.fixed_start()?.pointer().expose_provenance())
+    }
+}
+
 pub struct Mem {
     pub contents: Contents,
     pub flags: MemFlags,
+    /// What kernels take for it, if that is the same on every device and needs no steps.
+    fixed_argument: Option<NonZeroUsize>,
     /// The buffer of which this one is a part.
     parent: Option<Ref<Mem>>,
     /// A part shares those of its whole.
@@ -55,7 +65,15 @@ impl Object for Mem {
 impl Mem {
     pub fn new(context: &Handle<Context>, flags: MemFlags, contents: Contents) -> Ref<Self> {
         let (last_uses, _drain) = (Arc::default(), context.usm.drain_on_drop());
-        Ref::new(Self { contents, flags, parent: None, last_uses, _drain, context: context.to_ref() })
+        Ref::new(Self {
+            fixed_argument: contents.fixed_argument(),
+            contents,
+            flags,
+            parent: None,
+            last_uses,
+            _drain,
+            context: context.to_ref(),
+        })
     }
 
     /// One whose native memory the program has had, and may still use in commands that we do not see.
@@ -77,7 +95,21 @@ impl Mem {
         let flags = if asked.is_empty() { flags | allowed } else { flags };
         let (parent, context) = (Some(whole.to_ref()), whole.context.clone());
         let (last_uses, _drain) = (whole.last_uses.clone(), context.usm.drain_on_drop());
-        Ok(Ref::new(Self { contents, flags, parent, last_uses, _drain, context }))
+        Ok(Ref::new(Self {
+            fixed_argument: contents.fixed_argument(),
+            contents,
+            flags,
+            parent,
+            last_uses,
+            _drain,
+            context,
+        }))
+    }
+
+    /// Its [argument](Handle::argument), if that is the same on every device of its context and needs no steps.
+    #[inline]
+    pub fn fixed_argument(&self) -> Option<usize> {
+        self.fixed_argument.map(NonZeroUsize::get)
     }
 
     /// To be called for every command that uses it, once that is submitted or recorded.

@@ -80,6 +80,11 @@ impl<R: Replica> Replicas<R> {
         Ok(replicas)
     }
 
+    /// The one copy, if there will be no other.
+    pub fn only(&self) -> Option<&R> {
+        if let Self::One(replica) = self { Some(replica) } else { None }
+    }
+
     /// A device that has a copy already.
     pub fn some_holder(&self) -> Option<&'static Device> {
         let Self::Many(many) = self else { return None };

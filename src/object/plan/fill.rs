@@ -10,8 +10,9 @@ use crate::error::{Result, ensure};
 
 /// A short pattern is first repeated on the host up to this size, which saves a dozen doublings.
 const SEED_SIZE: usize = 64 << 10;
-/// The longest pattern that Intel's driver is known to take, whatever limit it states.
-const MAX_NATIVE_PATTERN: usize = 4096;
+/// For each fill with a longer pattern, Intel's driver takes an allocation of its own, and gives that back only when
+/// it finds the list idle. A queue that never is would grow without bound.
+const MAX_NATIVE_PATTERN: usize = 64;
 
 #[inline(always)]
 pub fn check_pattern(pattern: &[u8], size: usize) -> Result<()> {

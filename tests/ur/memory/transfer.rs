@@ -220,3 +220,16 @@ fn bad_fills_copies_and_hints_are_refused() {
         assert_eq!(memory.to_vec(), [GUARD; 64]);
     });
 }
+
+/// Intel's driver would keep an allocation for each such fill until it finds the list idle.
+#[test]
+fn the_driver_is_given_no_pattern_of_more_than_64_bytes() {
+    counted().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0u8; 512]));
+        for (length, fills) in [(64, 1), (128, 0)] {
+            let fill = Fill { to: data.raw(), pattern: bytes(length), size: data.size() };
+            assert_eq!(t.count("fills", || queue.event(&fill, &[]).wait()), fills);
+            t.assert_data(&data, &bytes(length).repeat(512 / length));
+        }
+    });
+}
