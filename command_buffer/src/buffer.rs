@@ -53,6 +53,9 @@ pub struct Change {
     pub prologue: Vec<Operation>,
     /// As [`Extras::mutable`](crate::Extras::mutable).
     pub mutable: bool,
+    /// Whether the launch has ever pointed to memory that the program can free unseen. To patch a pointer, Intel's
+    /// driver reads its old allocation, so a list is recorded again where it can be.
+    pub replaced_unseen_memory: bool,
 }
 
 /// How an [update](CommandBuffer::update) ended.
@@ -287,6 +290,8 @@ impl CommandBuffer {
             if let Some(Err(event)) = state.lists.idle_permanent()? {
                 return Ok(Outcome::InFlight(Replay(event.clone())));
             }
+        } else {
+            changes.iter_mut().for_each(|change| change.mutable &= !change.replaced_unseen_memory);
         }
         state.swap_changes(changes);
         // The program may execute an exported list itself, so this cannot wait for the next replay.
@@ -383,7 +388,7 @@ impl State {
     fn swap_changes(&mut self, changes: &mut [Change]) {
         let recording = &mut self.recording;
         let mut prologues_changed = false;
-        for Change { point, action, prologue, mutable } in changes {
+        for Change { point, action, prologue, mutable, .. } in changes {
             let node = &mut recording.nodes[*point as usize];
             mem::swap(&mut node.action, action);
             mem::swap(&mut node.mutable, mutable);

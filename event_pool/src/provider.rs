@@ -59,18 +59,19 @@ impl Provider {
     /// A foreign event that is signalled again and again, by in-order lists. It reads as complete until
     /// the first time.
     pub fn reusable(&self, device: &'static ze::Device, options: EventOptions) -> Result<Event> {
-        let native = ze::Event::counter_based(&self.context, device, options)?;
-        Ok(registered(Body::new(self.header, native).reusable(device, options.timed)))
+        let native =
+            ze::Event::counter_based(&self.context, device, EventOptions { timed: false, ..options })?;
+        Ok(registered(Body::new(self.header, native).reusable(device, false), options.timed))
     }
 
     /// Wraps another process's reusable event.
     pub fn opened(&self, native: ze::Event) -> Event {
-        registered(Body::new(self.header, native))
+        registered(Body::new(self.header, native), false)
     }
 }
 
-fn registered(body: Body) -> Event {
+fn registered(body: Body, timed: bool) -> Event {
     let event = Event::unpooled(body);
-    event.0.registration.get_or_init(|| Registration::of(&event));
+    event.0.registration.get_or_init(|| Registration::of(&event, timed));
     event
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::{ptr, slice};
 
 use level_zero::{ArgumentSize, ArgumentsRef};
@@ -112,14 +113,6 @@ impl<'a> ArgumentList<'a> {
         self.0.iter().any(|item| types.contains(&item.type_))
     }
 
-    /// The memory objects among them.
-    #[inline(always)]
-    pub fn memories(self) -> impl Iterator<Item = Unowned<ur_mem_handle_t_>> {
-        let items = self.0.iter().filter(|item| item.type_ == UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ);
-        // SAFETY: this is what `new` requires of such an item.
-        items.filter_map(|item| unsafe { Unowned::new(item.value.memObjTuple.hMem) })
-    }
-
     #[inline(always)]
     fn get(self, place: usize) -> Result<Argument<'a>> {
         let Item { type_, size, value, .. } = &self.0[place];
@@ -136,6 +129,26 @@ impl<'a> ArgumentList<'a> {
                 unknown => Err(error!(INVALID_ENUMERATION, "pArgs has the unknown type {unknown}")),
             }
         }
+    }
+}
+
+/// The memory objects of an [`ArgumentList`].
+#[derive(Clone, Copy)]
+pub struct ListedMemories<'a> {
+    list: ArgumentList<'a>,
+    /// Bit `n` is set if item `n` is a memory object that is not null.
+    places: u64,
+}
+
+impl Iterator for ListedMemories<'_> {
+    type Item = Unowned<ur_mem_handle_t_>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let place = NonZeroU64::new(self.places)?.trailing_zeros() as usize;
+        self.places &= self.places - 1;
+        // SAFETY: the list has such an item there, which is as `ArgumentList::new` requires.
+        unsafe { Unowned::new(self.list.0.get_unchecked(place).value.memObjTuple.hMem) }
     }
 }
 
@@ -162,7 +175,7 @@ impl ArgumentTable {
         }
     }
 
-    /// Points to the arguments in `list`, and says whether any is an object. `resolve` gives the value of each object.
+    /// Points to the arguments in `list`, and gives its memory objects if it has any. `resolve` gives the value of each object.
     ///
     /// None if the list is too long or out of order, which SYCL's never is, if an item is invalid, or if `resolve`
     /// gives none.
@@ -171,14 +184,16 @@ impl ArgumentTable {
         &'a mut self,
         list: ArgumentList<'a>,
         resolve: impl FnMut(Binding) -> Result<Option<usize>>,
-    ) -> Result<Option<(Resolved<'a>, bool)>> {
+    ) -> Result<Option<(Resolved<'a>, Option<ListedMemories<'a>>)>> {
         let count = list.len();
         if count > Self::CAPACITY {
             return Ok(None);
         }
         let stop = self.add_values(list, 0);
-        if stop < count && !self.add_rest(list, stop, resolve)? {
-            return Ok(None);
+        let mut memories = None;
+        if stop < count {
+            let Some(places) = self.add_rest(list, stop, resolve)? else { return Ok(None) };
+            memories = Some(ListedMemories { list, places });
         }
         // SAFETY: the first `count` places are written, and point into the list, its values or `self`.
         let arguments = unsafe {
@@ -187,7 +202,7 @@ impl ArgumentTable {
                 slice::from_raw_parts(self.sizes.as_ptr().cast(), count),
             )
         };
-        Ok(Some(((arguments, self.local_bytes), stop < count)))
+        Ok(Some(((arguments, self.local_bytes), memories)))
     }
 
     /// Adds items from `index` on, and stops at the first that is an object, invalid or out of order.
@@ -223,27 +238,31 @@ impl ArgumentTable {
         index
     }
 
-    /// Goes on where [`add_values`](Self::add_values) stopped. False if it cannot.
+    /// Goes on where [`add_values`](Self::add_values) stopped, if it can. Gives the places of the memory objects.
     #[inline(never)]
     fn add_rest(
         &mut self,
         list: ArgumentList<'_>,
         mut index: usize,
         mut resolve: impl FnMut(Binding) -> Result<Option<usize>>,
-    ) -> Result<bool> {
+    ) -> Result<Option<u64>> {
+        let mut places = 0;
         while index < list.len().min(Self::CAPACITY) {
             let item = &list.0[index];
-            let is_object =
-                [UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ, UR_EXP_KERNEL_ARG_TYPE_SAMPLER].contains(&item.type_);
+            let is_object = item.type_ == UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ || {
+                rarely();
+                item.type_ == UR_EXP_KERNEL_ARG_TYPE_SAMPLER
+            };
             if item.index != index as u32 || !is_object {
-                return Ok(false);
+                return Ok(None);
             }
-            let Argument::Object(binding) = list.get(index)? else { return Ok(false) };
-            let Some(value) = resolve(binding)? else { return Ok(false) };
+            let Argument::Object(binding) = list.get(index)? else { return Ok(None) };
+            let Some(value) = resolve(binding)? else { return Ok(None) };
+            places |= u64::from(matches!(binding, Binding::Memory { memory: Some(_), .. })) << index;
             self.values[index].write(ptr::from_mut(self.objects[index].write(value)).cast_const().cast());
             index = self.add_values(list, index + 1);
         }
-        Ok(true)
+        Ok(Some(places))
     }
 }
 

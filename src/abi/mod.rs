@@ -9,7 +9,7 @@ mod handle;
 mod reply;
 mod table;
 
-pub use arguments::{Argument, ArgumentList, ArgumentTable, Binding, Resolved};
+pub use arguments::{Argument, ArgumentList, ArgumentTable, Binding, ListedMemories, Resolved};
 pub use entry::{entry, last_error};
 pub use handle::{Handle, Object, Ref, Released, Unowned};
 pub use reply::{Out, Reply, unknown_query, unsupported_query};

@@ -265,6 +265,12 @@ impl Enqueue<'_> {
                 );
                 Some(graph.contents.lock().capture.wait(queue.stream(), Wait::Barrier, self.waits))
             }
+            None if event.needs_timer() => {
+                let timer = queue.lanes.barrier(self.waits, Signal::TimedEvent)?;
+                queue.lanes.barrier(timer.as_slice(), Signal::Reusable(event))?;
+                timer.into_iter().for_each(|timer| event.set_timer(timer));
+                None
+            }
             None => queue.lanes.barrier(self.waits, Signal::Reusable(event)).map(|_| None)?,
         };
         if event::is_captured(event) {

@@ -166,6 +166,7 @@ pub fn time(event: &Event, name: ur_profiling_info_t) -> Result<u64> {
     let is_tag = event.label().command.load(Relaxed) == UR_COMMAND_TIMESTAMP_RECORDING_EXP;
     let moment = if is_tag { Moment::Ended } else { moment };
     // A captured reusable event would have the times of an earlier signal.
-    let time = if is_captured(event) { None } else { event.time(moment)? };
+    let time =
+        if is_captured(event) { None } else { event.timer().as_ref().unwrap_or(event).time(moment)? };
     time.ok_or_else(|| error!(PROFILING_INFO_NOT_AVAILABLE, "hEvent was made without profiling"))
 }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use event_pool::Event;
+use level_zero::MemoryMap;
 use ur_sys::*;
 
 use crate::abi::{Argument, Handle, Object, Out};
@@ -82,8 +83,8 @@ impl LaunchUpdate for Update<'_> {
         Ok(())
     }
 
-    fn change_arguments(&self, arguments: &mut StoredArguments) -> Result<()> {
-        let update = self.0;
+    fn change_arguments(&self, arguments: &mut StoredArguments) -> Result<bool> {
+        let (update, mut replaced_unseen_memory) = (self.0, false);
         // SAFETY: each array has its stated length, a new pointer argument is given through a pointer to it,
         // and the launch takes a reference to each new object before the call returns.
         unsafe {
@@ -98,6 +99,9 @@ impl LaunchUpdate for Update<'_> {
             {
                 let given = item.pNewPointerArg.cast::<*const c_void>();
                 let pointer = if given.is_null() { ptr::null() } else { given.read_unaligned() };
+                let replaced =
+                    arguments.address(item.argIndex).filter(|&old| old != 0 && old != pointer.addr());
+                replaced_unseen_memory |= replaced.is_some_and(|old| MemoryMap::lock().find(old).is_none());
                 arguments.set(item.argIndex, Argument::pointer(&pointer))?;
             }
             for item in
@@ -110,6 +114,6 @@ impl LaunchUpdate for Update<'_> {
                 arguments.set(item.argIndex, argument)?;
             }
         }
-        Ok(())
+        Ok(replaced_unseen_memory)
     }
 }

@@ -18,7 +18,8 @@ pub trait LaunchUpdate {
     /// Null if the kernel stays.
     fn new_kernel(&self) -> ur_kernel_handle_t;
     fn change_range(&self, range: &mut OwnedRange) -> Result<()>;
-    fn change_arguments(&self, arguments: &mut StoredArguments) -> Result<()>;
+    /// Says whether it replaced a pointer to memory that the program can free unseen.
+    fn change_arguments(&self, arguments: &mut StoredArguments) -> Result<bool>;
 }
 
 /// What an update can change.
@@ -29,11 +30,13 @@ pub struct LaunchSettings {
     range: OwnedRange,
     /// The objects among the arguments, if there are any.
     uses: Option<Box<Uses>>,
+    /// As [`Change::replaced_unseen_memory`]. It stays set, because each list catches up in its own time.
+    replaced_unseen_memory: bool,
 }
 
 impl LaunchSettings {
     pub fn new(kernel: usize, arguments: StoredArguments, range: OwnedRange) -> Self {
-        Self { kernel, arguments, range, uses: None }
+        Self { kernel, arguments, range, uses: None, replaced_unseen_memory: false }
     }
 
     /// Whether the driver can put these arguments into a recorded launch: it changes no image or sampler.
@@ -51,7 +54,7 @@ impl LaunchSettings {
             self.arguments = StoredArguments::new(kernels[self.kernel].argument_count);
         }
         update.change_range(&mut self.range)?;
-        update.change_arguments(&mut self.arguments)?;
+        self.replaced_unseen_memory |= update.change_arguments(&mut self.arguments)?;
         ensure!(
             !swaps || self.arguments.is_complete(),
             INVALID_VALUE,
@@ -99,14 +102,11 @@ impl RecordedLaunch {
     /// Makes the draft a copy of the settings, with no references to objects.
     #[inline]
     fn begin_draft(&mut self) {
-        let LaunchSettings { kernel, ref arguments, range, .. } = *self.settings;
-        match &mut self.draft {
-            Some(draft) => {
-                (draft.kernel, draft.range) = (kernel, range);
-                draft.arguments.assign(arguments);
-            }
-            none => *none = Some(Box::new(LaunchSettings::new(kernel, arguments.clone(), range))),
-        }
+        let LaunchSettings { kernel, ref arguments, range, replaced_unseen_memory, .. } = *self.settings;
+        let draft =
+            self.draft.get_or_insert_with(|| Box::new(LaunchSettings::new(kernel, arguments.clone(), range)));
+        (draft.kernel, draft.range, draft.replaced_unseen_memory) = (kernel, range, replaced_unseen_memory);
+        draft.arguments.assign(arguments);
     }
 
     /// The draft that was [begun](Self::begin_draft), and the kernels that it may have.
@@ -178,7 +178,13 @@ impl Handle<CommandBuffer> {
             let point = launches[index].point;
             let (draft, kernels) = launches[index].draft();
             let (action, prologue) = draft.resolve(kernels, self.target())?;
-            changes.push(Change { point, action, prologue, mutable: draft.is_mutable() });
+            changes.push(Change {
+                point,
+                action,
+                prologue,
+                mutable: draft.is_mutable(),
+                replaced_unseen_memory: draft.replaced_unseen_memory,
+            });
         }
         Ok(self.commands.update(&mut changes)?)
     }

@@ -177,6 +177,12 @@ impl StoredArguments {
         self.native.borrow().is_complete()
     }
 
+    /// The value of an argument, if it has the size of a pointer.
+    pub fn address(&self, index: u32) -> Option<usize> {
+        let (_, value) = self.native.borrow().iter().nth(index as usize)?;
+        value.try_into().ok().map(usize::from_ne_bytes)
+    }
+
     pub fn bindings(&self) -> impl ExactSizeIterator<Item = Binding> {
         self.bound.iter().map(|bound| bound.binding)
     }
@@ -206,7 +212,7 @@ pub fn fixed_value_of(binding: Binding, context: &Handle<Context>) -> Option<usi
     let Binding::Memory { memory, .. } = binding else { return None };
     let Some(memory) = &memory else { return Some(0) };
     let memory = memory.get::<Mem>();
-    memory.fixed_argument().filter(|_| *memory.context == *context)
+    if *memory.context == *context { memory.fixed_argument() } else { None }
 }
 
 /// The pointer or native handle that stands for an object in a kernel, once `steps` have run.

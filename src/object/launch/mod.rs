@@ -77,8 +77,8 @@ impl Request<'_> {
                 Some(steps) => table.fill(list, |binding| value_of(binding, on, steps).map(Some))?,
                 None => table.fill(list, move |binding| Ok(fixed_value_of(binding, context)))?,
             };
-            if let Some((arguments, has_objects)) = filled {
-                let objects = if has_objects { Objects::Listed(list) } else { Objects::None };
+            if let Some((arguments, memories)) = filled {
+                let objects = memories.map_or(Objects::None, Objects::Listed);
                 return launch_with(call, arguments, objects, steps);
             }
         }

@@ -1,7 +1,7 @@
 //! The buffers, images and samplers among a launch's arguments.
 
 use super::StoredArguments;
-use crate::abi::{ArgumentList, Binding};
+use crate::abi::{Binding, ListedMemories};
 use crate::object::Mem;
 use crate::object::memory::Position;
 
@@ -9,7 +9,7 @@ use crate::object::memory::Position;
 #[derive(Clone, Copy)]
 pub enum Objects<'a> {
     None,
-    Listed(ArgumentList<'a>),
+    Listed(ListedMemories<'a>),
     Stored(&'a StoredArguments),
 }
 
@@ -19,16 +19,14 @@ impl Objects<'_> {
     pub fn note_use(self, position: impl FnOnce() -> Position) {
         match self {
             Self::None => {}
-            Self::Listed(list) => note_listed(list, position()),
+            Self::Listed(memories) => {
+                let position = position();
+                for memory in memories {
+                    memory.get::<Mem>().note_use(position);
+                }
+            }
             Self::Stored(stored) => note_stored(stored, position()),
         }
-    }
-}
-
-#[inline(never)]
-fn note_listed(list: ArgumentList, position: Position) {
-    for memory in list.memories() {
-        memory.get::<Mem>().note_use(position);
     }
 }
 

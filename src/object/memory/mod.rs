@@ -113,7 +113,7 @@ impl Mem {
     }
 
     /// To be called for every command that uses it, once that is submitted or recorded.
-    #[inline]
+    #[inline(always)]
     pub fn note_use(&self, position: Position) {
         self.last_uses.note(position);
     }

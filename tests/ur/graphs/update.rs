@@ -233,6 +233,29 @@ fn the_memory_that_an_update_replaces_can_be_freed_before_or_after_it() {
 }
 
 #[test]
+fn memory_straight_from_level_zero_can_be_freed_once_an_update_has_replaced_it() {
+    use level_zero_sys::*;
+    on_each_driver(|t| {
+        let (queue, new, context) = (t.queue(IN_ORDER), t.host(&[0u32]), native_context(t));
+        let desc = ze_device_mem_alloc_desc_t {
+            stype: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
+            ..Default::default()
+        };
+        // SAFETY: the handles are alive.
+        let old =
+            out(|out| unsafe { Ze.zeMemAllocDevice(context, &desc, 64, 0, native_device(t.device), out) });
+        let (graph, handle) = updatable(t, &t.kernel("set").launch(1, [Arg::Pointer(old), 7u32.into()]));
+        run(&queue, &graph);
+        update(&graph, argument(handle, 0, &new));
+        update(&graph, argument(handle, 1, 8u32));
+        // SAFETY: no command uses it any more.
+        check(unsafe { Ze.zeMemFree(context, old) });
+        assert_eq!(t.count("kernels", || run(&queue, &graph)), 1);
+        t.assert_data(&new, &[8]);
+    });
+}
+
+#[test]
 fn freeing_other_memory_does_not_keep_a_list_from_being_changed_in_place() {
     zeal().profile(Profile::Battlemage).run(|t| {
         let (queue, old, new) = (t.queue(IN_ORDER), t.shared(&[0u32]), t.shared(&[0u32]));

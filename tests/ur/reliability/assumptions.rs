@@ -198,6 +198,29 @@ fn a_host_task_runs_where_the_driver_has_to_flush_the_cache_for_the_host() {
     });
 }
 
+/// A reusable event is the program's to signal again, so it must have no timestamps that a command could wait on.
+#[test]
+fn a_wait_for_a_reusable_event_with_profiling_outlasts_its_later_signals() {
+    use crate::events::{reusable, signal};
+    test().zeal_only().since(Release::V2026_2).timeout(std::time::Duration::from_secs(30)).run(|t| {
+        let (producer, waiter, gate) = (t.queue(IN_ORDER), t.queue(IN_ORDER), Gate::new(t));
+        let (event, launch, held) = (reusable(t, UR_EXP_EVENT_FLAG_ENABLE_PROFILING), t.empty(), t.hold());
+        producer.submit(&launch);
+        signal(&producer, &event);
+        waiter.after(&launch, &[&gate.event]);
+        waiter.after(&launch, &[&event]);
+        drop(held);
+        assert!(eventually(|| event.is_complete()));
+        let first = event.time(UR_PROFILING_INFO_COMMAND_END);
+        for _ in 0..600 {
+            signal(&producer, &event);
+        }
+        gate.open();
+        waiter.finish();
+        assert!(event.time(UR_PROFILING_INFO_COMMAND_END) > first);
+    });
+}
+
 /// The driver waits for a timed event on its timestamps, and gives their memory to another command once the
 /// event is signalled again. The wait could then be for later work, and never end.
 #[test]
