@@ -202,7 +202,7 @@ fn a_host_task_runs_where_the_driver_has_to_flush_the_cache_for_the_host() {
 #[test]
 fn a_wait_for_a_reusable_event_with_profiling_outlasts_its_later_signals() {
     use crate::events::{reusable, signal};
-    test().zeal_only().since(Release::V2026_2).timeout(std::time::Duration::from_secs(30)).run(|t| {
+    test().zeal_only().since(Release::V2026_2).timeout(std::time::Duration::from_secs(20)).run(|t| {
         let (producer, waiter, gate) = (t.queue(IN_ORDER), t.queue(IN_ORDER), Gate::new(t));
         let (event, launch, held) = (reusable(t, UR_EXP_EVENT_FLAG_ENABLE_PROFILING), t.empty(), t.hold());
         producer.submit(&launch);
@@ -212,9 +212,11 @@ fn a_wait_for_a_reusable_event_with_profiling_outlasts_its_later_signals() {
         drop(held);
         assert!(eventually(|| event.is_complete()));
         let first = event.time(UR_PROFILING_INFO_COMMAND_END);
-        for _ in 0..600 {
-            signal(&producer, &event);
-        }
+        // The driver lets go of the old timestamps when it finds their list idle.
+        let other = t.queue(IN_ORDER);
+        signal(&other, &event);
+        producer.finish();
+        (0..100).for_each(|_| signal(&other, &event));
         gate.open();
         waiter.finish();
         assert!(event.time(UR_PROFILING_INFO_COMMAND_END) > first);
