@@ -100,7 +100,7 @@ impl Context {
 
     /// The same for memory that the program names by its address.
     pub fn retire_foreign(&self, role: Role, start: Address) -> Result<()> {
-        let memory = self.usm.foreign.take(role, start)?;
+        let memory = self.usm.foreign().take(role, start)?;
         let size = memory.size();
         self.retire_memory(memory, size);
         Ok(())

@@ -41,7 +41,7 @@ entry_points!(
         // SAFETY: a handle of either type is an `int`.
         let out = unsafe { optional_output(pMemHandleRet.cast::<RawFd>()) };
         let out = out.ok_or_else(|| null_pointer("pMemHandleRet"))?;
-        out.write(on.context.usm.foreign.with(Role::Exportable, pMem, |memory| memory.export(kind))??);
+        out.write(on.context.usm.foreign().with(Role::Exportable, pMem, |memory| memory.export(kind))??);
         Ok(())
     }
 

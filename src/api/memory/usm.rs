@@ -125,13 +125,13 @@ entry_points!(
             && hContext.usm.place_of(pMem)?.is_none()
             && let Some(import) = Allocation::import(&hContext.native, pMem, size)?
         {
-            hContext.usm.foreign.add(Role::Imported, pMem, import);
+            hContext.usm.foreign().add(Role::Imported, pMem, import);
         }
         Ok(())
     }
 
     fn urUSMReleaseExp(hContext: &Handle<Context>, pMem: Address) -> Result<()> {
-        hContext.usm.foreign.end_now(&hContext.engine, Role::Imported, pMem).map(drop)
+        hContext.usm.foreign().end_now(&hContext.engine, Role::Imported, pMem).map(drop)
     }
 
     fn urUSMHostAllocRegisterExp(
@@ -153,12 +153,12 @@ entry_points!(
         ensure!(hContext.usm.place_of(pHostMem)?.is_none(), INVALID_VALUE, "pHostMem is USM already");
         let read_only = flags & UR_EXP_USM_HOST_ALLOC_REGISTER_FLAG_READ_ONLY != 0;
         let memory = Allocation::register(&hContext.native, pHostMem, size, read_only)?;
-        hContext.usm.foreign.add(Role::Registered, pHostMem, memory);
+        hContext.usm.foreign().add(Role::Registered, pHostMem, memory);
         Ok(())
     }
 
     fn urUSMHostAllocUnregisterExp(hContext: &Handle<Context>, pHostMem: Address) -> Result<()> {
-        let known = hContext.usm.foreign.end_now(&hContext.engine, Role::Registered, pHostMem)?;
+        let known = hContext.usm.foreign().end_now(&hContext.engine, Role::Registered, pHostMem)?;
         ensure!(known, INVALID_VALUE, "pHostMem is not registered");
         Ok(())
     }

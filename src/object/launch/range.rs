@@ -47,7 +47,10 @@ fn split_as_suggested(global: &[usize], kernel: &Kernel, geometry: &mut Geometry
     let Ok(size) = kernel.suggest_group_size(global) else { return false };
     let (mut groups, most) = ([0; 3], kernel.device.max_group_counts());
     for axis in 0..3 {
-        if size[axis] == 0 || global[axis] % size[axis] != 0 || global[axis] / size[axis] > most[axis] {
+        if size[axis] == 0
+            || !global[axis].is_multiple_of(size[axis])
+            || global[axis] / size[axis] > most[axis]
+        {
             return false;
         }
         groups[axis] = global[axis] / size[axis];

@@ -2,7 +2,7 @@
 
 use dashmap::DashMap;
 use dashmap::mapref::entry::Entry;
-use level_zero::{Address, Allocation};
+use level_zero::{Address, Allocation, Place};
 use queue::Engine;
 
 use crate::error::{Error, Result, error};
@@ -20,8 +20,15 @@ pub enum Role {
     Mapped,
 }
 
-/// A driver may give the same address when the same memory is opened twice.
-pub struct Foreign(DashMap<(Role, Address), Vec<Allocation>>);
+/// The allocations at one address. A driver may give the same one when the same memory is opened twice.
+#[derive(Default)]
+struct Known {
+    allocations: Vec<Allocation>,
+    /// Where it lives, if we allocated it. Peers can then be made to reach it.
+    own_place: Option<Place>,
+}
+
+pub struct Foreign(DashMap<(Role, Address), Known>);
 
 fn unknown(role: Role, start: Address) -> Error {
     let role = format!("{role:?}").to_lowercase();
@@ -35,17 +42,36 @@ impl Foreign {
 
     /// The program will call `memory` by `start`, which may lie within it.
     pub fn add(&self, role: Role, start: Address, memory: Allocation) {
-        self.0.entry((role, start)).or_default().push(memory);
+        self.0.entry((role, start)).or_default().allocations.push(memory);
+    }
+
+    pub(super) fn add_exportable(&self, place: Place, memory: Allocation) {
+        let key = (Role::Exportable, memory.start());
+        self.0.insert(key, Known { allocations: vec![memory], own_place: Some(place) });
+    }
+
+    /// Visits the memory that we allocated.
+    pub(super) fn try_for_each_own(
+        &self,
+        visit: impl Fn(Place, &Allocation) -> level_zero::Result<()>,
+    ) -> level_zero::Result<()> {
+        self.0
+            .iter()
+            .try_for_each(|known| known.own_place.map_or(Ok(()), |place| visit(place, &known.allocations[0])))
     }
 
     fn remove(&self, role: Role, start: Address) -> Option<Allocation> {
         let Entry::Occupied(mut same) = self.0.entry((role, start)) else { return None };
-        if same.get().len() > 1 { same.get_mut().pop() } else { same.remove().pop() }
+        if same.get().allocations.len() > 1 {
+            same.get_mut().allocations.pop()
+        } else {
+            same.remove().allocations.pop()
+        }
     }
 
     pub fn with<R>(&self, role: Role, start: Address, use_it: impl FnOnce(&Allocation) -> R) -> Result<R> {
         let same = self.0.get(&(role, start));
-        same.and_then(|same| same.last().map(use_it)).ok_or_else(|| unknown(role, start))
+        same.and_then(|same| same.allocations.last().map(use_it)).ok_or_else(|| unknown(role, start))
     }
 
     pub fn take(&self, role: Role, start: Address) -> Result<Allocation> {

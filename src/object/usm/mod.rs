@@ -47,7 +47,6 @@ pub struct Usm {
     device_pools: Mutex<Vec<DevicePools>, rank::DevicePools>,
     /// For work that belongs to no queue.
     idle_lists: Mutex<Vec<(&'static Device, List)>, rank::Leaf>,
-    pub foreign: Foreign,
 }
 
 /// Memory of the adapter's own. Dropping it frees it at once, so first let its commands run.
@@ -92,12 +91,21 @@ impl Usm {
             }
         }
         let (device_pools, idle_lists) = Default::default();
-        Self { shared: Shared::new(native.clone(), roots), device_pools, idle_lists, foreign: Foreign::new() }
+        Self { shared: Shared::new(native.clone(), roots), device_pools, idle_lists }
     }
 
     /// Gives the address by which [`reclaim_in`] knows this context.
     pub fn set_handle(&self, address: usize) {
         self.shared.handle.store(address, Relaxed);
+    }
+
+    pub fn foreign(&self) -> &Foreign {
+        &self.shared.foreign
+    }
+
+    /// Takes new device memory that can be exported.
+    pub fn add_exportable(&self, place: Place, memory: Allocation) -> Result<()> {
+        peers::admit(&self.shared, place, memory, |memory| self.foreign().add_exportable(place, memory))
     }
 
     #[inline]

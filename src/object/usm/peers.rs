@@ -82,11 +82,7 @@ impl Residency {
     fn establish(self, residencies: &mut Vec<Self>) -> level_zero::Result<()> {
         if !residencies.iter().any(|&other| other == self || other == Self { owner: None, ..self }) {
             for shared in contexts() {
-                shared
-                    .heap
-                    .lock()
-                    .chunks()
-                    .try_for_each(|(place, chunk)| self.extend_to(&shared, place, chunk))?;
+                shared.try_for_each_allocation(|place, memory| self.extend_to(&shared, place, memory))?;
             }
             residencies.push(self);
         }
@@ -96,9 +92,9 @@ impl Residency {
     /// Drivers refuse to evict memory that they never had to pin, so failures mean nothing.
     fn evict(self) {
         for shared in contexts() {
-            let heap = shared.heap.lock();
-            let covered = heap.chunks().filter(|&(place, _)| self.covers(&shared, place));
-            covered.for_each(|(_, chunk)| _ = chunk.evict(self.accessor));
+            let _ = shared.try_for_each_allocation(|place, memory| {
+                if self.covers(&shared, place) { memory.evict(self.accessor).or(Ok(())) } else { Ok(()) }
+            });
         }
     }
 }

@@ -4,10 +4,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use level_zero::Device;
+use level_zero::{Allocation, Device, Place};
 use queue::{Fence, discard};
 use threading::{Mutex, rank};
 
+use super::foreign::Foreign;
 use super::heap::{Heap, Slot, UnusedChunk};
 use super::quarantine::{self, Effort, Freed, Quarantine};
 use super::surplus::{self, Surplus};
@@ -29,6 +30,7 @@ pub struct Shared {
     /// What the program may give up while commands use it: buffers, images and stream-ordered memory.
     pub in_use: Quarantine,
     pub surplus: Arc<Surplus>,
+    pub foreign: Foreign,
     /// The address of the context's handle, which is all that an event knows of its context.
     pub handle: AtomicUsize,
 }
@@ -66,11 +68,29 @@ impl Shared {
     pub fn new(native: Arc<level_zero::Context>, roots: Vec<&'static Device>) -> Arc<Self> {
         let (heap, (finished, in_use, surplus, handle)) =
             (Mutex::new(Heap::new(config::get().usm_limits)), Default::default());
-        let shared = Arc::new(Self { native, roots, heap, finished, in_use, surplus, handle });
+        let shared = Arc::new(Self {
+            native,
+            roots,
+            heap,
+            finished,
+            in_use,
+            surplus,
+            foreign: Foreign::new(),
+            handle,
+        });
         let mut contexts = CONTEXTS.lock();
         contexts.retain(|context| context.strong_count() > 0);
         contexts.push(Arc::downgrade(&shared));
         shared
+    }
+
+    /// Visits all that the context has allocated from the driver.
+    pub fn try_for_each_allocation(
+        &self,
+        visit: impl Fn(Place, &Allocation) -> level_zero::Result<()>,
+    ) -> level_zero::Result<()> {
+        self.heap.lock().chunks().try_for_each(|(place, chunk)| visit(place, chunk))?;
+        self.foreign.try_for_each_own(visit)
     }
 
     /// Any lock may be held.

@@ -133,6 +133,23 @@ fn memory_that_is_allocated_while_a_peer_gets_its_first_work_is_resident_there()
 }
 
 #[test]
+fn exportable_memory_becomes_resident_on_a_peer_too() {
+    two_devices().profile(Profile::Battlemage).run(|t| {
+        let (owner, kind) = (t.devices[0], UR_EXP_EXTERNAL_MEM_TYPE_OPAQUE_FD);
+        let allocate =
+            || out(|out| ur!(urMemoryExportAllocExportableMemoryExp(t.raw(), owner, 0, 8 * MIB, kind, out)));
+        let before = allocate();
+        assert_eq!(mirrored(t), [0, 0]);
+        check(ur!(urUsmP2PEnablePeerAccessExp(t.devices[1], owner)));
+        let after = allocate();
+        assert_eq!(mirrored(t), [0, 16]);
+        for memory in [before, after] {
+            check(ur!(urMemoryExportFreeExportableMemoryExp(t.raw(), owner, memory)));
+        }
+    });
+}
+
+#[test]
 fn by_default_memory_stays_resident_when_access_is_disabled() {
     two_devices().run(|t| {
         let (owner, peer, _kept) = (t.devices[0], t.devices[1], chunk_on(t, 0));
