@@ -179,6 +179,9 @@ impl Cache {
                 mix(hash, u64::from(edge.0) << 16 | u64::from(edge.1))
             });
         let mut before = self.sight(self.shape, request.burst);
+        if let Some(index) = self.find_fit(request, lists) {
+            return Choice::Run(index);
+        }
         let refuses_patches = before.is_some_and(|it| it.refuses_patches);
         let search = self.search(request, lists, refuses_patches);
         self.signals.clear();
@@ -192,7 +195,6 @@ impl Cache {
             before.filter(|it| !request.is_fragment || it.period == now - it.time).map(|it| now - it.time)
         };
         let kept = match search.nearest {
-            Some(index) if self.fits(request, lists.contents(index)) => return Choice::Run(index),
             Some(index) => {
                 let pointers =
                     self.changes.iter().filter(|(_, change)| change.contains(Change::POINTERS)).count();
@@ -236,50 +238,78 @@ impl Cache {
         before
     }
 
-    /// In a program that repeats, the least recently used recording of a shape is the next one wanted, so the search
-    /// mostly ends at the first. It leaves the changes to the nearest in `self.changes`.
+    fn has_shape(&self, request: Request<'_>, contents: &Contents) -> bool {
+        contents.shape == Some(self.shape)
+            && contents.layout.context == request.context
+            && contents.edges == request.edges
+    }
+
+    /// Compares the segment with a recording of its shape for as long as the changes are `acceptable` and can be patched.
+    /// Leaves them in `self.candidate`, and says whether they all are.
+    #[inline]
+    fn compare(
+        &mut self,
+        request: Request<'_>,
+        lists: &impl Lists,
+        index: usize,
+        acceptable: impl Fn(usize, Change, usize) -> bool,
+    ) -> bool {
+        self.candidate.clear();
+        request.run.find_changes(lists.contents(index).keys.all(), |command, change| {
+            self.candidate.push((command, change));
+            !change.contains(Change::SHAPE)
+                && acceptable(command, change, self.candidate.len())
+                && lists.can_patch(index, command, change)
+        })
+    }
+
+    /// An idle recording that has the segment's signals and needs only patches that it was recorded for. In a program that
+    /// repeats it is the least recently used one of its shape, and any other is ruled out by its first few commands.
+    fn find_fit(&mut self, request: Request<'_>, lists: &mut impl Lists) -> Option<usize> {
+        for index in 0..lists.count() {
+            if !self.has_shape(request, lists.contents(index)) || !lists.is_idle(index) {
+                continue;
+            }
+            let contents = lists.contents(index);
+            let is_patchable =
+                |command: usize, change, _| contents.patchable[command].contains(change - Change::POINTERS);
+            let has_signals = || {
+                request
+                    .signals
+                    .iter()
+                    .zip(&contents.signals)
+                    .fold(true, |all, (needed, has)| all & (needed <= has))
+            };
+            if self.compare(request, lists, index, is_patchable) && has_signals() && lists.can_run(index) {
+                std::mem::swap(&mut self.changes, &mut self.candidate);
+                return Some(index);
+            }
+        }
+        None
+    }
+
+    /// Looks at every recording of the segment's shape, and leaves the changes to the nearest in `self.changes`.
+    #[inline(never)]
     fn search(&mut self, request: Request<'_>, lists: &mut impl Lists, refuses_patches: bool) -> Search {
         let mut search = Search::default();
         for index in 0..lists.count() {
-            let contents = lists.contents(index);
-            if contents.shape != Some(self.shape)
-                || contents.layout.context != request.context
-                || contents.edges != request.edges
-            {
-                continue;
-            }
-            if lists.can_run(index) {
-                let (contents, candidate) = (lists.contents(index), &mut self.candidate);
+            if self.has_shape(request, lists.contents(index)) && lists.can_run(index) {
                 let most = search.nearest.map_or(usize::MAX, |_| self.changes.len());
-                candidate.clear();
-                let is_near = request.run.find_changes(contents.keys.all(), |command, change| {
-                    candidate.push((command, change));
-                    !change.contains(Change::SHAPE)
-                        && !refuses_patches
-                        && (candidate.len() <= most || contents.layout.is_mutable)
-                        && lists.can_patch(index, command, change)
-                });
-                let fits = is_near && fits(&self.candidate, request, contents);
-                if fits || (is_near && self.candidate.len() < most) {
+                if self.compare(request, lists, index, |_, _, count| count <= most && !refuses_patches) {
                     std::mem::swap(&mut self.changes, &mut self.candidate);
                     search.nearest = Some(index);
+                } else {
+                    search.any_unpatchable = true;
                 }
-                if fits {
-                    return search;
-                }
-                search.any_unpatchable |= !is_near;
             }
             let contents = lists.contents(index);
-            let pointers = contents.patchable.iter().filter(|change| change.contains(Change::POINTERS));
-            search.copies += usize::from(contents.is_kept());
-            search.any_patches_pointers |=
-                contents.is_kept() && pointers.count() * POINTER_DIVISOR > request.signals.len();
+            if self.has_shape(request, contents) {
+                let pointers = contents.patchable.iter().filter(|change| change.contains(Change::POINTERS));
+                search.copies += 1;
+                search.any_patches_pointers |= pointers.count() * POINTER_DIVISOR > request.signals.len();
+            }
         }
         search
-    }
-
-    fn fits(&self, request: Request<'_>, contents: &Contents) -> bool {
-        fits(&self.changes, request, contents)
     }
 
     fn layout(&self, request: Request<'_>) -> Layout {
@@ -419,16 +449,6 @@ impl Cache {
     pub fn note_refusal(&mut self) {
         self.sightings.entry(self.shape).or_default().refuses_patches = true;
     }
-}
-
-/// Whether a recording has the signals that a segment needs, and can be patched for all of `changes`.
-fn fits(changes: &[(usize, Change)], request: Request<'_>, contents: &Contents) -> bool {
-    changes.iter().all(|&(command, change)| contents.patchable[command].contains(change - Change::POINTERS))
-        && request
-            .signals
-            .iter()
-            .zip(&contents.signals)
-            .fold(true, |all, (needed, has)| all & (needed <= has))
 }
 
 #[cfg(test)]

@@ -71,7 +71,7 @@ impl Lists for PoolView<'_> {
     }
 
     fn is_idle(&mut self, index: usize) -> bool {
-        idle(self.lists, index).is_some_and(|recording| recording.settle().is_ok())
+        idle(self.lists, index).is_some()
     }
 
     fn can_run(&mut self, index: usize) -> bool {

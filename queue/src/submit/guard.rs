@@ -26,12 +26,18 @@ pub(super) struct Guard<'a> {
 
 impl Guard<'_> {
     /// The obstacles that are too dear to look for at every command. They are looked for before each segment.
-    pub fn check_surroundings(self) -> Obstacles {
+    pub fn check_surroundings(self, first: Command<'_>) -> Obstacles {
         if self.is_batching {
             return Obstacles::TRACED.when(self.device.driver.is_traced());
         }
         if self.device.capabilities.migrates_shared_memory {
             SharedMemory::look_for_foreign(self.context);
+            // A driver that migrates in another way gives no sign of foreign shared memory, but a launch may name some.
+            if let Command::Launch(launch) = first
+                && self.context.is_known_outside()
+            {
+                self.check_arguments(launch);
+            }
         }
         Obstacles::TRACED.when(self.device.driver.is_traced())
             | Obstacles::REAL_TIME.when(threading::caller_is_real_time())
@@ -82,8 +88,7 @@ impl Guard<'_> {
             | Obstacles::NATIVE_KERNEL.when(kernel.is_none() || !launch.arguments.is_complete())
             | Obstacles::SHARED_MEMORY
                 .when(can_migrate && kernel.unwrap_or(launch.kernel).settings().can_reach_shared_memory());
-        let may_name_shared = can_migrate || (self.context.is_known_outside() && self.migrates());
-        if (may_name_shared && !obstacles.contains(Obstacles::SHARED_MEMORY)) || MemoryMap::has_images() {
+        if (can_migrate && !obstacles.contains(Obstacles::SHARED_MEMORY)) || MemoryMap::has_images() {
             *obstacles |= self.check_arguments(launch);
         }
         kernel
@@ -165,9 +170,12 @@ impl Dependencies {
         }
         if let Some(mapped) = map.find(address) {
             self.mapped.insert(index, mapped.range.clone());
-        } else if let Some((_, id)) = context.identify(address)?
+        } else if let Some((place, id)) = context.identify(address)?
             && let Err(index) = self.foreign.binary_search_by_key(&id, |&(id, _)| id)
         {
+            if place.kind == MemoryKind::Shared {
+                SharedMemory::note_foreign();
+            }
             self.foreign.insert(index, (id, address));
         }
         Ok(())

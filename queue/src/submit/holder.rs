@@ -169,6 +169,9 @@ impl Holder {
             self.send_before(lane, position, barred)?;
             self.cutter.note_end();
             self.budget.note_direct();
+            if self.planner.wants_time() {
+                self.planner.note_time(host_nanoseconds());
+            }
         }
         self.order.add(lane, entry.point, position, waits_of(entry));
         if obstacles.is_empty() {
@@ -264,7 +267,7 @@ impl Holder {
     #[inline(never)]
     fn begin_segment(&mut self, lane: &ImmediateList, first: &Entry<'_>) -> Obstacles {
         let guard = self.guard(lane);
-        let obstacles = guard.check_surroundings();
+        let obstacles = guard.check_surroundings(first.command);
         if !obstacles.is_empty() {
             self.planner.note_obstacle(obstacles);
             return obstacles;
@@ -278,6 +281,7 @@ impl Holder {
             return obstacles;
         }
         self.began = host_nanoseconds();
+        self.planner.note_time(self.began);
         let period = self.planner.alarm_period();
         Obstacles::FAILURE
             .when(self.alarm.as_ref().is_some_and(|alarm| !alarm.set(self.began + period, period)))
@@ -321,7 +325,7 @@ impl Holder {
     pub fn send_overdue(&mut self, now: u64) {
         if self.alarm.as_ref().is_some_and(|alarm| alarm.is_due(now)) {
             if self.send(End::Overdue).is_ok() {
-                self.planner.note_pause();
+                self.planner.note_pause(host_nanoseconds());
             } else if self.attempt.refusals >= MAX_REFUSALS {
                 self.alarm.as_ref().inspect(|alarm| alarm.clear());
             }

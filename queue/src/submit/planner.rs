@@ -10,7 +10,7 @@
 //! Proof raises its trust, and a list that is late lowers it. With no trust left, that kind of burst is appended directly
 //! for a while, and for longer each time.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::key::mix;
 use crate::obstacle::Obstacles;
@@ -39,6 +39,12 @@ const REST_GROWTH: u64 = 4;
 const SAMPLE_INTERVAL: u64 = 16;
 /// Holding a command takes at most this fraction of the time of a direct launch.
 const HOLD_DIVISOR: u64 = 24;
+/// A step often begins with some copies that are each waited for. This many are told apart.
+const MAX_SHORT_BURSTS: u32 = 32;
+/// A pause of this many alarm periods is too long for the alarm's lateness to matter.
+const LONG_PAUSE: u64 = 50;
+/// Room for this many is made at once, so that a program with a few kinds of step allocates nothing later.
+const USUAL_HABITS: usize = 128;
 const MAX_HABITS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +66,7 @@ pub(super) enum Action {
     Direct(Obstacles),
 }
 
-/// What is known of the bursts that begin with one kernel, after a burst of about one length.
+/// What is known of the bursts that begin with one kernel, and have the same place in the program's step.
 #[derive(Clone, Copy)]
 struct Habit {
     length: u64,
@@ -80,6 +86,8 @@ struct Burst {
     saved: i64,
     /// When the last commands that were sent are due.
     due: Option<u64>,
+    /// When the alarm sent commands later than direct submission would have, until the program is heard from again.
+    late_since: Option<u64>,
     /// Whether a list was seen complete so early that the rest of the burst cannot use up its lead.
     is_far_ahead: bool,
     /// Whether time went into lists that later bursts will gain from.
@@ -99,6 +107,8 @@ pub(super) struct Planner {
     state: State,
     burst: Burst,
     habit: Habit,
+    /// The rough length of the last burst that was long enough to hold, and how many short ones have followed it.
+    place: (u32, u32),
     habit_key: u64,
     habits: FxHashMap<u64, Habit>,
     /// A low estimate of the nanoseconds that a direct launch takes, or 0.
@@ -121,8 +131,9 @@ impl Planner {
                 cause: Obstacles::NO_GAIN,
                 next_rest: FIRST_REST,
             },
+            place: (0, 0),
             habit_key: 0,
-            habits: FxHashMap::default(),
+            habits: FxHashMap::with_capacity_and_hasher(USUAL_HABITS, FxBuildHasher),
             launch_time: 0,
             bound,
             tolerance: bound.saturating_sub(DEFAULT_BOUND),
@@ -181,13 +192,16 @@ impl Planner {
         if self.state == State::Batching {
             return;
         }
-        if let Some(due) = self.burst.due.filter(|_| !self.burst.has_invested && self.state != State::Resting)
-        {
-            self.judge(self.burst.is_far_ahead || idle_since() <= due + self.tolerance);
+        if self.wants_time() {
+            self.judge_burst(idle_since());
         }
         let length = std::mem::take(&mut self.burst).commands;
         (self.habit.is_regular, self.habit.length) = (self.habit.length == length, length);
-        let key = mix(hash, length.checked_ilog2().unwrap_or(0).into());
+        self.place = match self.place {
+            (last_long, short) if length < SHORTEST_BURST => (last_long, MAX_SHORT_BURSTS.min(short + 1)),
+            _ => (length.ilog2(), 0),
+        };
+        let key = mix(hash, u64::from(self.place.0) << 32 | u64::from(self.place.1));
         if key != self.habit_key {
             self.change_habit(key);
         }
@@ -196,6 +210,14 @@ impl Planner {
             Habit { length: SHORTEST_BURST.., .. } => State::Opening { until: 1 },
             _ => State::Opening { until: LONG_BURST },
         };
+    }
+
+    #[inline(never)]
+    fn judge_burst(&mut self, idle_since: u64) {
+        self.note_end_of_pause(idle_since);
+        if let Some(due) = self.burst.due.filter(|_| !self.burst.has_invested) {
+            self.judge(self.burst.is_far_ahead || idle_since <= due + self.tolerance);
+        }
     }
 
     /// A new kind of burst is taken to be like the last one.
@@ -207,7 +229,7 @@ impl Planner {
         let last = self.habit;
         self.habits.insert(std::mem::replace(&mut self.habit_key, key), last);
         let new =
-            Habit { is_regular: false, trust: TRUST_OF_A_TRIAL, rest: last.rest.min(FIRST_REST), ..last };
+            Habit { is_regular: false, trust: TRUST_OF_A_TRIAL, rest: last.rest.min(LONG_BURST), ..last };
         self.habit = self.habits.get(&key).copied().unwrap_or(new);
     }
 
@@ -253,13 +275,29 @@ impl Planner {
         }
     }
 
-    /// Notes that the alarm has sent a segment. The program may have been watching memory for its result, and has then lost
-    /// time unless it had saved as much as the alarm took.
-    pub fn note_pause(&mut self) {
-        if self.burst.saved + (self.tolerance as i64) < self.alarm_period() as i64 {
+    /// Notes that the alarm has sent a segment `now`. The program may be watching memory for its result, and then loses time
+    /// unless it has saved as much as the alarm took.
+    pub fn note_pause(&mut self, now: u64) {
+        let is_late = self.burst.saved + (self.tolerance as i64) < self.alarm_period() as i64;
+        (self.burst.saved, self.burst.due, self.burst.late_since) = (0, None, is_late.then_some(now));
+    }
+
+    /// Whether the time of a command that is not held has a bearing on the burst.
+    #[inline]
+    pub fn wants_time(&self) -> bool {
+        self.burst.due.is_some() || self.burst.late_since.is_some()
+    }
+
+    /// Notes that the program makes a command `now`, so that the burst cannot be due sooner than that.
+    pub fn note_time(&mut self, now: u64) {
+        self.burst.due = self.burst.due.map(|due| due.max(now.saturating_add_signed(self.burst.saved)));
+        self.note_end_of_pause(now);
+    }
+
+    fn note_end_of_pause(&mut self, now: u64) {
+        if self.burst.late_since.take().is_some_and(|since| now < since + LONG_PAUSE * self.alarm_period()) {
             self.judge(false);
         }
-        (self.burst.saved, self.burst.due) = (0, None);
     }
 
     /// Notes that nothing can be held for now, for a cause that is dear to look for.
@@ -281,7 +319,7 @@ impl Planner {
             let (rest, next_rest) = (habit.next_rest, LONGEST_REST.min(REST_GROWTH * habit.next_rest));
             *habit = Habit { trust: TRUST_OF_A_TRIAL, rest, cause: Obstacles::NO_GAIN, next_rest, ..*habit };
             // What was saved before the rest says nothing of the trial after it.
-            (self.state, self.burst.saved) = (State::Resting, 0);
+            (self.state, self.burst.saved, self.burst.due) = (State::Resting, 0, None);
         }
     }
 }

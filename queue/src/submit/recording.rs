@@ -68,7 +68,7 @@ impl Recording {
     }
 
     /// Frees its events of those that they stand in for.
-    pub fn settle(&mut self) -> Result<()> {
+    fn settle(&mut self) -> Result<()> {
         while let Some(event) = self.stood_in_for.last() {
             let signalled = match &self.signalled {
                 Some(signalled) => signalled,

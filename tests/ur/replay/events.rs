@@ -5,7 +5,9 @@ use super::*;
 /// An event that was signalled with the end of its list would wait for the kernel that waits for the host.
 #[test]
 fn a_kept_event_is_not_delayed_by_the_launches_after_it() {
-    patient().data().unshuffled().replays(40, |t| {
+    // Where a wait has to flush the device's cache, the driver does that behind all later work, under any adapter.
+    let test = if Bed::current() == Bed::Cpu { counting() } else { patient() };
+    test.data().unshuffled().replays(40, |t| {
         let ([queue, other], data, flag, copy) =
             ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]), t.host(&[0]), t.host(&[0]));
         let mut run = run_of(t, &data, 18);

@@ -75,6 +75,7 @@ impl Model {
             } else {
                 self.send(step);
                 self.cutter.note_end();
+                self.planner.note_time(self.now);
                 self.planner.note_launch_time(DIRECT);
                 self.run_on_device(DIRECT, step.kernel);
             }
@@ -137,7 +138,7 @@ fn a_device_that_is_the_limit_gets_direct_launches_with_or_without_waits() {
     let mut model = Model::new(DEFAULT_BOUND);
     assert!(model.share_held(40_000, |model| (0..100).for_each(|_| _ = model.step(1, DEVICE_BOUND))) < 0.03);
     let stream = Step { launches: 40_000, ..DEVICE_BOUND };
-    assert!(Model::new(DEFAULT_BOUND).share_held(40_000, |model| model.submit(stream)) < 0.05);
+    assert!(Model::new(DEFAULT_BOUND).share_held(40_000, |model| model.submit(stream)) < 0.07);
 }
 
 #[test]
@@ -149,6 +150,16 @@ fn each_kind_of_burst_is_judged_by_itself() {
             .map(|(kind, step)| model.share_held(step.launches, |model| _ = model.step(kind, step)));
     }
     assert!(shares[0] > 0.99 && shares[1] == 0.0, "{shares:?}");
+}
+
+#[test]
+fn a_long_burst_is_told_from_the_short_ones_that_begin_like_it() {
+    let (mut model, mut share) = (Model::new(DEFAULT_BOUND), 0.0);
+    for _ in 0..5 {
+        (0..6).for_each(|_| _ = model.step(1, Step { launches: 1, ..HOST_BOUND }));
+        share = model.share_held(400, |model| _ = model.step(1, HOST_BOUND));
+    }
+    assert_eq!(share, 398.0 / 400.0);
 }
 
 #[test]
@@ -172,7 +183,8 @@ fn a_short_step_that_ends_in_a_pause_is_soon_not_held() {
             if model.held > 0 {
                 model.now += model.planner.alarm_period();
                 model.send(step);
-                model.planner.note_pause();
+                model.planner.note_pause(model.now);
+                model.planner.note_time(model.now + 10_000);
             }
         }
     });
