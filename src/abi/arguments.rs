@@ -189,7 +189,7 @@ impl ArgumentTable {
         if count > Self::CAPACITY {
             return Ok(None);
         }
-        let stop = self.add_values(list, 0);
+        let stop = self.add_values(list);
         let mut memories = None;
         if stop < count {
             let Some(places) = self.add_rest(list, stop, resolve)? else { return Ok(None) };
@@ -205,37 +205,46 @@ impl ArgumentTable {
         Ok(Some(((arguments, self.local_bytes), memories)))
     }
 
-    /// Adds items from `index` on, and stops at the first that is an object, invalid or out of order.
+    /// Adds items from the first on, and stops at the first that is an object, invalid or out of order.
     #[inline(always)]
-    fn add_values(&mut self, ArgumentList(items): ArgumentList<'_>, mut index: usize) -> usize {
+    fn add_values(&mut self, ArgumentList(items): ArgumentList<'_>) -> usize {
         // A second cursor saves a multiplication for each item.
-        let mut next = items.as_ptr().wrapping_add(index);
+        let (mut index, mut next) = (0, items.as_ptr());
         while index < items.len().min(Self::CAPACITY) {
             // SAFETY: it is the item at `index`.
             let item = unsafe { &*next };
-            // Most are pointers, so all are written as such first.
-            let value = self.values[index].write((&raw const item.value.pointer).cast());
-            let size = self.sizes[index].write(ArgumentSize::POINTER);
-            if item.index != index as u32 {
+            if !self.add_value(item, index) {
                 break;
-            }
-            if item.type_ == UR_EXP_KERNEL_ARG_TYPE_VALUE {
-                // SAFETY: the type says which member of the union is in use.
-                match (ArgumentSize::value(item.size), unsafe { item.value.value }) {
-                    (Some(bytes), start) if !start.is_null() => (*size, *value) = (bytes, start),
-                    _ => break,
-                }
-            } else if item.type_ != UR_EXP_KERNEL_ARG_TYPE_POINTER {
-                rarely();
-                if item.type_ != UR_EXP_KERNEL_ARG_TYPE_LOCAL {
-                    break;
-                }
-                self.local_bytes = self.local_bytes.saturating_add(item.size);
-                (*size, *value) = (ArgumentSize::LOCAL, (&raw const item.size).cast());
             }
             (index, next) = (index + 1, next.wrapping_add(1));
         }
         index
+    }
+
+    /// False if `item` is an object, invalid or not argument `index`.
+    #[inline(always)]
+    fn add_value(&mut self, item: &Item, index: usize) -> bool {
+        // Most are pointers, so all are written as such first.
+        let value = self.values[index].write((&raw const item.value.pointer).cast());
+        let size = self.sizes[index].write(ArgumentSize::POINTER);
+        if item.index != index as u32 {
+            return false;
+        }
+        if item.type_ == UR_EXP_KERNEL_ARG_TYPE_VALUE {
+            // SAFETY: the type says which member of the union is in use.
+            match (ArgumentSize::value(item.size), unsafe { item.value.value }) {
+                (Some(bytes), start) if !start.is_null() => (*size, *value) = (bytes, start),
+                _ => return false,
+            }
+        } else if item.type_ != UR_EXP_KERNEL_ARG_TYPE_POINTER {
+            rarely();
+            if item.type_ != UR_EXP_KERNEL_ARG_TYPE_LOCAL {
+                return false;
+            }
+            self.local_bytes = self.local_bytes.saturating_add(item.size);
+            (*size, *value) = (ArgumentSize::LOCAL, (&raw const item.size).cast());
+        }
+        true
     }
 
     /// Goes on where [`add_values`](Self::add_values) stopped, if it can. Gives the places of the memory objects.
@@ -243,24 +252,27 @@ impl ArgumentTable {
     fn add_rest(
         &mut self,
         list: ArgumentList<'_>,
-        mut index: usize,
+        first: usize,
         mut resolve: impl FnMut(Binding) -> Result<Option<usize>>,
     ) -> Result<Option<u64>> {
         let mut places = 0;
-        while index < list.len().min(Self::CAPACITY) {
+        for index in first..list.len().min(Self::CAPACITY) {
             let item = &list.0[index];
-            let is_object = item.type_ == UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ || {
+            if item.type_ != UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ {
+                if self.add_value(item, index) {
+                    continue;
+                }
                 rarely();
-                item.type_ == UR_EXP_KERNEL_ARG_TYPE_SAMPLER
-            };
-            if item.index != index as u32 || !is_object {
-                return Ok(None);
             }
-            let Argument::Object(binding) = list.get(index)? else { return Ok(None) };
+            let (true, Argument::Object(binding)) = (item.index == index as u32, list.get(index)?) else {
+                return Ok(None);
+            };
             let Some(value) = resolve(binding)? else { return Ok(None) };
-            places |= u64::from(matches!(binding, Binding::Memory { memory: Some(_), .. })) << index;
+            if matches!(binding, Binding::Memory { memory: Some(_), .. }) {
+                places |= 1 << index;
+            }
             self.values[index].write(ptr::from_mut(self.objects[index].write(value)).cast_const().cast());
-            index = self.add_values(list, index + 1);
+            self.sizes[index].write(ArgumentSize::POINTER);
         }
         Ok(Some(places))
     }

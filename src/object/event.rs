@@ -130,7 +130,7 @@ pub fn reusable(Target { context, device }: Target, options: EventOptions) -> Re
 #[inline(always)]
 pub fn release(event: Event) {
     // The caller may destroy an adopted event's pool next, so the queues must stop holding the event.
-    if event.native().was_given() {
+    if event.timeline().is_none() && event.native().was_given() {
         queue::Engine::release_event(event);
     }
 }

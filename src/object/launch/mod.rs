@@ -77,9 +77,13 @@ impl Request<'_> {
                 Some(steps) => table.fill(list, |binding| value_of(binding, on, steps).map(Some))?,
                 None => table.fill(list, move |binding| Ok(fixed_value_of(binding, context)))?,
             };
-            if let Some((arguments, memories)) = filled {
-                let objects = memories.map_or(Objects::None, Objects::Listed);
-                return launch_with(call, arguments, objects, steps);
+            // Each call is compiled for its own objects, so a launch that has none never asks.
+            match filled {
+                Some((arguments, None)) => return launch_with(call, arguments, Objects::None, steps),
+                Some((arguments, Some(memories))) => {
+                    return launch_with(call, arguments, Objects::Listed(memories), steps);
+                }
+                None => {}
             }
         }
 
@@ -89,8 +93,10 @@ impl Request<'_> {
             None => (list.len() == 0).then(|| kernel.arguments.snapshot_if_fixed(on)).flatten(),
         };
         let Some(snapshot) = snapshot else { return otherwise(call) };
-        let objects = if snapshot.bindings().len() > 0 { Objects::Stored(&snapshot) } else { Objects::None };
-        launch_with(call, snapshot.resolved(), objects, steps)
+        match snapshot.bindings().len() {
+            0 => launch_with(call, snapshot.resolved(), Objects::None, steps),
+            _ => launch_with(call, snapshot.resolved(), Objects::Stored(&snapshot), steps),
+        }
     }
 
     #[inline(always)]

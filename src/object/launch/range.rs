@@ -1,5 +1,7 @@
 //! A launch's range, checked against the kernel and the device and turned into groups.
 
+use std::num::NonZeroU32;
+
 use level_zero::{Geometry, Kernel};
 
 use crate::error::{Error, Result, ensure, error};
@@ -43,19 +45,15 @@ fn split_as_suggested(global: &[usize], kernel: &Kernel, geometry: &mut Geometry
     {
         return false;
     }
-    let global = [x as u32, y as u32, z as u32];
+    let (dimensions, global) = (global.len(), [x as u32, y as u32, z as u32]);
     let Ok(size) = kernel.suggest_group_size(global) else { return false };
-    let (mut groups, most) = ([0; 3], kernel.device.max_group_counts());
-    for axis in 0..3 {
-        if size[axis] == 0
-            || !global[axis].is_multiple_of(size[axis])
-            || global[axis] / size[axis] > most[axis]
-        {
+    for axis in 0..dimensions.min(3) {
+        let Some(length) = NonZeroU32::new(size[axis]) else { return false };
+        (geometry.groups[axis], geometry.group_size[axis]) = (global[axis] / length, length.get());
+        if global[axis] % length != 0 || geometry.groups[axis] > kernel.device.max_group_counts()[axis] {
             return false;
         }
-        groups[axis] = global[axis] / size[axis];
     }
-    (geometry.groups, geometry.group_size) = (groups, size);
     true
 }
 
