@@ -150,7 +150,8 @@ impl Holder {
         if position == Position::Idle {
             self.begin_burst(code);
         }
-        let mut obstacles = barred;
+        let mut obstacles =
+            barred | Obstacles::OVERLAP.when(position == Position::Beside && self.segment.is_empty());
         if !is_work {
             obstacles |= Obstacles::SHORT.when(self.segment.is_empty() && !self.is_batching());
         } else if let Action::Direct(reasons) = self.planner.next_command(self.budget.allows_holding()) {

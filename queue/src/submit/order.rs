@@ -37,7 +37,7 @@ struct Tail<L> {
 pub(super) struct Order<L> {
     /// The last command. In a program with one queue it is the only tail.
     last: Option<Tail<L>>,
-    /// By the id of their lane.
+    /// By the id of their lane. The last lane may have an earlier command here, which changes no answer.
     others: BTreeMap<u64, Tail<L>>,
     commands: u64,
 }
@@ -99,16 +99,16 @@ impl<L: Progress> Order<L> {
             Some(last) if last.lane.id() == lane.id() => (last.point, last.number) = (point, self.commands),
             _ => self.change_lane(Tail { lane: lane.clone(), point, number: self.commands }, position),
         }
-        if !self.others.is_empty() {
+        if !self.others.is_empty() && (position != Position::Beside || waits.size_hint().1 != Some(0)) {
             self.drop_followed(position, waits);
         }
     }
 
     #[inline(never)]
     fn change_lane(&mut self, last: Tail<L>, position: Position) {
-        self.others.remove(&last.lane.id());
-        let previous = self.last.replace(last).filter(|_| position == Position::Beside);
-        self.others.extend(previous.map(|tail| (tail.lane.id(), tail)));
+        if let Some(previous) = self.last.replace(last).filter(|_| position == Position::Beside) {
+            self.others.insert(previous.lane.id(), previous);
+        }
     }
 
     /// Drops the tails that the last command follows.
