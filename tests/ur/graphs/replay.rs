@@ -198,7 +198,7 @@ fn copies_are_made_only_when_needed_and_a_full_ring_waits_with_no_lock_held() {
 
 #[test]
 fn more_replays_than_lists_can_wait_for_the_caller() {
-    zeal().run(|t| {
+    zeal().timeout(std::time::Duration::from_secs(30)).run(|t| {
         let (queue, diamond, gate) = (t.queue(IN_ORDER), Diamond::new(t, false), Gate::new(t));
         let reached = t.count("kernels", || {
             queue.after(&Barrier, &[&gate.event]);
