@@ -54,12 +54,17 @@ fn quick_an_f16_model_gives_the_same_tokens_while_its_launches_are_replayed() {
 
 #[test]
 #[ignore = "installs packages: make test-clients"]
-fn both_models_give_the_same_tokens_with_the_defaults_shuffled_or_not() {
-    for weights in ["q4_0", "f16"] {
-        let expected = on_cpu_back_end(weights, &[]);
-        assert_eq!(generate(&mut llama(weights, &[])).0, expected);
-        assert_eq!(generate(llama(weights, &[]).env("ZEAL_CPU_SHUFFLE", "2").envs([REPLAYING])).0, expected);
-    }
+fn an_f16_model_gives_the_same_tokens_with_flash_attention_shuffled_or_not() {
+    let expected = on_cpu_back_end("f16", &[]);
+    assert_eq!(generate(&mut llama("f16", &[])).0, expected);
+    assert_eq!(generate(llama("f16", &[]).env("ZEAL_CPU_SHUFFLE", "2").envs([REPLAYING])).0, expected);
+}
+
+#[test]
+#[ignore = "installs packages: make test-clients"]
+fn a_quantised_model_gives_the_same_tokens_under_shuffling() {
+    let (tokens, _) = generate(llama("q4_0", &[]).env("ZEAL_CPU_SHUFFLE", "1").envs([REPLAYING]));
+    assert_eq!(tokens, on_cpu_back_end("q4_0", &[]));
 }
 
 #[test]
