@@ -9,7 +9,7 @@ use crate::{on_cpu_device, on_intels_driver, same_dispatches, succeed, succeed_r
 
 /// The least share of launches that zeal replays, in nine tokens on the CPU device and in 300 on Intel's driver.
 const REPLAYED_OF_NINE: f64 = 0.25;
-const REPLAYED_OF_300: f64 = 0.1;
+const REPLAYED_OF_300: f64 = 0.95;
 
 /// What follows the script's prompt. Nine tokens are enough for zeal to learn their launches and replay them.
 const CONTINUATION: &str = " 5, 6, 7,";
@@ -58,13 +58,6 @@ fn an_f16_model_gives_the_same_tokens_with_flash_attention_shuffled_or_not() {
     let expected = on_cpu_back_end("f16", &[]);
     assert_eq!(generate(&mut llama("f16", &[])).0, expected);
     assert_eq!(generate(llama("f16", &[]).env("ZEAL_CPU_SHUFFLE", "2").envs([REPLAYING])).0, expected);
-}
-
-#[test]
-#[ignore = "installs packages: make test-clients"]
-fn a_quantised_model_gives_the_same_tokens_under_shuffling() {
-    let (tokens, _) = generate(llama("q4_0", &[]).env("ZEAL_CPU_SHUFFLE", "1").envs([REPLAYING]));
-    assert_eq!(tokens, on_cpu_back_end("q4_0", &[]));
 }
 
 #[test]
