@@ -17,6 +17,9 @@ const LONG_BURST: u64 = 8;
 /// A larger copy to or from the host goes alone even if it is of USM.
 const SMALL_COPY: usize = 64 << 10;
 
+/// Replaying fewer launches could not save a millisecond.
+const FEWEST_WORTH_A_REMEDY: u64 = 100;
+
 const RECORDED: &str = "it was recorded into a new list";
 const NEIGHBOUR: &str = "another command cut its run short";
 
@@ -135,7 +138,7 @@ impl Ways {
     /// The SYCL runtime makes the copies of a program that `has_buffers`, which cannot choose their memory.
     pub fn remedies(&self, has_buffers: bool) -> Vec<&'static str> {
         let launches = self.replayed() + self.not_replayed().map(|(_, count)| count).sum::<u64>();
-        let matters = |count: u64| 10 * count >= launches;
+        let matters = |count: u64| 10 * count >= launches && count >= FEWEST_WORTH_A_REMEDY;
         let of_launches =
             self.alone.iter().filter(|&(_, &count)| matters(count)).map(|(&obstacles, _)| (obstacles, false));
         let of_enders = self.enders.keys().filter(|_| matters(self.neighbours));
@@ -154,21 +157,23 @@ impl Ways {
 mod tests {
     use super::*;
 
-    /// A burst of that many launches, with a small copy of pageable memory after every second one.
+    /// 200 launches in bursts of that many, with a small copy of pageable memory after every second one.
     fn burst(launches: usize) -> Ways {
         let mut ways = Ways::default();
-        for _ in 0..launches / 2 {
-            (0..2).for_each(|_| ways.sent_alone(Subject::Kernel(0), Obstacles::SHORT));
-            ways.sent_alone(Subject::SmallCopy, Obstacles::PAGEABLE_COPY | Obstacles::SHORT);
+        for _ in 0..200 / launches {
+            for _ in 0..launches / 2 {
+                (0..2).for_each(|_| ways.sent_alone(Subject::Kernel(0), Obstacles::SHORT));
+                ways.sent_alone(Subject::SmallCopy, Obstacles::PAGEABLE_COPY | Obstacles::SHORT);
+            }
+            ways.end_burst();
         }
-        ways.end_burst();
         ways
     }
 
     #[test]
     fn a_copy_is_blamed_for_its_neighbours_only_in_a_burst_that_could_have_been_held() {
         let (long, short) = (burst(20), burst(2));
-        assert_eq!((long.alone(), long.enders()[0].count), (vec![(NEIGHBOUR.into(), 20)], 10));
+        assert_eq!((long.alone(), long.enders()[0].count), (vec![(NEIGHBOUR.into(), 200)], 100));
         assert!(long.remedies(false)[0].contains("malloc_host") && long.remedies(true).is_empty());
         assert!(
             short.enders().is_empty() && short.remedies(false) == ["submit more commands before each wait"]

@@ -26,7 +26,10 @@ fn a_sound_device_passes_and_the_report_has_versions_but_no_paths() {
         &output.stdout,
         &["ZEAL_CPU_CACHE=PATH", "of Intel's", "nothing about a GPU", "No check failed"],
     );
-    assert_has(&output.stdout, &["ok        replay of repeated launches: ", "use of a core", "ends late by"]);
+    assert_has(
+        &output.stdout,
+        &["ok        replay of repeated launches: ", "use of a core", "ends late by", "with no device"],
+    );
     assert!(!output.stdout.contains('/') && output.stderr.is_empty(), "{output}");
 }
 

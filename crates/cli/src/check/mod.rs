@@ -78,7 +78,7 @@ pub fn show(request: &CheckRequest) -> Result<()> {
         "settings": settings(),
         "checks": checks,
         "launch_microseconds": { "zeal": launch::best(of_zeal), "intel": launch::best(of_intel) },
-        "wait": { "zeal": zeals_wait, "intel": intels_wait },
+        "wait": { "zeal": zeals_wait, "intel": intels_wait, "clock_late_microseconds": wait::lateness_on_the_clock() },
         "passed": passed,
     });
     print(if request.json { format!("{report:#}\n") } else { text::render(&report) }.as_bytes())?;

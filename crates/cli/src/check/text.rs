@@ -37,16 +37,22 @@ pub fn render(report: &Value) -> String {
     }
     let wait = &report["wait"];
     lines.push(format!("\n  A wait of {} ms", KERNEL_TIME.as_millis()));
-    for (label, field, scale, unit) in [
-        ("use of a core", "cpu_share", 100.0, "%"),
-        ("ends late by", "late_microseconds", 1.0, " µs"),
-        ("give or take", "late_spread_microseconds", 1.0, " µs"),
-    ] {
-        let show = |side: &str| {
-            wait[side][field].as_f64().map_or("-".into(), |value| format!("{:.0}{unit}", value * scale))
-        };
-        lines.push(format!("  {label:<19}{:>10}{:>12}", show("zeal"), show("intel")));
-    }
+    let mut figures = |label: &str, show: &dyn Fn(&Value) -> Option<String>| {
+        let [zeal, intel] = ["zeal", "intel"].map(|side| show(&wait[side]).unwrap_or("-".into()));
+        lines.push(format!("  {label:<19}{zeal:>10}{intel:>12}"));
+    };
+    figures("use of a core", &|side| Some(format!("{:.0}%", 100.0 * side["cpu_share"].as_f64()?)));
+    figures("ends late by", &|side| {
+        let (late, spread) =
+            (side["late_microseconds"].as_f64()?, side["late_spread_microseconds"].as_f64()?);
+        Some(if side["is_noisy"] == true {
+            "too noisy".into()
+        } else {
+            format!("{late:.0}±{spread:.0} µs")
+        })
+    });
+    let on_the_clock = wait["clock_late_microseconds"].as_f64().unwrap_or_default();
+    lines.push(format!("  {:<19}{:>10}", "with no device", format!("{on_the_clock:.0} µs")));
     for (side, name) in [("zeal", "zeal"), ("intel", "Intel's adapter")] {
         let cause = launch[side]["error"].as_str().or(wait[side]["error"].as_str());
         lines.extend(cause.map(|cause| format!("  {name} was not measured: {cause}")));

@@ -1,5 +1,6 @@
 //! Measures what a wait for a kernel costs: how much of a core it takes, and how late it ends.
 
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -10,6 +11,8 @@ use super::gpu::{Gpu, Outcome};
 pub const KERNEL_TIME: Duration = Duration::from_millis(5);
 /// Bounds the kernel's loop, in case the device's time does not grow with it.
 const MOST_ROUNDS: f64 = 1e8;
+/// If the lateness varies by more than this part of the kernel's time, or is as far below 0, other work disturbed it.
+const MOST_NOISE: f64 = 0.05;
 /// In the first waits, zeal learns how long they take.
 const WARM_UP: usize = 4;
 const WAITS: usize = 15;
@@ -42,9 +45,23 @@ pub fn measure(gpu: &Gpu) -> Outcome<Value> {
     }
     let ([_, share, _], [low, late, high]) =
         (quartiles(&mut shares[WARM_UP..]), quartiles(&mut lateness[WARM_UP..]));
+    let spread = (high - low) / 2.0;
+    let is_noisy = spread.max(-late) > MOST_NOISE * KERNEL_TIME.as_secs_f64() * 1e6;
     Ok(
-        json!({ "cpu_share": share, "late_microseconds": late, "late_spread_microseconds": (high - low) / 2.0 }),
+        json!({ "cpu_share": share, "late_microseconds": late, "late_spread_microseconds": spread, "is_noisy": is_noisy }),
     )
+}
+
+/// How many microseconds late zeal's way of waiting sees a moment on the clock. That shows how well this machine
+/// sleeps, with none of a device's noise.
+pub fn lateness_on_the_clock() -> f64 {
+    let late = |point| {
+        let (end, work) = (Instant::now() + KERNEL_TIME, waiting::Work { lane: 1, point: point as u64 });
+        let Ok(()) =
+            waiting::until(waiting::Mode::Auto, work, |_| Ok::<_, Infallible>(Instant::now() >= end));
+        end.elapsed().as_secs_f64() * 1e6
+    };
+    quartiles(&mut Vec::from_iter((1..=WARM_UP + WAITS).map(late))[WARM_UP..])[1]
 }
 
 fn quartiles(values: &mut [f64]) -> [f64; 3] {
