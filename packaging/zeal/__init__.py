@@ -79,9 +79,11 @@ def enable(
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    # Nor does LD_LIBRARY_PATH. A library that links the Level Zero loader takes the one that is already loaded.
+    # Nor does LD_LIBRARY_PATH. A library that links the Level Zero loader, or its layer, takes a loaded one.
     if folder := changes.get("ZEL_LIBRARY_PATH"):
-        ctypes.CDLL(os.path.join(folder, "libze_loader.so.1"))
+        for name in ["libze_loader.so.1", "libze_tracing_layer.so.1"]:
+            if os.path.exists(library := os.path.join(folder, name)):
+                ctypes.CDLL(library)
     _flags, _replaced = flags, {name: original.get(name) for name in changes if name != _WATCHER}
 
 

@@ -115,6 +115,8 @@ fn a_library_that_links_the_loader_itself_gets_the_one_that_zeal_found() {
     fs::write(folder.join("plugin.c"), "int zeInit(int);\nint start(void) { return zeInit(0); }\n").unwrap();
     let mut compiler = Command::new("gcc");
     compiler.args(["-shared", "-fPIC", "-o", "plugin.so", "plugin.c"]).arg(real.join("libze_loader.so.1"));
+    // As JAX's plugin does.
+    compiler.arg("-Wl,--no-as-needed").arg(real.join("libze_tracing_layer.so.1"));
     compiler.current_dir(&folder).succeed();
 
     let script = "import ctypes
@@ -130,7 +132,8 @@ print(*{line.split()[-1] for line in open('/proc/self/maps') if 'libze_loader' i
         shell.args(["-c", script]);
         let mut enabled = with_no_loader(Release::V2026_2, &python);
         enabled.arg("-c").arg(format!("import zeal; zeal.enable(device='cpu')\n{script}"));
-        for mut way in [run, shell, enabled] {
+        // The CPU device's loader can pass for the layer only on a library path, which a running Python cannot change.
+        for mut way in [run, shell].into_iter().chain(prefix.map(|_| enabled)) {
             way.envs(prefix.map(|prefix| ("CONDA_PREFIX", prefix))).env("ZEAL_CACHE", folder.join("cache"));
             let output = way.env("ZEAL_CPU_NOOP", "1").current_dir(&folder).succeed();
             assert_eq!(Path::new(output.stdout.trim_end()).parent(), Some(&**expected), "{output}");

@@ -15,6 +15,7 @@ pub const ADAPTER: &str = "libur_adapter_level_zero_v2.so.0";
 const ADAPTER_AS_BUILT: &str = "libur_adapter_level_zero_v2.so";
 pub const CPU_DEVICE: &str = "libzeal_cpu.so";
 pub const SUBSCRIBER: &str = "libzeal_xpti.so";
+pub const TRACING_LAYER: &str = "libze_tracing_layer.so.1";
 /// Holds the CPU device's own loader, apart from the rest because it has the real loader's file name.
 const CPU_LOADER_FOLDER: &str = "cpu-loader";
 const CPU_LOADER_AS_BUILT: &str = "libzeal_cpu_loader.so";
@@ -66,7 +67,10 @@ impl Installation {
         let (folder, name) = (self.folder.join(CPU_LOADER_FOLDER), loader::FILE_NAME);
         if self.folder.join(CPU_LOADER_AS_BUILT).exists() {
             _ = fs::create_dir(&folder);
-            _ = symlink(Path::new("..").join(CPU_LOADER_AS_BUILT), folder.join(name));
+            // JAX links the layer too, and calls nothing in it.
+            for name in [name, TRACING_LAYER] {
+                _ = symlink(Path::new("..").join(CPU_LOADER_AS_BUILT), folder.join(name));
+            }
         }
         self.library(&format!("{CPU_LOADER_FOLDER}/{name}")).map(|_| folder)
     }

@@ -11,9 +11,10 @@ use std::{env, fs};
 use level_zero::loader;
 
 use crate::environment::inherited;
+use crate::installation::TRACING_LAYER;
 
-/// The loader looks for its layers in the folder through which it was opened.
-const LAYERS: [&str; 2] = ["libze_validation_layer.so.1", "libze_tracing_layer.so.1"];
+/// The loader looks for its layers in the folder through which it was opened, and some programs link them.
+const LAYERS: [&str; 2] = ["libze_validation_layer.so.1", TRACING_LAYER];
 
 /// zeal's folder in the user's cache.
 pub fn cache() -> Option<PathBuf> {
