@@ -3,7 +3,7 @@
 //! Times, addresses and the amount of progress that is shown differ from run to run. So Intel's runs are first
 //! compared with each other, and zeal's must have only what those have in common:
 //!
-//! - no line of a [shape](line) that none of them has, and a line of each shape that all of them have;
+//! - no line of a [shape](mod@line) that none of them has, and a line of each shape that all of them have;
 //! - as many lines of a shape, if they agree on how many. Such lines are *steady*;
 //! - each number of the steady lines on which they agree;
 //! - the steady lines in the same order, if they agree on one.
