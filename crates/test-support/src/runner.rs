@@ -192,6 +192,12 @@ impl Test {
         self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("EnableDirectSubmissionController", "0")
     }
 
+    /// Undoes [`with_steady_ring`](Self::with_steady_ring). After some thousand launches the driver's exit waits for its
+    /// ring to be stopped.
+    pub fn with_ring_that_stops(self) -> Self {
+        self.without_env("EnableDirectSubmissionController")
+    }
+
     /// Has Intel's driver ask the kernel for each submission, as on Arc A under i915, and keep no ring.
     pub fn without_ring(self) -> Self {
         self.bed(Bed::Intel).env("NEOReadDebugKeys", "1").env("EnableDirectSubmission", "0")

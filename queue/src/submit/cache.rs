@@ -21,7 +21,7 @@ const MOST_BYTES: u64 = 256 << 20;
 /// Never more than this fraction of the device.
 const DEVICE_DIVISOR: u64 = 32;
 /// A host that is further ahead of the device than this many scratch lists gains nothing from cheaper launches.
-const SCRATCH_LISTS: usize = 4;
+pub(super) const SCRATCH_LISTS: usize = 4;
 /// The layers of a model have one shape and different pointers, and each can have a recording.
 const MAX_COPIES: usize = 32;
 /// A segment gets a recording of its own if the pointers of more than one launch in this many would need patching.

@@ -7,7 +7,7 @@ use level_zero::{Command, Device, MemoryMap, Result};
 use smallvec::SmallVec;
 
 use super::budget::Budget;
-use super::cache::{Cache, Choice, Contents, Edge, Lists, Request, Signal, Source};
+use super::cache::{Cache, Choice, Contents, Edge, Lists, Request, SCRATCH_LISTS, Signal, Source};
 use super::entry::{Entry, WaitList, Waits};
 use super::immediate::{Appender, ImmediateList};
 use super::key::Change;
@@ -153,8 +153,8 @@ impl Executor {
             recording.stand_in_for(&event, last);
             lane.lock().note_carried(event, carrier);
         }
-        // An event inside the list can complete its last command before the list has ended. So the list's own event has the
-        // point of the next one.
+        // `done` has the point of the command after the list. With that of the list's last command it would count as complete
+        // once an event inside the list had been seen, while the device may still be reading the list.
         let submitted = Submitted { done, last_point: next_point - 1 };
         self.lists.note_submitted(index, submitted.clone());
         Ok(Executed { way, is_investment, submitted })
@@ -209,6 +209,14 @@ impl Executor {
             }
             Obstacles::FAILURE
         })
+    }
+
+    /// Whether a segment could be recorded now, whatever it holds.
+    pub fn has_spare_list(&mut self) -> bool {
+        let (count, lists) = (self.lists.len(), &mut self.lists);
+        let is_pending_scratch =
+            |&index: &usize| !lists.get(index).contents.is_kept() && idle(lists, index).is_none();
+        (0..count).filter(is_pending_scratch).count() < SCRATCH_LISTS
     }
 
     /// Takes out the lists of a context whose work has all run.

@@ -54,16 +54,16 @@ enum End<'a> {
     Before(&'a Arc<ImmediateList>),
     /// The program needs it, or makes a command that could overlap with it.
     Needed,
-    /// It has been held for too long. No caller will hear of a failure.
+    /// It has been held for too long, or has too many markers. No caller will hear of a failure.
     Overdue,
 }
 
 /// A list that has not been seen complete.
-struct InFlight {
+struct PendingList {
     submitted: Submitted,
     due: u64,
     /// The last point of each lane in it but its carrier.
-    carried: SmallVec<[(Arc<Timeline>, u64); 2]>,
+    other_lanes: SmallVec<[(Arc<Timeline>, u64); 2]>,
 }
 
 /// How far sending the segment has come.
@@ -88,7 +88,7 @@ pub(super) struct Holder {
     pace: Pace,
     budget: Budget,
     burst: u64,
-    in_flight: VecDeque<InFlight>,
+    pending: VecDeque<PendingList>,
     /// A batched queue has none.
     alarm: Option<Arc<Alarm>>,
     resources: Arc<Resources>,
@@ -119,7 +119,7 @@ impl Holder {
             planner,
             budget: Budget::default(),
             burst: 0,
-            in_flight: VecDeque::new(),
+            pending: VecDeque::new(),
             alarm: alarm.map(|(alarm, _)| alarm),
             resources: resources.clone(),
             observer,
@@ -142,7 +142,8 @@ impl Holder {
         if self.attempt.refusals > 0 {
             self.send(End::Needed)?;
         }
-        if entry.is_marker() {
+        // On a lane that is barred, a marker also stands for work that the holder has not seen.
+        if entry.is_marker() && barred.is_empty() {
             return Ok(self.offer_marker(lane, entry));
         }
         let position = self.position(lane, entry);
@@ -221,7 +222,7 @@ impl Holder {
             .begin_burst(first.hash(), || last_lane.map_or(0, |lane| lane.timeline.last_progress_time()));
         self.cutter.note_wait();
         (self.burst, self.follows_pause) = (self.burst + 1, false);
-        while let Some(list) = self.in_flight.pop_front() {
+        while let Some(list) = self.pending.pop_front() {
             list.note_complete();
         }
     }
@@ -239,7 +240,8 @@ impl Holder {
         let is_cut = self.cutter.cuts_before(code.hash(), follows_all);
         let mut entry = *entry;
         if is_cut || !self.can_join(lane, &entry) {
-            // A list that this lane has just submitted follows all that the command waits for.
+            // If the segment goes as a list on this lane, the command stands behind that list, and so behind all earlier
+            // work of the device. Its waits are then of no use.
             if self.send_before(lane, position, Obstacles::empty())? && !self.is_batching() {
                 entry.waits = Waits::NONE;
             }
@@ -268,12 +270,14 @@ impl Holder {
     #[inline(never)]
     fn begin_segment(&mut self, lane: &ImmediateList, first: &Entry<'_>) -> Obstacles {
         let guard = self.guard(lane);
-        let obstacles = guard.check_surroundings(first.command);
+        let mut obstacles = guard.check_surroundings(first.command);
+        self.must_be_list = guard.can_migrate();
+        obstacles |=
+            Obstacles::NO_LIST.when(self.must_be_list && !self.resources.executor.lock().has_spare_list());
         if !obstacles.is_empty() {
             self.planner.note_obstacle(obstacles);
             return obstacles;
         }
-        self.must_be_list = guard.can_migrate();
         // The look around may just have found shared memory.
         if self.must_be_list
             && let obstacles = guard.obstacles(first)
@@ -316,11 +320,6 @@ impl Holder {
         Ok(())
     }
 
-    /// Sends a segment that could otherwise migrate the shared memory that is about to be allocated.
-    pub fn prepare_for_shared_memory(&mut self) -> Result<()> {
-        if self.must_be_list { Ok(()) } else { self.send_all() }
-    }
-
     /// Sends the segment if it has been held for too long by `now`. The cutter does not hear of this, so that the rest of the
     /// step is cut as always. After a failure the commands stay held.
     pub fn send_overdue(&mut self, now: u64) {
@@ -341,7 +340,9 @@ impl Holder {
         let list = if may_be_list { self.send_list(end) } else { Err(Obstacles::FAILURE) };
         let obstacles = list.as_ref().map_or_else(|&obstacles| obstacles, |_| Obstacles::EDGE);
         if list.is_err() && self.must_be_list && matches!(end, End::Overdue) {
-            self.attempt.refusals += 1;
+            // A list comes free in time, so the alarm never gives up waiting for one.
+            let refusals = &mut self.attempt.refusals;
+            *refusals = if obstacles == Obstacles::FAILURE { *refusals + 1 } else { 1 };
             return Err(Error::new(
                 level_zero::sys::ZE_RESULT_NOT_READY,
                 &"finding a list for held commands",
@@ -360,11 +361,11 @@ impl Holder {
         let is_investment =
             list.as_ref().map_or(obstacles == Obstacles::LEARNING, |(_, is_investment)| *is_investment);
         let due = self.planner.note_sent(Sent { commands, times: (began, ended), is_investment });
-        Ok(list.map(|(list, _)| self.in_flight.push_back(InFlight { due, ..list })).is_ok())
+        Ok(list.map(|(list, _)| self.pending.push_back(PendingList { due, ..list })).is_ok())
     }
 
     /// Sends as much of the segment as one list can hold. Also says whether that list was an investment.
-    fn send_list(&mut self, end: End<'_>) -> std::result::Result<(InFlight, bool), Obstacles> {
+    fn send_list(&mut self, end: End<'_>) -> std::result::Result<(PendingList, bool), Obstacles> {
         let segment = &self.segment;
         let whole = |carrier: &'_ Arc<ImmediateList>| {
             (segment.len(), carrier.clone(), carrier.timeline.submitted() + 1)
@@ -388,15 +389,15 @@ impl Holder {
         let prefix = Prefix { segment, count, carrier: &carrier, next_point, burst: self.burst, is_fragment };
         let executed = self.resources.executor.lock().send_list(prefix, budget)?;
         self.attempt.sent = count;
-        let mut carried = SmallVec::new();
+        let mut other_lanes = SmallVec::new();
         for (lane, last) in segment.last_commands(count) {
             lane.timeline.set_unprinted(true);
             if !Arc::ptr_eq(lane, &carrier) {
-                carried.push((lane.timeline.clone(), segment.commands[last].point));
+                other_lanes.push((lane.timeline.clone(), segment.commands[last].point));
             }
         }
         self.observer.inspect(|observer| observer.sent_list(executed.way, segment.launches(count)));
-        Ok((InFlight { submitted: executed.submitted, due: 0, carried }, executed.is_investment))
+        Ok((PendingList { submitted: executed.submitted, due: 0, other_lanes }, executed.is_investment))
     }
 
     fn send_one_by_one(&mut self, end: End<'_>, obstacles: Obstacles) -> Result<()> {
@@ -421,19 +422,20 @@ impl Holder {
 
     /// Tells the planner how far the device has come.
     fn poll_lists(&mut self, now: u64) {
-        while let Some(list) = self.in_flight.front().filter(|list| list.submitted.has_run() == Ok(true)) {
+        while let Some(list) = self.pending.front().filter(|list| list.submitted.has_run() == Ok(true)) {
             list.note_complete();
             self.planner.note_complete(list.due, now);
-            self.in_flight.pop_front();
+            self.pending.pop_front();
         }
-        self.in_flight.front().inspect(|list| self.planner.note_pending(list.due, now));
+        self.pending.front().inspect(|list| self.planner.note_pending(list.due, now));
     }
 
-    /// Notes that a command which was to go directly has failed, and so orders nothing.
+    /// Notes that the last command of `failed` was refused, and so orders nothing.
     #[cold]
-    pub fn note_failure(&mut self) {
+    pub fn note_failure(&mut self, failed: &Arc<ImmediateList>) {
         let with_point = |lane: Arc<ImmediateList>| (lane.clone(), lane.timeline.submitted());
-        self.order.reset(self.resources.lanes().into_iter().map(with_point));
+        self.order.remove(failed);
+        self.order.restore(self.resources.lanes().into_iter().map(with_point));
     }
 
     /// Lets go of a lane that is being closed.
@@ -442,13 +444,13 @@ impl Holder {
         while self.send_lane(lane).is_err() {}
         self.order.remove(lane);
         let is_carried =
-            |list: &InFlight| list.carried.iter().any(|(timeline, _)| timeline.id == lane.timeline.id);
-        self.in_flight.retain(|list| !list.submitted.done.is_on(&lane.timeline) && !is_carried(list));
+            |list: &PendingList| list.other_lanes.iter().any(|(timeline, _)| timeline.id == lane.timeline.id);
+        self.pending.retain(|list| !list.submitted.done.is_on(&lane.timeline) && !is_carried(list));
     }
 }
 
-impl InFlight {
+impl PendingList {
     fn note_complete(&self) {
-        self.carried.iter().for_each(|(timeline, point)| timeline.note_complete(*point));
+        self.other_lanes.iter().for_each(|(timeline, point)| timeline.note_complete(*point));
     }
 }

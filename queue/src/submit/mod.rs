@@ -23,7 +23,7 @@
 //!
 //! # The rules
 //!
-//! 1. Holding cannot be observed. Commands reach a device in the order of the calls ([`ring`]), an event completes with its
+//! 1. Holding cannot be observed. Commands reach a device in the order of the calls ([`device_holder`]), an event completes with its
 //!    own command, and a command that the driver refuses stays held until callers have been told ([`holder`]).
 //! 2. The device's work never gets longer. A list begins and ends only where the device would have drained anyway
 //!    ([`order`]), and only while the planner has proof that it pays.
@@ -33,6 +33,7 @@ mod alarm;
 mod budget;
 mod cache;
 mod cut;
+mod device_holder;
 mod direct;
 mod entry;
 mod executor;
@@ -44,13 +45,12 @@ mod order;
 mod planner;
 mod recording;
 mod resources;
-mod ring;
 mod segment;
 mod submitter;
 
+pub(crate) use self::device_holder::{forget_context, prepare_for_shared_memory};
 pub(crate) use self::direct::Direct;
 pub(crate) use self::entry::{Entry, WaitList, Waits};
-pub(crate) use self::ring::{forget_context, prepare_for_shared_memory};
 pub use self::submitter::Mode;
 pub(crate) use self::submitter::{SubmitOptions, Submitter};
 

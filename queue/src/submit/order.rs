@@ -124,11 +124,16 @@ impl<L: Progress> Order<L> {
         }
     }
 
-    /// Starts again from the last point of each lane, after a command that was added has failed.
-    pub fn reset(&mut self, lanes: impl Iterator<Item = (L, u64)>) {
+    /// Makes the last point of each lane a tail again, since a command that followed some of them has failed. Another
+    /// thread may have added a later point already, which stays.
+    pub fn restore(&mut self, lanes: impl Iterator<Item = (L, u64)>) {
         let number = self.commands;
-        self.last = None;
-        self.others = lanes.map(|(lane, point)| (lane.id(), Tail { lane, point, number })).collect();
+        let known = lanes.map(|(lane, point)| Tail { lane, point, number });
+        for tail in self.last.take().into_iter().chain(known) {
+            if self.others.get(&tail.lane.id()).is_none_or(|other| other.point < tail.point) {
+                self.others.insert(tail.lane.id(), tail);
+            }
+        }
     }
 
     /// Every `interval` commands, lets `has_run` ask about tails that are at least that old, until one has not. A program
@@ -215,6 +220,18 @@ mod tests {
             Ok(())
         });
         outcome.unwrap();
+    }
+
+    #[test]
+    fn a_failure_does_not_hide_a_command_that_another_thread_is_making() {
+        let never = Cell::new(0);
+        let (mut order, busy, failed) = (Order::new(), Lane(1, &never), Lane(2, &never));
+        order.add(&busy, 5, Position::Idle, [].into_iter());
+        order.add(&failed, 1, Position::Beside, [].into_iter());
+        order.remove(&failed);
+        order.restore([(busy, 4), (failed.clone(), 0)].into_iter());
+        assert_eq!(order.position(&failed, [(1, 4)].into_iter()), Position::Beside);
+        assert_eq!(order.position(&failed, [(1, 5)].into_iter()), Position::After);
     }
 
     #[test]

@@ -193,11 +193,11 @@ impl Segment {
         self.carried(count, carrier)
             .for_each(|(_, last)| need(self.commands[last].completes_with, Signal::Plain));
         // In a list that is in order, the list's own event stands for its last command.
-        let last = edges.is_empty().then_some(self.commands[count - 1].completes_with);
+        let last = (0..count).rfind(|&index| !self.is_marker(index)).filter(|_| edges.is_empty());
         for (held, event) in self.events(kept) {
             if event.is_timed() {
                 need(held.completes_with, Signal::Timed);
-            } else if Some(held.completes_with) != last {
+            } else if Some(usize::from(held.completes_with)) != last {
                 need(held.completes_with, Signal::Plain);
             }
         }

@@ -7,11 +7,11 @@ use event_pool::{Provider, Timeline, host_nanoseconds};
 use level_zero::sys::ze_command_list_handle_t;
 use level_zero::{Command, ImmediateOptions, Result};
 
+use super::device_holder::DeviceHolder;
 use super::direct::Direct;
 use super::entry::{Entry, Waits};
 use super::holder::{Holder, Outcome};
 use super::immediate::ImmediateList;
-use super::ring::Ring;
 use crate::observer::Observer;
 use crate::obstacle::Obstacles;
 
@@ -41,7 +41,7 @@ pub(crate) enum Submitter {
 
 pub(crate) struct Holding {
     list: Arc<ImmediateList>,
-    ring: &'static Ring,
+    shared: &'static DeviceHolder,
     /// A batched lane has a holder of its own, which other lanes' commands leave alone.
     batch: Option<Box<Holder>>,
     /// Whether others append to the native list too.
@@ -66,11 +66,12 @@ impl Submitter {
             return Self::Direct(direct);
         }
         timeline.time_progress();
-        let (ring, is_known_outside) = (Ring::of(device, hold.as_nanos() as u64, observer), list.is_none());
+        let (shared, is_known_outside) =
+            (DeviceHolder::of(device, hold.as_nanos() as u64, observer), list.is_none());
         let list = Arc::new(ImmediateList::new(direct, list.unwrap_or_default(), timeline, provider));
-        ring.resources.add(&list);
-        let batch = is_batched.then(|| Box::new(Holder::new(&ring.resources, None, observer)));
-        Self::Holding(Box::new(Holding { list, ring, batch, is_known_outside, observer }))
+        shared.resources.add(&list);
+        let batch = is_batched.then(|| Box::new(Holder::new(&shared.resources, None, observer)));
+        Self::Holding(Box::new(Holding { list, shared, batch, is_known_outside, observer }))
     }
 
     /// Takes the next command. After a failure it has not taken it, and has lost no earlier one.
@@ -128,8 +129,8 @@ impl Submitter {
             if let Some(mut batch) = holding.batch.take() {
                 batch.remove(&holding.list);
             }
-            holding.ring.holder.lock().remove(&holding.list);
-            holding.ring.resources.remove(&holding.list);
+            holding.shared.holder.lock().remove(&holding.list);
+            holding.shared.resources.remove(&holding.list);
         }
     }
 }
@@ -148,7 +149,7 @@ impl Holding {
     #[inline(never)]
     fn append(&mut self, entry: &Entry<'_>) -> Result<()> {
         let barred = Obstacles::NATIVE_QUEUE.when(self.is_known_outside || self.batch.is_some());
-        let mut holder = self.ring.holder.lock();
+        let mut holder = self.shared.holder.lock();
         let mut outcome = match (entry.command, entry.waits.events) {
             // Both arms run the same code. This one tells the compiler what the commonest command has no need of.
             (command @ Command::Launch(_), []) => {
@@ -159,17 +160,17 @@ impl Holding {
         drop(holder);
         if let Some(batch) = &mut self.batch {
             outcome = offer(batch, &self.list, entry, Obstacles::empty())
-                .inspect_err(|_| self.ring.holder.lock().note_failure())?;
+                .inspect_err(|_| self.shared.holder.lock().note_failure(&self.list))?;
         }
         let Outcome::Direct { obstacles, is_sampled } = outcome else { return Ok(()) };
         let start = is_sampled.then(host_nanoseconds);
         let appended = self.list.lock().append(entry);
         if let Err(error) = appended {
-            self.ring.holder.lock().note_failure();
+            self.shared.holder.lock().note_failure(&self.list);
             return Err(error);
         }
         if let Some(elapsed) = start.map(|start| host_nanoseconds() - start) {
-            self.ring.holder.lock().planner.note_launch_time(elapsed);
+            self.shared.holder.lock().planner.note_launch_time(elapsed);
         }
         if self.batch.is_some() {
             self.list.timeline.note_sent(entry.point);
@@ -182,7 +183,7 @@ impl Holding {
     fn send(&mut self) -> Result<()> {
         match &mut self.batch {
             Some(batch) => batch.send_all(),
-            None if self.list.timeline.is_holding() => self.ring.holder.lock().send_lane(&self.list),
+            None if self.list.timeline.is_holding() => self.shared.holder.lock().send_lane(&self.list),
             None => Ok(()),
         }
     }

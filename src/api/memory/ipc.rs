@@ -151,5 +151,13 @@ unsafe fn take_data<T>(data: *const c_void, name: &str) -> Result<T> {
 }
 
 fn unreachable_owner(cause: io::Error) -> Error {
-    error!(INVALID_OPERATION, "cannot take the handle's descriptor from the process that made it: {cause}")
+    match cause.raw_os_error() {
+        Some(libc::EBADF | libc::ESRCH) => {
+            error!(INVALID_VALUE, "the handle has been put back, or the process that made it has ended")
+        }
+        _ => error!(
+            INVALID_OPERATION,
+            "cannot take the handle's descriptor from the process that made it: {cause}"
+        ),
+    }
 }

@@ -67,7 +67,8 @@ fn a_mode_that_is_unknown_gets_a_warning_and_the_default() {
 
 #[test]
 fn a_device_that_is_the_limit_gets_direct_launches() {
-    let launches = by_default().kernel_time(Duration::from_micros(100)).at_full_speed().holds(|t| {
+    let test = by_default().kernel_time(Duration::from_micros(100)).with_ring_that_stops();
+    let launches = test.at_full_speed().holds(|t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         for _ in 0..15 {
             submit_all(&queue, std::iter::repeat_n(&launch, 400));

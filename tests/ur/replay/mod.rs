@@ -61,7 +61,7 @@ trait Holds {
 fn launches_of(output: &Output) -> Launches {
     let row = |name: &str| {
         let row = output.stderr.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap_or_default();
-        Vec::from_iter(row.split([' ', '(', ')']).filter_map(|word| word.parse::<u64>().ok()))
+        Vec::from_iter(row.split([' ', '(', ')', ',']).filter_map(|word| word.parse::<u64>().ok()))
     };
     let (replayed, recorded) = (row("launches replayed"), row("launches recorded"));
     let launches = Launches {
@@ -69,7 +69,10 @@ fn launches_of(output: &Output) -> Launches {
         replayed: replayed[0],
         recorded: recorded.first().copied().unwrap_or(0),
     };
-    assert!(launches.replayed + launches.recorded > 0, "nothing was held\n{output}");
+    assert!(
+        (1..=launches.all).contains(&(launches.replayed + launches.recorded)),
+        "nothing was held\n{output}"
+    );
     launches
 }
 

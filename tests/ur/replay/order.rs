@@ -138,7 +138,9 @@ fn one_threads_launches_on_two_queues_reach_the_device_in_its_order() {
 
 #[test]
 fn queues_that_take_turns_keep_their_overlap() {
-    patient().kernel_time(Duration::from_micros(50)).holds(|t| {
+    // A GPU that flushes after each launch has no overlap to keep.
+    let test = patient().without_env("AllowDcFlush").without_env("OverrideHwIpVersion");
+    test.kernel_time(Duration::from_micros(50)).holds(|t| {
         let (queues, launch) = ([(); 3].map(|()| t.queue(IN_ORDER)), t.empty());
         warm(&queues[0], &run_of(t, &t.host(&[0]), 25));
         let step = |launches: usize| {
@@ -189,6 +191,53 @@ fn a_queue_finishes_without_the_later_launches_of_the_list_that_carries_it() {
             }
             t.assert_data(&data, &[(2 * step + 1) * sum_to(8)]);
             flag.set(0, 1);
+            near.finish();
+            flag.set(0, 0);
+        }
+    });
+}
+
+/// zeal does not see what the program appends to a native list, so only the barrier's event stands for that.
+#[test]
+fn a_wait_for_the_barrier_of_an_exported_queue_covers_its_native_commands() {
+    patient().data().holds(|t| {
+        let ([exported, queue], data) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]));
+        let (run, list, gate) = (run_of(t, &data, 25), native_list(&exported), Gate::new(t));
+        warm(&queue, &run);
+        submit_all(&queue, &run[..PART]);
+        // SAFETY: the list and the event are alive, and no other thread uses the queue.
+        check(unsafe { Ze.zeCommandListAppendWaitOnEvents(list, 1, &mut gate.native()) });
+        let native_work = exported.event(&Barrier, &[]);
+        queue.after(&run[PART], &[&native_work]);
+        submit_all(&queue, &run[PART + 1..]);
+        queue.flush();
+        let before_wait = WARM_STEPS * sum_to(25) + sum_to(PART as u32);
+        assert!(eventually(|| data.get(0) >= before_wait));
+        std::thread::sleep(Duration::from_millis(50));
+        let seen = data.get(0);
+        gate.open();
+        queue.finish();
+        exported.finish();
+        assert_eq!(seen, before_wait);
+    });
+}
+
+/// The far queue's marker is the last entry of a list, in which a kernel of the near queue comes after its launches.
+#[test]
+fn a_marker_at_the_end_of_a_list_completes_with_its_own_queue() {
+    patient().data().unshuffled().holds(|t| {
+        let ([near, far], data, flag) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]), t.host(&[0]));
+        let (run, spin) = (run_of(t, &data, 12), t.spin(&flag));
+        for _ in 0..30 {
+            near.after(&run[0], &[]);
+            far.after(&Barrier, &[&near.event(&Barrier, &[])]);
+            submit_all(&far, &run);
+            near.after(&spin, &[&far.event(&Barrier, &[])]);
+            let marker = far.event(&Barrier, &[]);
+            far.after(&run[0], &[&near.event(&Barrier, &[])]);
+            marker.wait();
+            flag.set(0, 1);
+            far.finish();
             near.finish();
             flag.set(0, 0);
         }

@@ -121,3 +121,21 @@ fn a_device_that_migrates_nothing_replays_launches_on_shared_memory() {
         t.assert_data(&shared, &[3 * WARM_STEPS * sum_to(25)]);
     });
 }
+
+#[test]
+fn an_allocation_sends_launches_that_were_held_since_the_last_one_was_freed() {
+    counting().run(|t| {
+        let (queue, host, shared) = (t.queue(IN_ORDER), t.host(&[0]), t.shared(&[0]));
+        let follow =
+            with_indirect_access(t.ready_program().kernel("add")).launch(1, [(&host).into(), 1u32.into()]);
+        let run = run_of(t, &host, 25);
+        warm(&queue, &run);
+        let before = kernels(t);
+        hold_part(t, &queue, &run);
+        drop(shared);
+        submit_all(&queue, [&follow; 2]);
+        let _shared = t.shared(&[0]);
+        assert!(eventually(|| kernels(t) - before == PART as u64 + 2));
+        queue.finish();
+    });
+}

@@ -15,43 +15,43 @@ use super::resources::Resources;
 use crate::observer::Observer;
 
 /// It lives as long as the process, as its device does.
-pub(super) struct Ring {
+pub(super) struct DeviceHolder {
     device: &'static Device,
     pub holder: Mutex<Holder, rank::Holder>,
     pub resources: Arc<Resources>,
-    next: OnceLock<&'static Ring>,
+    next: OnceLock<&'static DeviceHolder>,
 }
 
 /// A linked list, so that it can be walked with no lock.
-static FIRST: OnceLock<&'static Ring> = OnceLock::new();
+static FIRST: OnceLock<&'static DeviceHolder> = OnceLock::new();
 
-fn all() -> impl Iterator<Item = &'static Ring> {
-    std::iter::successors(FIRST.get().copied(), |ring| ring.next.get().copied())
+fn all() -> impl Iterator<Item = &'static DeviceHolder> {
+    std::iter::successors(FIRST.get().copied(), |one| one.next.get().copied())
 }
 
-impl Ring {
+impl DeviceHolder {
     /// `bound` and `observer` count only in the first call for a device.
     pub fn of(device: &'static Device, bound: u64, observer: Option<&'static dyn Observer>) -> &'static Self {
         let mut link = &FIRST;
         loop {
-            let ring = *link.get_or_init(|| Self::new(device, bound, observer));
-            if ring.device == device {
-                return ring;
+            let one = *link.get_or_init(|| Self::new(device, bound, observer));
+            if one.device == device {
+                return one;
             }
-            link = &ring.next;
+            link = &one.next;
         }
     }
 
     fn new(device: &'static Device, bound: u64, observer: Option<&'static dyn Observer>) -> &'static Self {
         let (alarm, resources) = (Alarm::new(), Arc::new(Resources::new(device)));
         let holder = Mutex::new(Holder::new(&resources, Some((alarm.clone(), bound)), observer));
-        let ring = Box::leak(Box::new(Self { device, holder, resources, next: OnceLock::new() }));
-        alarm.set_target(ring);
-        ring
+        let one = Box::leak(Box::new(Self { device, holder, resources, next: OnceLock::new() }));
+        alarm.set_target(one);
+        one
     }
 }
 
-impl Overdue for Ring {
+impl Overdue for DeviceHolder {
     fn send(&self, now: u64) {
         self.holder.lock().send_overdue(now);
     }
@@ -61,16 +61,17 @@ impl Overdue for Ring {
     }
 }
 
-/// To be called when shared memory has been [counted](level_zero::SharedMemory::count), and before the program has it.
+/// Sends what could otherwise migrate new shared memory. To be called when that has been
+/// [counted](level_zero::SharedMemory::count), and before the program has it.
 pub(crate) fn prepare_for_shared_memory() -> Result<()> {
-    let mut migrating = all().filter(|ring| ring.device.capabilities.migrates_shared_memory);
-    migrating.try_for_each(|ring| ring.holder.lock().prepare_for_shared_memory())
+    let mut migrating = all().filter(|one| one.device.capabilities.migrates_shared_memory);
+    migrating.try_for_each(|one| one.holder.lock().send_all())
 }
 
 /// Destroys the recorded lists of a context whose lanes are all closed.
 pub(crate) fn forget_context(provider: &Arc<Provider>) {
-    for ring in all() {
-        let retired = ring.resources.executor.lock().retire(provider);
+    for one in all() {
+        let retired = one.resources.executor.lock().retire(provider);
         drop(retired);
     }
 }
