@@ -338,7 +338,13 @@ impl Holder {
         let (began, commands) = (host_nanoseconds(), self.segment.len());
         let may_be_list = self.attempt.sent == 0 && (self.attempt.refusals == 0 || self.must_be_list);
         let list = if may_be_list { self.send_list(end) } else { Err(Obstacles::FAILURE) };
-        let obstacles = list.as_ref().map_or_else(|&obstacles| obstacles, |_| Obstacles::EDGE);
+        let obstacles = match list {
+            Err(obstacles) => obstacles,
+            Ok(_) if (self.attempt.sent + 1..commands).all(|it| self.segment.is_marker(it)) => {
+                Obstacles::EDGE
+            }
+            Ok(_) => Obstacles::OVERLAP,
+        };
         if list.is_err() && self.must_be_list && matches!(end, End::Overdue) {
             // A list comes free in time, so the alarm never gives up waiting for one.
             let refusals = &mut self.attempt.refusals;

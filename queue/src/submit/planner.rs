@@ -9,6 +9,9 @@
 //! The commands between two of the program's waits are a *burst*. The planner keeps a [`Habit`] for each kind of burst.
 //! Proof raises its trust, and a list that is late lowers it. With no trust left, that kind of burst is appended directly
 //! for a while, and for longer each time.
+//!
+//! Even a direct burst ends some time after its last command: that has to run, and a wait has to notice. A short burst
+//! saves less than this *latency*, so the planner measures it in direct bursts, and allows it at the end of the others.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -31,9 +34,14 @@ const TRUST_OF_A_TRIAL: i32 = 1;
 const TRUST_FOR_PROOF: i32 = 4;
 const MAX_TRUST: i32 = 32;
 /// In commands. A trial that fails costs about as much as 30 of them.
-const FIRST_REST: u64 = 1 << 12;
+const FIRST_REST: u64 = 1 << 10;
 const LONGEST_REST: u64 = 1 << 18;
 const REST_GROWTH: u64 = 4;
+
+/// A longer latency varies by more than a list costs, and so would pass late lists by chance.
+const MAX_LATENCY: u64 = 50_000;
+/// Once this many bursts have needed the latency to be on time, one goes directly so that it is measured again.
+const LATENCY_USES: u32 = 64;
 
 /// One direct launch in this many is timed.
 const SAMPLE_INTERVAL: u64 = 16;
@@ -77,6 +85,9 @@ struct Habit {
     rest: u64,
     cause: Obstacles,
     next_rest: u64,
+    /// A low estimate, or 0, and how often it has been needed since it was measured.
+    latency: u64,
+    latency_uses: u32,
 }
 
 #[derive(Default)]
@@ -88,10 +99,24 @@ struct Burst {
     due: Option<u64>,
     /// When the alarm sent commands later than direct submission would have, until the program is heard from again.
     late_since: Option<u64>,
+    /// The number of its commands and the time, when what was expected to be the last one went directly.
+    direct_end: Option<(u64, u64)>,
     /// Whether a list was seen complete so early that the rest of the burst cannot use up its lead.
     is_far_ahead: bool,
     /// Whether time went into lists that later bursts will gain from.
     has_invested: bool,
+}
+
+impl Burst {
+    #[inline]
+    fn has_held(&self) -> bool {
+        self.due.is_some() || self.late_since.is_some()
+    }
+}
+
+/// An interruption only ever makes a sample longer, so an estimate falls at once and rises slowly. The first one is 0.
+fn lower_estimate(estimate: u64, sample: u64) -> u64 {
+    if estimate == 0 { sample } else { sample.min(estimate + estimate / 32) }
 }
 
 /// Commands that were held and have now been sent.
@@ -130,6 +155,8 @@ impl Planner {
                 rest: 0,
                 cause: Obstacles::NO_GAIN,
                 next_rest: FIRST_REST,
+                latency: 0,
+                latency_uses: 0,
             },
             place: (0, 0),
             habit_key: 0,
@@ -192,7 +219,7 @@ impl Planner {
         if self.state == State::Batching {
             return;
         }
-        if self.wants_time() {
+        if self.burst.has_held() || self.burst.direct_end.is_some() {
             self.judge_burst(idle_since());
         }
         let length = std::mem::take(&mut self.burst).commands;
@@ -216,7 +243,16 @@ impl Planner {
     fn judge_burst(&mut self, idle_since: u64) {
         self.note_end_of_pause(idle_since);
         if let Some(due) = self.burst.due.filter(|_| !self.burst.has_invested) {
-            self.judge(self.burst.is_far_ahead || idle_since <= due + self.tolerance);
+            let is_proven = self.burst.is_far_ahead || idle_since <= due + self.tolerance;
+            self.judge(is_proven || idle_since <= due + self.habit.latency);
+            self.habit.latency_uses += u32::from(!is_proven && self.habit.latency > 0);
+            if self.habit.latency_uses > LATENCY_USES && self.habit.rest == 0 {
+                let Self { habit, burst, .. } = self;
+                (habit.rest, habit.cause, habit.latency_uses) = (burst.commands, Obstacles::LEARNING, 0);
+            }
+        } else if let Some((_, time)) = self.burst.direct_end.filter(|end| end.0 == self.burst.commands) {
+            let latency = lower_estimate(self.habit.latency, idle_since.saturating_sub(time));
+            self.habit.latency = latency.min(MAX_LATENCY);
         }
     }
 
@@ -228,8 +264,13 @@ impl Planner {
         }
         let last = self.habit;
         self.habits.insert(std::mem::replace(&mut self.habit_key, key), last);
-        let new =
-            Habit { is_regular: false, trust: TRUST_OF_A_TRIAL, rest: last.rest.min(LONG_BURST), ..last };
+        let new = Habit {
+            is_regular: false,
+            trust: TRUST_OF_A_TRIAL,
+            rest: last.rest.min(LONG_BURST),
+            latency: 0,
+            ..last
+        };
         self.habit = self.habits.get(&key).copied().unwrap_or(new);
     }
 
@@ -239,10 +280,8 @@ impl Planner {
         self.state != State::Holding && self.burst.commands % SAMPLE_INTERVAL == 3
     }
 
-    /// An interruption only ever makes a sample longer, so the estimate falls at once and rises slowly.
     pub fn note_launch_time(&mut self, nanoseconds: u64) {
-        let risen = self.launch_time + self.launch_time / 32;
-        self.launch_time = if risen == 0 { nanoseconds } else { nanoseconds.min(risen) };
+        self.launch_time = lower_estimate(self.launch_time, nanoseconds);
     }
 
     /// Gives the time at which the commands are due.
@@ -285,13 +324,17 @@ impl Planner {
     /// Whether the time of a command that is not held has a bearing on the burst.
     #[inline]
     pub fn wants_time(&self) -> bool {
-        self.burst.due.is_some() || self.burst.late_since.is_some()
+        self.burst.has_held()
+            || (self.burst.commands == self.habit.length && self.habit.length >= SHORTEST_BURST)
     }
 
     /// Notes that the program makes a command `now`, so that the burst cannot be due sooner than that.
     pub fn note_time(&mut self, now: u64) {
         self.burst.due = self.burst.due.map(|due| due.max(now.saturating_add_signed(self.burst.saved)));
         self.note_end_of_pause(now);
+        if self.state != State::Holding && self.burst.commands == self.habit.length {
+            self.burst.direct_end = Some((self.burst.commands, now));
+        }
     }
 
     fn note_end_of_pause(&mut self, now: u64) {

@@ -203,7 +203,11 @@ fn another_process_maps_physical_memory_through_its_handle() {
             send_to_another_process(handle, size);
             assert_eq!(read_memory::<u32>(&queue, start, 16), [6; 16]);
         });
+        // SAFETY: the handle has that many bytes until it is put back.
+        let stale = unsafe { std::slice::from_raw_parts(handle.cast::<u8>(), size) }.to_vec();
         check(ur!(urIPCPutPhysMemHandleExp(t.raw(), handle)));
+        let opened = ur!(urIPCOpenPhysMemHandleExp(t.raw(), t.device, source(&stale), size, &mut null_mut()));
+        assert_refused(t, opened, UR_RESULT_ERROR_INVALID_VALUE, "put back");
     });
 }
 

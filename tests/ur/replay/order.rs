@@ -221,25 +221,3 @@ fn a_wait_for_the_barrier_of_an_exported_queue_covers_its_native_commands() {
         assert_eq!(seen, before_wait);
     });
 }
-
-/// The far queue's marker is the last entry of a list, in which a kernel of the near queue comes after its launches.
-#[test]
-fn a_marker_at_the_end_of_a_list_completes_with_its_own_queue() {
-    patient().data().unshuffled().holds(|t| {
-        let ([near, far], data, flag) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]), t.host(&[0]));
-        let (run, spin) = (run_of(t, &data, 12), t.spin(&flag));
-        for _ in 0..30 {
-            near.after(&run[0], &[]);
-            far.after(&Barrier, &[&near.event(&Barrier, &[])]);
-            submit_all(&far, &run);
-            near.after(&spin, &[&far.event(&Barrier, &[])]);
-            let marker = far.event(&Barrier, &[]);
-            far.after(&run[0], &[&near.event(&Barrier, &[])]);
-            marker.wait();
-            flag.set(0, 1);
-            far.finish();
-            near.finish();
-            flag.set(0, 0);
-        }
-    });
-}

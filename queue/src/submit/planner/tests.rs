@@ -28,6 +28,8 @@ struct Model {
     /// When each list is due, and when it ends.
     in_flight: VecDeque<(u64, u64)>,
     total_held: u64,
+    /// From the end of the device's work to the return of a wait.
+    latency: u64,
 }
 
 impl Model {
@@ -41,6 +43,7 @@ impl Model {
             held: 0,
             in_flight: VecDeque::new(),
             total_held: 0,
+            latency: 0,
         }
     }
 
@@ -90,7 +93,7 @@ impl Model {
         self.in_flight.clear();
         self.submit(step);
         self.send(step);
-        self.now = self.now.max(self.device_free_at);
+        self.now = self.now.max(self.device_free_at) + self.latency;
         self.now - start
     }
 
@@ -136,7 +139,7 @@ fn a_host_that_is_the_limit_holds_all_but_the_edges_of_a_step() {
 #[test]
 fn a_device_that_is_the_limit_gets_direct_launches_with_or_without_waits() {
     let mut model = Model::new(DEFAULT_BOUND);
-    assert!(model.share_held(40_000, |model| (0..100).for_each(|_| _ = model.step(1, DEVICE_BOUND))) < 0.03);
+    assert!(model.share_held(80_000, |model| (0..200).for_each(|_| _ = model.step(1, DEVICE_BOUND))) < 0.03);
     let stream = Step { launches: 40_000, ..DEVICE_BOUND };
     assert!(Model::new(DEFAULT_BOUND).share_held(40_000, |model| model.submit(stream)) < 0.07);
 }
@@ -189,6 +192,29 @@ fn a_short_step_that_ends_in_a_pause_is_soon_not_held() {
         }
     });
     assert!(share < 0.01, "{share}");
+}
+
+#[test]
+fn a_short_burst_is_held_if_it_ends_no_later_than_a_direct_one_did() {
+    let (mut model, step) = (Model::new(DEFAULT_BOUND), Step { launches: 9, stall: 0, ..HOST_BOUND });
+    model.latency = 25_000;
+    let mut share_after = |steps: u64, step: Step| {
+        (0..steps).for_each(|_| _ = model.step(1, step));
+        model.share_held(900, |model| (0..100).for_each(|_| _ = model.step(1, step)))
+    };
+    assert!(share_after(200, step) > 0.75);
+    assert!(share_after(200, Step { stall: 10_000, ..step }) < 0.03);
+}
+
+#[test]
+fn a_latency_that_has_fallen_stops_excusing_late_lists() {
+    let (mut model, step) = (Model::new(DEFAULT_BOUND), Step { launches: 9, stall: 0, ..HOST_BOUND });
+    model.latency = 40_000;
+    (0..300).for_each(|_| _ = model.step(1, step));
+    let step = Step { stall: 10_000, ..step };
+    model.latency = 0;
+    (0..150).for_each(|_| _ = model.step(1, step));
+    assert!(model.share_held(900, |model| (0..100).for_each(|_| _ = model.step(1, step))) < 0.03);
 }
 
 #[test]
