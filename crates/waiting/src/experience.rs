@@ -44,7 +44,10 @@ impl Experience {
     }
 
     pub fn begin(&self, mode: Mode, work: Work) -> Policy {
-        Policy::new(mode, self.histories.get(self.kind_of(work)).and_then(History::forecast), self.lateness)
+        let history = self.histories.get(self.kind_of(work));
+        let mut policy = Policy::new(mode, history.and_then(History::forecast), self.lateness);
+        policy.follows_long_wait = history.is_some_and(History::has_long_wait);
+        policy
     }
 
     /// Learns from a wait that found its work over after `waited`.

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::policy::SHORT_WAIT;
+use crate::policy::{MEDIUM_WAIT, SHORT_WAIT};
 
 const LONGEST_PERIOD: usize = 8;
 /// High enough that one odd wait leaves a forecast in place, and low enough that a broken pattern is soon given up.
@@ -43,6 +43,10 @@ impl History {
         }
         self.lengths.rotate_right(1);
         self.lengths[0] = length;
+    }
+
+    pub fn has_long_wait(&self) -> bool {
+        self.lengths[..LONGEST_PERIOD].iter().any(|&length| u128::from(length) > MEDIUM_WAIT.as_micros())
     }
 
     /// The shortest forecast of the periods with the best score. A period counts once its score exceeds its length.

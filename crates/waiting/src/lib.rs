@@ -3,8 +3,8 @@
 //! A wait asks again and again whether its work is over. This crate decides what happens between two questions, and
 //! knows nothing of GPUs. Take a program whose every step waits 5 ms:
 //!
-//! - Its first three waits have no forecast. Each spins for 300 µs, and then sleeps for a small share of the time that
-//!   it has waited so far.
+//! - Its first three waits have no forecast. The first spins for 2 ms and the others for 300 µs. Each then sleeps for a
+//!   small share of the time that it has waited so far.
 //! - Later ones expect 5 ms. They sleep until just before that, with a few questions on the way, and then spin.
 //! - If the work is not over soon after that, they go on as the first ones did.
 //!

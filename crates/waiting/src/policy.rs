@@ -13,6 +13,9 @@ const LONGEST_TIMEOUT: Duration = Duration::from_micros(200);
 
 /// A wait that is shorter than this spins. Sleeping would save little, and end it late by a large share.
 pub(crate) const SHORT_WAIT: Duration = Duration::from_micros(300);
+/// A wait that sleeps with no forecast ends half a gap late, which is over 2% of one that is shorter than this. So if
+/// recent waits were all that short, a wait sleeps before this time only as its forecast allows.
+pub(crate) const MEDIUM_WAIT: Duration = Duration::from_millis(2);
 /// Where sleeps are late, a wait counts as short until it is this many times as long as their lateness.
 const SHORT_WAIT_IN_LATENESSES: u32 = 4;
 
@@ -58,6 +61,8 @@ pub(crate) enum Pause {
 pub(crate) struct Policy {
     mode: Mode,
     forecast: Option<Forecast>,
+    /// Whether a recent wait of this kind outlasted [`MEDIUM_WAIT`].
+    pub follows_long_wait: bool,
     pub lateness: Lateness,
     pub has_slept: bool,
     /// When the work was last seen pending, if the wait has slept since.
@@ -66,7 +71,7 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub fn new(mode: Mode, forecast: Option<Forecast>, lateness: Lateness) -> Self {
-        Self { mode, forecast, lateness, has_slept: false, asleep_since: None }
+        Self { mode, forecast, follows_long_wait: true, lateness, has_slept: false, asleep_since: None }
     }
 
     /// What to do, now that the work has been found pending after `waited`.
@@ -111,6 +116,9 @@ impl Policy {
             spin_until = short.max(length + (length / OVERRUN).clamp(SHORTEST_OVERRUN, LONGEST_OVERRUN));
             // Work that is a little overdue will probably end soon.
             usual_gap = usual_gap.min(waited.saturating_sub(length) / 4).max(SHORTEST_GAP);
+        }
+        if !self.follows_long_wait {
+            spin_until = spin_until.max(MEDIUM_WAIT);
         }
         if waited < spin_until { spin(waited, spin_until) } else { self.sleep_for_gap(usual_gap) }
     }

@@ -144,8 +144,13 @@ fn waits_of_random_lengths_end_nearly_on_time() {
 }
 
 #[test]
+fn waits_of_about_a_millisecond_that_vary_end_on_time() {
+    for_all(20, vec(650..950u64, 200), |lengths| Machine::usual().run(&lengths).assert_within(1.0, 1.01));
+}
+
+#[test]
 fn a_first_wait_of_a_second_hardly_uses_the_processor() {
-    Machine::usual().run(&[1_000_000]).assert_within(0.01, 1.007);
+    Machine::usual().run(&[1_000_000]).assert_within(0.012, 1.007);
 }
 
 #[test]
