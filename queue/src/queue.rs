@@ -248,10 +248,10 @@ impl Queue {
         Ok(())
     }
 
-    /// Whether all that was submitted has run. It also flushes, so that polling makes progress.
+    /// Whether all that was submitted has run. Asking again flushes, so that polling makes progress.
     pub fn is_idle(&self) -> Result<bool> {
         let mut all_idle = true;
-        self.for_each_lane(|lane| lane.is_idle().map(|idle| all_idle &= idle)).map(|()| all_idle)
+        self.for_each_lane(|lane| lane.answer_whether_idle().map(|idle| all_idle &= idle)).map(|()| all_idle)
     }
 
     /// Gives out an in-order immediate list that follows all work so far. Others may append to it unseen,

@@ -53,7 +53,7 @@ pub fn for_program(options: &Options, program: Option<&Program>, places: &Places
     }
     if let Some(seed) = options.shuffle {
         environment.set("ZEAL_CPU_SHUFFLE", seed.to_string());
-        // Replay groups commands by the clock, so with it a seed would not repeat its order.
+        // Whether commands are held depends on timing, so with it a seed would not repeat its order.
         environment.set_default("ZEAL_SUBMIT", "direct");
     }
     if options.stats {

@@ -116,6 +116,15 @@ impl Lane {
         self.timeline.check().map(|()| idle)
     }
 
+    /// The same for the program's own question, which sends held commands only if it is repeated.
+    #[inline(always)]
+    pub fn answer_whether_idle(&self) -> Result<bool> {
+        if self.timeline.is_holding() && self.lock().is_first_question() {
+            return self.timeline.check().map(|()| false);
+        }
+        self.is_idle()
+    }
+
     /// Whether `point` has run, as far as can be told without waiting for the lock.
     pub fn poll(&self, point: u64) -> Result<bool> {
         self.state.try_lock().map_or(Ok(false), |mut state| state.poll(point))

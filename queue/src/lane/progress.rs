@@ -29,6 +29,8 @@ pub(super) struct Progress {
     last_check: u64,
     next_idle_query: u64,
     last_idle: LastIdle,
+    /// The last point at which the program asked whether the lane is idle, while it held commands.
+    asked_while_holding: u64,
     retained_at_last_check: usize,
     /// The one marker that is being polled.
     polled_marker: Option<Event>,
@@ -46,6 +48,7 @@ impl Progress {
             last_check: 0,
             next_idle_query: IDLE_QUERY_INTERVAL,
             last_idle: LastIdle::default(),
+            asked_while_holding: 0,
             retained_at_last_check: 0,
             polled_marker: None,
             early_marker: None,
@@ -143,6 +146,14 @@ impl LaneState {
         self.send()?;
         let known = self.elide && self.progress.last_idle.still_holds(self.timeline.submitted(), self.shared);
         Ok(known || self.wait_idle(Duration::ZERO)?)
+    }
+
+    /// Notes that the program asks whether the lane is idle, and says whether its commands can stay held. SYCL 2025.3 asks
+    /// before each barrier, which must not end a segment. A program that polls asks again with no command in between.
+    pub(super) fn is_first_question(&mut self) -> bool {
+        let point = self.timeline.submitted();
+        self.submitter.will_send_soon()
+            && std::mem::replace(&mut self.progress.asked_while_holding, point) != point
     }
 
     /// Waits at most `timeout` for the list to be idle, and if it is releases all that its commands needed.

@@ -84,6 +84,7 @@ pub(super) struct Holder {
     attempt: Attempt,
     order: Order<Arc<ImmediateList>>,
     pub planner: Planner,
+    has_timed_launch: bool,
     cutter: Cutter,
     pace: Pace,
     budget: Budget,
@@ -114,6 +115,7 @@ impl Holder {
             follows_pause: false,
             attempt: Attempt::default(),
             order: Order::new(),
+            has_timed_launch: false,
             cutter: Cutter::new(alarm.is_none()),
             pace: Pace::new(planner.alarm_period()),
             planner,
@@ -156,7 +158,10 @@ impl Holder {
         if !is_work {
             obstacles |= Obstacles::SHORT.when(self.segment.is_empty() && !self.is_batching());
         } else if let Action::Direct(reasons) = self.planner.next_command(self.budget.allows_holding()) {
-            obstacles |= reasons;
+            // No list can end before a command that overlaps. If the burst ends there after all, its wait sends it.
+            let waits_for_join =
+                reasons == Obstacles::EDGE && position == Position::Beside && !self.segment.is_empty();
+            obstacles |= reasons.when(!waits_for_join);
         }
         let guard = self.guard(lane);
         if obstacles.is_empty() {
@@ -179,8 +184,19 @@ impl Holder {
         if obstacles.is_empty() {
             return Ok(Outcome::Held);
         }
-        let is_sampled = matches!(entry.command, Command::Launch(_)) && self.planner.wants_sample();
+        let is_sampled = self.planner.wants_sample() && self.is_fair_sample(lane, &Entry { ..*entry });
         Ok(Outcome::Direct { obstacles, is_sampled })
+    }
+
+    /// Whether the time of appending a command says what holding saves. Fills and copies count only in a program that has
+    /// shown no launch, since some cost much less than one.
+    #[inline(never)]
+    fn is_fair_sample(&mut self, lane: &ImmediateList, entry: &Entry<'_>) -> bool {
+        let is_launch = matches!(entry.command, Command::Launch(_));
+        self.has_timed_launch |= is_launch;
+        is_launch
+            || !(self.has_timed_launch || entry.command.is_barrier())
+                && self.guard(lane).obstacles(entry).is_empty()
     }
 
     #[inline]

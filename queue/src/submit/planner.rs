@@ -274,7 +274,7 @@ impl Planner {
         self.habit = self.habits.get(&key).copied().unwrap_or(new);
     }
 
-    /// Whether the launch that has just been told to go directly should be timed. One behind a wait finds the caches cold.
+    /// Whether the command that has just been told to go directly should be timed. One behind a wait finds the caches cold.
     #[inline]
     pub fn wants_sample(&self) -> bool {
         self.state != State::Holding && self.burst.commands % SAMPLE_INTERVAL == 3

@@ -89,6 +89,12 @@ impl Submitter {
         if let Self::Holding(holding) = self { holding.send() } else { Ok(()) }
     }
 
+    /// Whether the lane holds commands that the alarm will send, if nothing else does.
+    #[inline]
+    pub fn will_send_soon(&self) -> bool {
+        matches!(self, Self::Holding(holding) if holding.batch.is_none() && holding.list.timeline.is_holding())
+    }
+
     /// Sends, and then waits up to `timeout` for all of the lane's commands to have run. Says whether they have.
     #[inline]
     pub fn is_idle_within(&mut self, timeout: Duration) -> Result<bool> {

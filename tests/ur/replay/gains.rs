@@ -238,3 +238,23 @@ fn launches_on_buffers_are_replayed() {
         t.assert_data(&result, &[sum_to(98)]);
     });
 }
+
+/// SYCL 2025.3 asks before each barrier.
+#[test]
+fn asking_whether_a_queue_is_empty_does_not_end_a_segment_but_polling_does() {
+    counting().run(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
+        let run = run_of(t, &data, 30);
+        let step = |_| {
+            for part in run.chunks(2) {
+                submit_all(&queue, part);
+                is_empty(&queue);
+            }
+            queue.finish();
+        };
+        warm(&queue, &run);
+        assert!(encoded_in_steady_state(t, step) <= 4);
+        hold_part(t, &queue, &run);
+        assert!(eventually(|| is_empty(&queue)));
+    });
+}

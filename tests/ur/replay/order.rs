@@ -16,7 +16,7 @@ fn whatever_could_observe_a_held_launch_sends_it() {
         type Observation<'a> = &'a dyn Fn(&Queue, &Event);
         let observations: [(&str, Observation<'_>); 12] = [
             ("flush", &|queue, _| queue.flush()),
-            ("the empty query", &|queue, _| _ = is_empty(queue)),
+            ("a repeated empty query", &|queue, _| _ = [is_empty(queue), is_empty(queue)]),
             ("an event's status", &|_, event| _ = event.is_complete()),
             ("a callback", &|_, event| check(on_complete(event, || ()))),
             ("another queue's copy", &|_, event| other.after(&upload, &[event])),

@@ -31,7 +31,7 @@ const NO_FUNCTION: &str = "the loader or the driver is too old";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
-    /// Without them, events come from pools and are reset before each use.
+    /// Without them, events come from pools and are reset before each use, and no command is held.
     pub counter_events: Capability,
     /// Without it, each argument is a driver call of its own.
     pub launch_with_arguments: Capability,
