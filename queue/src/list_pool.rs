@@ -73,7 +73,7 @@ impl<T> ListPool<T> {
     }
 
     /// The list, if it is idle, and otherwise the event to wait for.
-    #[inline]
+    #[inline(always)]
     pub fn idle(&mut self, index: usize) -> Result<std::result::Result<&mut T, &Event>> {
         let Pooled { list, pending } = &mut self.0[index];
         if let Some(submitted) = pending

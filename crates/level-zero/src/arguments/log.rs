@@ -142,7 +142,7 @@ impl<'a> LoggedArgument<'a> {
         unsafe { slice::from_raw_parts(self.words.as_ptr().cast(), length) }
     }
 
-    /// Its value, if that [could be an address](could_be_address).
+    /// Its value, if that could be an address.
     #[inline]
     pub fn address(self) -> Option<usize> {
         (self.size == ArgumentSize::POINTER)

@@ -76,7 +76,7 @@ impl<'a> ArgumentsRef<'a> {
         self.sizes.iter().zip(self.values).map(read)
     }
 
-    /// The values that [could be addresses](could_be_address).
+    /// The values that could be addresses.
     #[inline]
     pub fn addresses(self) -> impl Iterator<Item = usize> {
         let words = self.iter().filter_map(|(_, value)| value.try_into().ok().map(usize::from_ne_bytes));
