@@ -199,7 +199,7 @@ fn a_released_queues_list_serves_the_next() {
 #[test]
 fn a_batched_queue_submits_once_for_many_commands_and_never_blocks() {
     counted().run(|t| {
-        let (queue, data) = (t.queue(BATCHED), t.shared(&[0]));
+        let (queue, data) = (t.queue(BATCHED), t.host(&[0]));
         let (add, held) = (t.add(&data, 1), t.hold());
         let submissions = t.calls_to(APPEND_LISTS, || {
             (0..2000).for_each(|_| queue.submit(&add));

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use event_pool::{Event, Provider, WaitMode};
+use event_pool::{Event, Provider, Sender, WaitMode};
 use level_zero::{Context, Device, ImmediateOptions, List, Result, SharedMemory};
 use smallvec::SmallVec;
 use threading::{Mutex, rank};
@@ -128,8 +128,16 @@ impl Engine {
 
     /// To be called before the program is given a block of shared memory. The result has to be kept until that is freed.
     pub fn count_shared_memory() -> Result<SharedMemory> {
-        let counted = SharedMemory::count();
-        submit::prepare_for_shared_memory().map(|()| counted)
+        let (is_first, counted) = (!SharedMemory::is_alive(), SharedMemory::count());
+        submit::prepare_for_shared_memory()?;
+        if is_first {
+            // Batched lanes have holders of their own.
+            let may_migrate = |lane: &Arc<Lane>| {
+                lane.timeline.is_holding() && lane.timeline.device.capabilities.migrates_shared_memory
+            };
+            InFlight::lanes_of_all().filter(may_migrate).try_for_each(|lane| lane.send())?;
+        }
+        Ok(counted)
     }
 
     /// Waits for all work on `device` and its parts, in every context.

@@ -20,17 +20,14 @@ const MAX_HOST_COPY: usize = 64 << 10;
 pub(super) struct Guard<'a> {
     pub context: &'a Context,
     pub device: &'static Device,
-    /// The program has asked for its commands to be submitted late, and no thread of ours does that.
+    /// The program has asked for its commands to be submitted late, and the alarm does not do that.
     pub is_batching: bool,
 }
 
 impl Guard<'_> {
     /// The obstacles that are too dear to look for at every command. They are looked for before each segment.
     pub fn check_surroundings(self, first: Command<'_>) -> Obstacles {
-        if self.is_batching {
-            return Obstacles::TRACED.when(self.device.driver.is_traced());
-        }
-        if self.device.capabilities.migrates_shared_memory {
+        if self.migrates() {
             SharedMemory::look_for_foreign(self.context);
             // A driver that migrates in another way gives no sign of foreign shared memory, but a launch may name some.
             if let Command::Launch(launch) = first
@@ -40,7 +37,7 @@ impl Guard<'_> {
             }
         }
         Obstacles::TRACED.when(self.device.driver.is_traced())
-            | Obstacles::REAL_TIME.when(threading::caller_is_real_time())
+            | Obstacles::REAL_TIME.when(!self.is_batching && threading::caller_is_real_time())
     }
 
     /// Whether submitting a command can migrate shared memory. The driver copies first and protects the pages afterwards,
@@ -55,7 +52,7 @@ impl Guard<'_> {
 
     #[inline]
     fn migrates(self) -> bool {
-        self.device.capabilities.migrates_shared_memory && !self.is_batching
+        self.device.capabilities.migrates_shared_memory
     }
 
     /// Gives the kernel that a held launch has to keep, or all that stands in the way of holding the command.

@@ -277,8 +277,10 @@ fn memory_freed_behind_a_kernel_is_back_after_any_wait() {
         let device_wait: fn(&Fixture, &Queue) = |t, _| check(ur!(urDeviceWaitExp(t.device)));
         for wait in WAITS.into_iter().chain((t.setup.release >= Release::V2026_0).then_some(device_wait)) {
             let memory = (t.device_memory::<u8>(100 * MIB), t.buffer(100 * MIB));
-            free_behind_a_kernel(t, &queue, || drop(memory));
-            assert_eq!(live(), 2);
+            free_behind_a_kernel(t, &queue, || {
+                drop(memory);
+                assert_eq!(live(), 2);
+            });
             wait(t, &queue);
             assert_eq!(live(), 0);
         }

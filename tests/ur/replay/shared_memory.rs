@@ -139,3 +139,19 @@ fn an_allocation_sends_launches_that_were_held_since_the_last_one_was_freed() {
         queue.finish();
     });
 }
+
+/// Any thread's call can send a batch, at a moment when the program may be writing shared memory.
+#[test]
+fn a_batched_queue_holds_nothing_that_could_migrate_shared_memory() {
+    test().zeal_only().profile(Profile::Battlemage).run(|t| {
+        let (queue, host) = (t.queue(BATCHED), t.host(&[0]));
+        let follow =
+            with_indirect_access(t.ready_program().kernel("add")).launch(1, [(&host).into(), 1u32.into()]);
+        queue.submit(&follow);
+        let shared = t.shared(&[0]);
+        assert!(eventually(|| kernels(t) == 1), "the allocation sends the batch");
+        submit_all(&queue, [&follow, &t.add(&shared, 1)]);
+        assert!(eventually(|| kernels(t) == 3));
+        queue.finish();
+    });
+}
