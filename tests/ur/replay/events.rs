@@ -6,7 +6,7 @@ use super::*;
 #[test]
 fn a_kept_event_is_not_delayed_by_the_launches_after_it() {
     // Where a wait has to flush the device's cache, the driver does that behind all later work, under any adapter.
-    let test = if Bed::current() == Bed::Cpu { counting() } else { patient() };
+    let test = coherent(patient());
     test.data().unshuffled().replays(40, |t| {
         let ([queue, other], data, flag, copy) =
             ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]), t.host(&[0]), t.host(&[0]));

@@ -33,6 +33,11 @@ fn patient() -> Test {
     by_default().env("ZEAL_HOLD_US", NO_ALARM)
 }
 
+/// For a test that reads host memory with no wait, which shows nothing on a profile that needs cache flushes.
+fn coherent(test: Test) -> Test {
+    if test.setup().bed == Bed::Cpu { test.profile(Profile::Battlemage) } else { test }
+}
+
 /// For a test that counts or fails driver calls.
 fn counting() -> Test {
     patient().profile(Profile::Battlemage)

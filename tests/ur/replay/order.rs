@@ -52,7 +52,7 @@ fn whatever_could_observe_a_held_launch_sends_it() {
 #[test]
 fn a_program_that_only_watches_memory_sees_its_launches_run() {
     for test in [by_default().env("ZEAL_HOLD_US", "50000"), by_default().at_full_speed()] {
-        test.unshuffled().holds(|t| {
+        coherent(test).unshuffled().holds(|t| {
             let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
             let (run, mut expected) = (run_of(t, &data, 25), 0);
             for step in 0..600 {
@@ -70,7 +70,7 @@ fn a_program_that_only_watches_memory_sees_its_launches_run() {
 
 #[test]
 fn a_real_time_thread_that_spins_on_its_core_sees_its_launches_run() {
-    by_default().env("ZEAL_HOLD_US", "20000").data().unshuffled().holds(|t| {
+    coherent(by_default()).env("ZEAL_HOLD_US", "20000").data().unshuffled().holds(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
         let run = run_of(t, &data, PART as u32);
         // A test bed starts its own threads with its first command, and they must not inherit the policy.
@@ -200,7 +200,7 @@ fn a_queue_finishes_without_the_later_launches_of_the_list_that_carries_it() {
 /// zeal does not see what the program appends to a native list, so only the barrier's event stands for that.
 #[test]
 fn a_wait_for_the_barrier_of_an_exported_queue_covers_its_native_commands() {
-    patient().data().holds(|t| {
+    coherent(patient()).data().holds(|t| {
         let ([exported, queue], data) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]));
         let (run, list, gate) = (run_of(t, &data, 25), native_list(&exported), Gate::new(t));
         warm(&queue, &run);
