@@ -67,7 +67,10 @@ fn a_mode_that_is_unknown_gets_a_warning_and_the_default() {
 
 #[test]
 fn a_device_that_is_the_limit_gets_direct_launches() {
-    let test = by_default().kernel_time(Duration::from_micros(100)).with_ring_that_stops();
+    let test = by_default()
+        .without_env("ZEAL_HOLD_US")
+        .kernel_time(Duration::from_micros(100))
+        .with_ring_that_stops();
     let launches = test.at_full_speed().holds(|t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         for _ in 0..15 {
