@@ -58,7 +58,8 @@ fn runs_beside_a_real_time_caller(start: impl FnOnce(Box<dyn Fn() + Send + Sync>
         let (is_real_time, report) = (become_real_time(), seen.clone());
         let before = placement();
         start(Box::new(move || report.set(placement()).unwrap()));
-        let end = Instant::now() + patience(Duration::from_secs(5));
+        // A thread of the test bed can be left on this core, where it runs only once a second.
+        let end = Instant::now() + patience(Duration::from_secs(30));
         while seen.get().is_none() && Instant::now() < end {
             hint::spin_loop();
         }
