@@ -28,4 +28,4 @@ mod thread;
 pub use mutex::{Condvar, Mutex, MutexGuard};
 pub use placement::caller_is_real_time;
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-pub use thread::{SpawnError, spawn};
+pub use thread::{SpawnError, spawn, spawn_with};

@@ -26,6 +26,14 @@ impl std::error::Error for SpawnError {}
 /// If no thread starts, `work` is leaked. Callers use a thread to drop values that they must not drop
 /// themselves, because the drop would wait for the caller.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, SpawnError> {
+    spawn_with(Builder::new().name(name.into()), work)
+}
+
+/// As [`spawn`], for a thread that needs more settings than a name.
+pub fn spawn_with(
+    builder: Builder,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, SpawnError> {
     let work = ManuallyDrop::new(work);
     let (placing, placed) = mpsc::channel::<()>();
     let run = move || {
@@ -33,7 +41,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
         let _ = placed.recv();
         ManuallyDrop::into_inner(work)();
     };
-    let thread = Builder::new().name(name.into()).spawn(run).map_err(SpawnError)?;
+    let thread = builder.spawn(run).map_err(SpawnError)?;
     // The new thread cannot do this for itself: behind a real-time caller on one core, it would never get to run.
     placement::place(&thread);
     drop(placing);

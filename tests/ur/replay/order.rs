@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::waits::threads::{become_real_time, pin_to, placement};
+use crate::waits::threads::become_real_time;
 
 #[test]
 fn whatever_could_observe_a_held_launch_sends_it() {
@@ -73,10 +73,7 @@ fn a_real_time_thread_that_spins_on_its_core_sees_its_launches_run() {
     coherent(by_default()).env("ZEAL_HOLD_US", "20000").data().unshuffled().holds(|t| {
         let (queue, data) = (t.queue(IN_ORDER), t.host(&[0]));
         let run = run_of(t, &data, PART as u32);
-        // A test bed starts its own threads with its first command, and they must not inherit the policy.
-        queue.event(&run[0], &[]).wait();
         let caller = || {
-            pin_to(*placement().1.last().unwrap());
             let is_real_time = become_real_time();
             for step in 0..40 {
                 data.set(0, 0);

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use std::{hint, mem, thread};
+use std::{fs, hint, mem, thread};
 
 use test_support::*;
 
 use crate::commands::*;
 
 /// The calling thread's policy and cores.
-pub fn placement() -> (i32, Vec<usize>) {
+fn placement() -> (i32, Vec<usize>) {
     // SAFETY: all zeros are an empty set, the call is given its size, and each number that is tested fits in it.
     unsafe {
         let mut set = mem::zeroed();
@@ -19,47 +19,45 @@ pub fn placement() -> (i32, Vec<usize>) {
     }
 }
 
-/// Pins the calling thread to `core`.
-pub fn pin_to(core: usize) {
+fn confine(thread: libc::pid_t, cores: &[usize]) {
     // SAFETY: all zeros are an empty set, and the call is given its size.
-    unsafe {
+    let result = unsafe {
         let mut set = mem::zeroed();
-        libc::CPU_SET(core, &mut set);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
-    }
+        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
+        libc::sched_setaffinity(thread, size_of_val(&set), &set)
+    };
+    // Another thread may have ended meanwhile.
+    assert!(result == 0 || thread != 0);
 }
 
-/// Gives the calling thread `SCHED_FIFO`, and says whether that is allowed. If not, it gets `SCHED_BATCH`, which is
-/// inherited in the same way.
+/// Pins the calling thread to its last core, gives it `SCHED_FIFO`, and says whether that is allowed. If not, it gets
+/// `SCHED_BATCH`, which is inherited in the same way.
+///
+/// The threads that exist already move to the other cores. Some kernels would leave them behind the caller for good.
 pub fn become_real_time() -> bool {
+    let cores = placement().1;
+    let (others, last) = cores.split_at(cores.len() - 1);
+    for task in fs::read_dir("/proc/self/task").unwrap() {
+        confine(task.unwrap().file_name().to_str().unwrap().parse().unwrap(), others);
+    }
+    confine(0, last);
     let set = |policy, sched_priority| {
         // SAFETY: the parameters are a local.
         unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority }) == 0 }
     };
-    let is_allowed = set(libc::SCHED_FIFO, 1);
+    let is_allowed = !others.is_empty() && set(libc::SCHED_FIFO, 1);
     assert!(is_allowed || set(libc::SCHED_BATCH, 0));
     is_allowed
-}
-
-/// A queue that has run a command. A test bed starts its own threads then, which must not inherit anything either.
-fn started_queue(t: &Fixture) -> Queue {
-    let queue = t.queue(IN_ORDER);
-    queue.submit(&t.empty());
-    queue.finish();
-    queue
 }
 
 /// `start` has zeal call a function once, while the caller is pinned and then spins until that has happened.
 fn runs_beside_a_real_time_caller(start: impl FnOnce(Box<dyn Fn() + Send + Sync>) + Send) {
     let (process, seen) = (placement().1, Arc::new(OnceLock::new()));
-    let core = process[process.len() - 1];
     let caller = || {
-        pin_to(core);
         let (is_real_time, report) = (become_real_time(), seen.clone());
         let before = placement();
         start(Box::new(move || report.set(placement()).unwrap()));
-        // A thread of the test bed can be left on this core, where it runs only once a second.
-        let end = Instant::now() + patience(Duration::from_secs(30));
+        let end = Instant::now() + patience(Duration::from_secs(10));
         while seen.get().is_none() && Instant::now() < end {
             hint::spin_loop();
         }
@@ -77,7 +75,7 @@ fn runs_beside_a_real_time_caller(start: impl FnOnce(Box<dyn Fn() + Send + Sync>
 #[test]
 fn a_host_task_runs_while_a_pinned_real_time_caller_spins() {
     test().zeal_only().unshuffled().since(Release::V2026_0).run(|t| {
-        let queue = started_queue(t);
+        let queue = t.queue(IN_ORDER);
         // The task has to outlive the call that submits it.
         runs_beside_a_real_time_caller(|report| queue.submit(Box::leak(Box::new(HostTask(report)))));
         queue.finish();
@@ -87,7 +85,7 @@ fn a_host_task_runs_while_a_pinned_real_time_caller_spins() {
 #[test]
 fn a_callback_runs_while_a_pinned_real_time_caller_spins() {
     test().zeal_only().unshuffled().run(|t| {
-        let (queue, launch, held) = (started_queue(t), t.empty(), t.hold());
+        let (queue, launch, held) = (t.queue(IN_ORDER), t.empty(), t.hold());
         let event = queue.event(&launch, &[]);
         runs_beside_a_real_time_caller(|report| {
             check(on_complete(&event, report));

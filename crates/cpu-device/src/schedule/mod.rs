@@ -179,9 +179,11 @@ impl State {
     }
 }
 
+/// Like a GPU, the thread runs whatever the core and the scheduling policy of the thread that submits.
 fn spawn(name: &str, body: fn()) {
-    if let Err(error) = std::thread::Builder::new().name(name.into()).stack_size(WORKER_STACK).spawn(body) {
-        crate::say(format_args!("cannot start a thread, so commands may never run: {error}"));
+    let builder = std::thread::Builder::new().name(name.into()).stack_size(WORKER_STACK);
+    if let Err(error) = threading::spawn_with(builder, body) {
+        crate::say(format_args!("commands may never run: {error}"));
     }
 }
 
