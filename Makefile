@@ -61,6 +61,6 @@ test-packages:
 test-clients:
 	cargo test --workspace --test clients -- --ignored --test-threads 1 $(ONLY)
 
-# Prints the tables, and writes them and the chart to docs/. Needs valgrind and two idle cores.
+# Prints the tables, and writes their summary and the chart to docs/. Needs valgrind and two idle cores.
 bench:
 	cargo bench --bench submission -- --publish host-instructions replayed host-times steps first-steps waits instructions

@@ -112,11 +112,6 @@ impl Quantity {
         self >= Self::OwnInstructions
     }
 
-    /// The rest are for those who work on zeal: tests guard the calls, and criterion's times are noisy.
-    pub fn is_published(self) -> bool {
-        self < Self::Calls
-    }
-
     pub fn format(self, value: f64) -> String {
         match self {
             Self::Calls if value < 100.0 => format!("{value:.2}"),

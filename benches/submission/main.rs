@@ -18,6 +18,7 @@ mod selection;
 mod server;
 mod statistics;
 mod steps;
+mod summary;
 mod ur;
 
 use std::path::PathBuf;
@@ -28,7 +29,6 @@ use std::{env, fs};
 use clap::{Parser, ValueEnum};
 use test_support::{artifacts, toolchain};
 
-use figure::Quantity;
 use meter::Meter;
 use report::Report;
 use selection::Selection;
@@ -49,7 +49,7 @@ struct Arguments {
     /// Use the libraries in this folder as they are, and build none. ZEAL_TEST_LIBRARY can name another adapter.
     #[arg(long, value_name = "FOLDER")]
     built: Option<PathBuf>,
-    /// Replace the tables and the chart in docs/.
+    /// Replace the summary and the chart in docs/.
     #[arg(long)]
     publish: bool,
     /// Run one scenario in this process, whose environment the parent has set.
@@ -114,13 +114,12 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
 
-    println!("{}", report.tables(|_| true));
+    let tables = report.tables() + "\n";
+    print!("{tables}");
     let folder = artifacts::scratch("bench");
+    fs::write(folder.join("tables.md"), tables).expect("the checkout is writable");
     eprintln!("The tables, the chart and the profiles for callgrind_annotate are in {}", folder.display());
-    let page = format!(
-        "# Benchmark results\n\nWritten by `make bench`. [Performance](performance.md) gives the method.\n{}\n",
-        report.tables(Quantity::is_published)
-    );
+    let page = summary::page(&report);
     let chart = chart::draw(&report);
     let failed = failure::all();
     for folder in [folder]

@@ -1,4 +1,4 @@
-//! The tables of figures.
+//! The full tables, with every figure.
 
 use std::collections::BTreeSet;
 use std::{fs, thread};
@@ -23,7 +23,7 @@ impl Report {
     }
 
     /// One of zeal's figures over the better of Intel's.
-    fn ratio(&self, figure: &Figure) -> Option<f64> {
+    pub fn ratio(&self, figure: &Figure) -> Option<f64> {
         let of = |contender| {
             Some(self.find(&figure.scenario, Run { contender, ..figure.run }, figure.quantity)?.value)
         };
@@ -31,7 +31,7 @@ impl Report {
         (figure.run.contender.is_ours() && best > 0.0).then(|| figure.value / best)
     }
 
-    fn cell(&self, figure: &Figure) -> String {
+    pub fn cell(&self, figure: &Figure) -> String {
         let value = figure.quantity.format(figure.value);
         match (figure.quantity, figure.ratio, self.ratio(figure)) {
             (Quantity::HostTime, Some(Ratio { median, low, high, .. }), _) => {
@@ -53,10 +53,9 @@ impl Report {
             || self.distinct(|figure| figure.run.contender).len() == 1
     }
 
-    /// A Markdown table for each heading that has `wanted` figures, and a line on the machine.
-    pub fn tables(&self, wanted: impl Fn(Quantity) -> bool) -> String {
-        let mut shown: Vec<_> =
-            self.0.iter().filter(|figure| wanted(figure.quantity) && self.is_shown(figure)).collect();
+    /// A Markdown table for each heading, and a line on the machine.
+    pub fn tables(&self) -> String {
+        let mut shown: Vec<_> = self.0.iter().filter(|figure| self.is_shown(figure)).collect();
         shown.sort_by_key(|figure| figure.quantity);
         let section = |figures: &[&Figure]| {
             format!("## {}\n\n{}\n", figures[0].quantity.heading(), self.table(figures.to_vec()))
@@ -120,7 +119,7 @@ fn column(&Figure { run, quantity, .. }: &Figure) -> (impl Ord + use<>, String) 
 }
 
 /// Lays out lines of cells, the first being the header, with all columns but the first to the right.
-fn align(lines: &[Vec<String>]) -> String {
+pub fn align(lines: &[Vec<String>]) -> String {
     let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).fold(2, usize::max);
     let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
     let rule = widths
@@ -136,7 +135,7 @@ fn align(lines: &[Vec<String>]) -> String {
     [&lines[0], &rule.collect()].into_iter().chain(&lines[1..]).map(format).collect()
 }
 
-fn machine() -> String {
+pub fn machine() -> String {
     let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let cores = thread::available_parallelism().map_or(1, usize::from);
