@@ -10,14 +10,14 @@ const PAGE: &str = include_str!("../../docs/coverage.md");
 /// A slot of 2025.3 that no function has, and which therefore shows what the adapter puts in such slots.
 const UNUSED: &str = "unused";
 
-/// The page's rows that have this many cells after the entry point's name.
-fn rows<const CELLS: usize>() -> BTreeMap<&'static str, [&'static str; CELLS]> {
-    let row = |line: &'static str| {
-        let (name, rest) = line.strip_prefix("| `")?.split_once("` |")?;
-        let cells: Vec<_> = rest.split_terminator('|').map(str::trim).collect();
-        Some((name, cells.try_into().ok()?))
+/// Each entry point in the table under a heading, with the other cells of its row.
+fn listed_under(heading: &str) -> BTreeMap<&'static str, Vec<&'static str>> {
+    let section = PAGE.split("\n## ").find(|section| section.starts_with(heading)).expect(heading);
+    let entries = |row: &'static str| {
+        let cells: Vec<_> = row.split_terminator('|').skip(1).map(str::trim).collect();
+        cells[0].split('`').skip(1).step_by(2).map(move |name| (name, cells[1..].to_vec()))
     };
-    PAGE.lines().filter_map(row).collect()
+    section.lines().filter(|line| line.starts_with("| `")).flat_map(entries).collect()
 }
 
 /// For each entry point, the layouts that have it and whether the adapter implements it there.
@@ -35,49 +35,38 @@ fn slots() -> BTreeMap<&'static str, Vec<(Layout, bool)>> {
     functions.into_iter().map(|(name, slots)| (name, slots.into_iter().map(judge).collect())).collect()
 }
 
-fn releases(slots: &[(Layout, bool)]) -> String {
-    match slots {
-        _ if slots.len() == Layout::ALL.len() => "all".to_owned(),
-        [(first, _), .., (last, _)] => format!("{} to {}", first.name(), last.name()),
-        _ => slots[0].0.name().to_owned(),
-    }
-}
-
 #[test]
-fn the_page_says_of_every_entry_point_what_the_library_does() {
+fn every_entry_point_works_unless_the_page_says_why_not() {
     alone().run_bare(|| {
-        let mut listed = rows();
+        let mut unsupported = listed_under("What zeal lacks");
         for (name, slots) in slots() {
-            let [span, state, _intel] = listed.remove(name).unwrap_or_else(|| panic!("{name} has no row"));
-            assert_eq!(span, releases(&slots), "{name}");
+            let should_work = unsupported.remove(name).is_none_or(|cells| cells[0].is_empty());
             for (layout, works) in slots {
-                assert_eq!(state, if works { "works" } else { "unsupported" }, "{name} in {}", layout.name());
+                assert_eq!(works, should_work, "whether {name} works in {}", layout.name());
             }
         }
-        assert!(listed.is_empty(), "these are no entry points: {:?}", listed.keys());
+        assert!(unsupported.is_empty(), "these are no entry points: {:?}", unsupported.keys());
     });
 }
 
 #[test]
-fn exactly_the_unsupported_entry_points_have_a_reason() {
-    let unsupported = rows().into_iter().filter(|(_, [_, state, _])| *state == "unsupported");
-    let explained = rows().into_iter().filter(|(_, [reason])| !reason.is_empty());
-    assert_eq!(
-        explained.map(|(name, _)| name).collect::<Vec<_>>(),
-        unsupported.map(|(name, _)| name).collect::<Vec<_>>()
-    );
-}
-
-#[test]
-fn the_totals_are_those_of_the_tables() {
-    let latest = Layout::V2026_2.name();
-    let rows: Vec<_> =
-        rows::<3>().into_values().filter(|[span, ..]| *span == "all" || span.ends_with(latest)).collect();
-    let [zeal, intel] =
-        [1, 2].map(|column| rows.iter().filter(|row| row[column].starts_with("works")).count());
-    let all = rows.len();
-    let totals = format!(
-        "{zeal} of the {all} entry points of Unified Runtime {latest}, and Intel's v2 adapter {intel}."
-    );
-    assert!(PAGE.contains(&totals), "the page should say: {totals}");
+fn the_totals_are_those_of_the_library_and_the_tables() {
+    alone().run_bare(|| {
+        let latest = Layout::V2026_2;
+        let mut all = slots();
+        all.retain(|_, slots| slots.iter().any(|&(layout, _)| layout == latest));
+        let only_zeal = listed_under("What only zeal has");
+        for name in only_zeal.keys() {
+            assert!(all.get(name).is_some_and(|slots| slots.contains(&(latest, true))), "zeal lacks {name}");
+        }
+        let zeal = all.values().filter(|slots| slots.contains(&(latest, true))).count();
+        let only_intel = listed_under("What zeal lacks").values().filter(|cells| cells[1] == "yes").count();
+        let totals = format!(
+            "{zeal} of the {} entry points of Unified Runtime {}, and Intel's v2 adapter {}.",
+            all.len(),
+            latest.name(),
+            zeal - only_zeal.len() + only_intel
+        );
+        assert!(PAGE.contains(&totals), "the page should say: {totals}");
+    });
 }
