@@ -49,9 +49,25 @@ impl Control {
         }
     }
 
-    /// A counter of the CPU device, such as `wait_events` or `live:KIND`. Intel's driver has `kernels`
-    /// and `copies`: those that the GPU's compute and copy engines reached. It also has `stalls`, `flushes`
-    /// of the data cache, and `overlaps`: the kernels that started while another was running.
+    /// A counter of the CPU device:
+    ///
+    /// | name | counts |
+    /// |---|---|
+    /// | `kernels`, `copies`, `fills`; `pending` | Commands that have executed; those that have not finished |
+    /// | `wait_events` | Handles in wait lists |
+    /// | `staged_copies` | Copies of pageable memory that Intel's driver would stage |
+    /// | `blocked_queries` | Queries that blocked for a pending event's timestamps |
+    /// | `migrations` | Shared allocations migrated, at each submission |
+    /// | `flushes`; `unflushed_bytes` | Flushes of the cache; bytes that it hides from the host |
+    /// | `unprinted` | `printf` launches of executed lists, until their queue is found idle |
+    /// | `violations`, `violation:RULE` | The referee's reports |
+    /// | `init_flags`; `last_launch_indirect_flags` | The flags of the last `zeInit`; those of the last kernel |
+    /// | `residency:N`; `peer_bytes:N` | Calls that made memory resident on device N; other devices' bytes there |
+    /// | `live_bytes`; `live:KIND` | Allocated bytes; living objects, such as `allocation` or `command_list` |
+    /// | `stalled`; `fault_pending` | 1 while a call is stalled; 1 while a fault is armed |
+    ///
+    /// Intel's driver has `kernels` and `copies`: those that the GPU's compute and copy engines reached. It also
+    /// has `stalls`, `flushes` of the data cache, and `overlaps`: the kernels that started while another was running.
     #[track_caller]
     pub fn counter(self, name: &str) -> u64 {
         let text = c_string(name);
