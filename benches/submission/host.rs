@@ -10,15 +10,16 @@ use crate::failure;
 use crate::figure::{Figure, Quantity, Run};
 use crate::race::{Heat, Race};
 use crate::selection::{NEWEST, RELEASES, Selection};
-use crate::server::{JAX, LLAMA, PYTHON_RELEASE, Process, Program, SYCL};
+use crate::server::{JAX, LLAMA, PACKAGES_RELEASE, Process, Program, SYCL, TORCH};
 
 /// Every workload, with the process that it runs in. The slowest to count come first.
-const WORKLOADS: [(Process, &[&str]); 11] = [
+const WORKLOADS: [(Process, &[&str]); 12] = [
     (JAX, &["jax_training", "jax_loop"]),
     // Valgrind has room for only one of the address ranges that llama.cpp reserves.
     (LLAMA, &["llama_token"]),
     (Process { name: "llama-f16", ..LLAMA }, &["llama_f16_token"]),
     (Process { name: "llama-prompt", ..LLAMA }, &["llama_prompt"]),
+    (TORCH, &["torch_eager", "torch_compile"]),
     (
         Process { name: "decode", ..SYCL },
         &[
@@ -46,8 +47,6 @@ const WORKLOADS: [(Process, &[&str]); 11] = [
     (
         Process { name: "styles", ..SYCL },
         &[
-            "torch_eager",
-            "torch_compile",
             "solver_loop",
             "virtual_memory_loop",
             "kept_events_loop",
@@ -104,10 +103,10 @@ fn fields(selection: &Selection, releases: &[Release], contenders: &[Contender])
     let mut fields = Vec::new();
     for (process, names) in WORKLOADS {
         let names = selection.names(names);
-        // Python's start is slow, and other contenders would add little.
+        // These start slowly, and other contenders would add little.
         let (releases, contenders) = match process.program {
             Program::Sycl => (selection.releases(releases), contenders),
-            Program::Llama | Program::Jax => (&[PYTHON_RELEASE][..], &[Zeal, V2][..]),
+            Program::Torch | Program::Llama | Program::Jax => (&[PACKAGES_RELEASE][..], &[Zeal, V2][..]),
         };
         let field =
             |&release| Field { process, names: names.clone(), runs: selection.runs(release, contenders) };
@@ -126,7 +125,7 @@ pub fn instructions(selection: &Selection) -> Vec<Figure> {
 
 pub fn times(selection: &Selection) -> Vec<Figure> {
     let time = |field: &Field| {
-        // Python's start is slow, so one set of processes takes all the turns.
+        // Python and oneDNN start slowly, so one set of processes takes all the turns.
         let sets = if field.process.program == Program::Sycl { selection.sets } else { 1 };
         let heat = |name: &&str| Heat {
             scenario: name.to_string(),

@@ -10,8 +10,8 @@ use test_support::{Bed, Release, artifacts, compile, toolchain};
 
 use crate::figure::Run;
 
-/// The release that the packages of llama.cpp and JAX are built for.
-pub const PYTHON_RELEASE: Release = Release::V2025_3;
+/// The release that the packages of llama.cpp, JAX and oneDNN are built for.
+pub const PACKAGES_RELEASE: Release = Release::V2025_3;
 
 /// The driver stops its ring after some milliseconds with no submission. Under valgrind, and while other
 /// contenders have their turn, that would happen where no real program would see it.
@@ -22,6 +22,8 @@ const RING_STAYS_ON: [(&str, &str); 2] =
 pub enum Program {
     /// `workloads/main.cpp`
     Sycl,
+    /// `workloads/torch.cpp`
+    Torch,
     /// `llama_steps.py`
     Llama,
     /// `jax_steps.py`
@@ -38,6 +40,7 @@ pub struct Process {
 }
 
 pub const SYCL: Process = Process { name: "sycl", program: Program::Sycl, variables: &[] };
+pub const TORCH: Process = Process { name: "torch", program: Program::Torch, variables: &[] };
 pub const LLAMA: Process = Process { name: "llama", program: Program::Llama, variables: &[] };
 pub const JAX: Process =
     Process { name: "jax", program: Program::Jax, variables: &[("XLA_PYTHON_CLIENT_PREALLOCATE", "false")] };
@@ -66,6 +69,9 @@ impl Program {
                     &flags,
                 )]
             }
+            Self::Torch => {
+                vec![compile::onednn_program(&["benches/workloads/torch.cpp", "benches/harness.cpp"], &flags)]
+            }
             Self::Llama => {
                 let [q4_0, f16] = ["q4_0", "f16"].map(toolchain::model);
                 vec![toolchain::llama_python(), script("llama_steps.py"), harness(), q4_0, f16]
@@ -81,8 +87,12 @@ impl Process {
         let (words, tool) =
             (self.program.words(run.release), tool.iter().map(String::as_str).collect::<Vec<_>>());
         let mut setup = run.contender.setup(Bed::Intel, run.release);
+        match self.program {
+            Program::Sycl => {}
+            Program::Torch => setup.more_libraries.push(toolchain::onednn().join("lib")),
+            Program::Llama | Program::Jax => setup = setup.for_python(&words[0]),
+        }
         if self.program != Program::Sycl {
-            setup = setup.for_python(&words[0]);
             // oneDNN asks OpenCL's driver what the GPU is.
             setup.variables.push(("OCL_ICD_FILENAMES".into(), Some(toolchain::intel_opencl().into())));
         }

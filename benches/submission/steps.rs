@@ -6,7 +6,7 @@ use crate::contender::Contender::{V2, Zeal};
 use crate::figure::{Clock, Figure, Quantity};
 use crate::race::{Heat, Race};
 use crate::selection::{NEWEST, Selection};
-use crate::server::{LLAMA, PYTHON_RELEASE, Process, SYCL};
+use crate::server::{LLAMA, PACKAGES_RELEASE, Process, SYCL};
 
 /// The shapes of `workloads/steps.hpp` that are tried with every number of launches and every stall.
 const QUEUES: [&str; 3] = ["one_queue", "three_queues", "unordered_queue"];
@@ -148,7 +148,7 @@ pub fn waits(selection: &Selection) -> Vec<Figure> {
                 .map(|clock| Quantity::Waiting { on_one_core: !tool.is_empty(), clock })
                 .into(),
         };
-        for (process, release) in [(SYCL, selection.releases(&[NEWEST])[0]), (LLAMA, PYTHON_RELEASE)] {
+        for (process, release) in [(SYCL, selection.releases(&[NEWEST])[0]), (LLAMA, PACKAGES_RELEASE)] {
             let chosen = WAITS.iter().filter(|wait| wait.process == process && names.contains(&wait.name));
             let runs = selection.runs(release, &[Zeal, V2]);
             let race = Race { process, tool: &tool, runs: &runs, sets: selection.sets };

@@ -3,29 +3,10 @@
 
 #include <deque>
 
-#include "decode.hpp"
 #include "native.hpp"
 #include "program.hpp"
 
 namespace styles {
-
-// PyTorch's eager operations pass functors with unused dimensions, and every third is a product by oneDNN.
-inline Round torch_eager(Program &p) {
-  return [&p, native = NativeKernels(p)] {
-    for (int index = 0; index < decode::LAUNCHES; index += 3) {
-      decode::launch_with_shape(p, index);
-      decode::launch(p, index / 3, 0, p.arrays);
-      native.launch(p, index / 3, index);
-    }
-  };
-}
-
-inline Round torch_compile(Program &p) {
-  return [&p, native = NativeKernels(p)] {
-    for (int index = 0; index < decode::LAUNCHES; ++index)
-      native.launch(p, index, index / NativeKernels::COUNT);
-  };
-}
 
 // One iteration of a solver whose two arrays swap roles, so that the launches repeat after six.
 template <class Launch> void iterate(Program &p, Launch launch) {
@@ -150,8 +131,6 @@ inline Round dynamics(Program &p) {
 inline void lone_launch(Program &p) { nd_launch(p.queue, RANGE, p.arrays.kernel<0, 5>(0)); }
 
 const Patterns PATTERNS{
-    {"torch_eager", {torch_eager, TOKENS}},
-    {"torch_compile", {torch_compile, TOKENS}},
     {"solver_loop", {each_round(solver), LOOP}},
     {"virtual_memory_loop", {on_virtual_memory, LOOP}},
     {"after_shared_loop", {after_shared_memory, LOOP}},

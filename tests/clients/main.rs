@@ -8,6 +8,7 @@ mod dpnp;
 mod jax;
 mod libraries;
 mod llama;
+mod torch;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -40,6 +40,15 @@ pub fn sycl_program(release: Release, sources: &[&str], flags: &[&str]) -> PathB
     })
 }
 
+/// Builds a SYCL program for 2025.3 that uses [oneDNN](toolchain::onednn), whose `lib/` it then has to find.
+pub fn onednn_program(sources: &[&str], flags: &[&str]) -> PathBuf {
+    let [headers, libraries] = [("-isystem", "include"), ("-L", "lib")]
+        .map(|(flag, folder)| format!("{flag}{}", toolchain::onednn().join(folder).display()));
+    // What oneDNN itself needs is in the runtime's folder.
+    let onednn = [&headers, &libraries, "-ldnnl", "-Wl,--allow-shlib-undefined"];
+    sycl_program(Release::V2025_3, sources, &[flags, &onednn].concat())
+}
+
 /// Compiles OpenCL C 3.0 to SPIR-V, in a fraction of a second.
 pub fn spirv(source: &str) -> Vec<u8> {
     let module = cached("kernels", source, |output| {

@@ -68,6 +68,11 @@ pub fn jax_python() -> PathBuf {
     locate(&["jax"])
 }
 
+/// The prefix, with `lib/` and `include/`, of the oneDNN that is built for the runtime of 2025.3.
+pub fn onednn() -> PathBuf {
+    locate(&["onednn"])
+}
+
 /// A small language model for llama.cpp, with weights of type `q4_0` or `f16`.
 pub fn model(weights: &str) -> PathBuf {
     locate(&["model"]).join(format!("{weights}.gguf"))
