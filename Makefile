@@ -9,6 +9,8 @@ build:
 
 demo: target/examples/wave build
 	"$(release)/zeal" run --stats -- $<
+	@echo "Without a GPU this shows only that zeal runs. The CPU device is itself the limit, so zeal replays few launches"
+	@echo "there, and the share varies from run to run. docs/benchmarks.md has what it saves with a device that keeps up."
 
 target/examples/%: examples/%.cpp
 	@mkdir -p $(@D)

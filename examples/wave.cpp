@@ -1,7 +1,8 @@
 // Moves a plucked string through time, with two small kernels for each step.
 //
-// Like much simulation and inference, it makes the same launches again and again, and each costs the host
-// more than the device. This is ordinary SYCL with no graph: zeal notices the repetition and replays it.
+// Like much simulation and inference, it makes the same launches again and again. This is ordinary SYCL with
+// no graph: zeal replays the launches where the device would otherwise wait for the host. The CPU device is
+// usually the limit itself, so there most of them go directly.
 #include <cmath>
 #include <cstdio>
 #include <sycl/sycl.hpp>
