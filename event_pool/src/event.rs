@@ -263,14 +263,23 @@ impl Event {
         if self.is_join() {
             return self.parts().iter().try_fold(true, |all, part| Ok(all && part.has_run()?));
         }
+        let has_run = self.poll()?;
+        timeline.check().map(|()| has_run)
+    }
+
+    /// Sends the command, and says whether it has run. It leaves the timeline's [failure](Timeline::fail) for that
+    /// queue to report. The event must not be a join.
+    #[inline]
+    pub fn poll(&self) -> Result<bool> {
+        let Some(timeline) = self.timeline() else { return self.is_signalled() };
         if !timeline.is_known_complete(self.point()) {
             self.flush()?;
             if !timeline.watch(self.is_signalled())? {
-                return timeline.check().map(|()| false);
+                return Ok(false);
             }
             timeline.note_complete(self.point());
         }
-        timeline.check().map(|()| true)
+        Ok(true)
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -278,16 +287,23 @@ impl Event {
     }
 
     pub fn wait_in(&self, mode: WaitMode) -> Result<()> {
-        let Some(timeline) = self.timeline() else { return mode.wait(self) };
         if self.is_join() {
             return self.parts().iter().try_for_each(|part| part.wait_in(mode));
         }
+        self.wait_leaving_failure(mode)?;
+        self.timeline().map_or(Ok(()), Timeline::check)
+    }
+
+    /// The wait that corresponds to [`poll`](Self::poll).
+    #[inline]
+    pub fn wait_leaving_failure(&self, mode: WaitMode) -> Result<()> {
+        let Some(timeline) = self.timeline() else { return mode.wait(self) };
         if !timeline.is_synchronized(self.point()) {
             self.flush()?;
             timeline.watch(if self.lacks_flush() { self.wait_and_flush(mode) } else { mode.wait(self) })?;
             timeline.note_synchronized(self.point());
             timeline.print_recorded()?;
         }
-        timeline.check()
+        Ok(())
     }
 }

@@ -47,7 +47,13 @@ impl OutOfOrder {
 
     #[inline]
     pub fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        self.lanes.iter().map_while(OnceLock::get).chain(self.join_lane.get())
+        self.work_lanes().chain(self.join_lane.get())
+    }
+
+    /// These cover all that the queue's joins stand for.
+    #[inline]
+    pub fn work_lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.lanes.iter().map_while(OnceLock::get)
     }
 
     #[inline(always)]

@@ -65,11 +65,12 @@ impl Queue {
         Ok(Self { order: Order::In(InOrder { lane }), kind, engine: engine.0.clone() })
     }
 
+    /// Leaves out the lane of joins, whose late signals may stand behind other queues' work.
     #[inline(always)]
     fn for_each_lane(&self, mut work: impl FnMut(&Arc<Lane>) -> Result<()>) -> Result<()> {
         match &self.order {
             Order::In(queue) => work(&queue.lane),
-            Order::OutOf(queue) => queue.lanes().try_for_each(work),
+            Order::OutOf(queue) => queue.work_lanes().try_for_each(work),
         }
     }
 
@@ -243,7 +244,7 @@ impl Queue {
 
     #[inline]
     pub fn finish(&self, mode: WaitMode) -> Result<()> {
-        self.for_each_lane(|lane| lane.finish(mode))?;
+        self.for_each_lane(|lane| lane.finish_with_barrier(mode))?;
         self.engine.in_flight.retired.reap(usize::MAX);
         Ok(())
     }
@@ -251,7 +252,7 @@ impl Queue {
     /// Whether all that was submitted has run. Asking again flushes, so that polling makes progress.
     pub fn is_idle(&self) -> Result<bool> {
         let mut all_idle = true;
-        self.for_each_lane(|lane| lane.answer_whether_idle().map(|idle| all_idle &= idle)).map(|()| all_idle)
+        self.for_each_lane(|lane| lane.is_idle_with_barrier().map(|idle| all_idle &= idle)).map(|()| all_idle)
     }
 
     /// Gives out an in-order immediate list that follows all work so far. Others may append to it unseen,
@@ -262,7 +263,9 @@ impl Queue {
         }
         // Whoever gets the list may append a wait for the host.
         self.engine.in_flight.flush_before_host_wait(None)?;
-        self.lanes().next().expect("a queue has a lane").export()
+        let lane = self.lanes().next().expect("a queue has a lane");
+        let list = lane.export()?;
+        lane.lock().append_folded_waits().map(|()| list)
     }
 }
 

@@ -247,7 +247,9 @@ fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
         drop(held);
         joins.iter().rev().for_each(Event::wait);
         branches.iter().for_each(|data| t.assert_data(data, &[JOINS as u32]));
-        let (sender, called) = mpsc::channel();
+        let references =
+            || info::<u32>(|n, p, r| ur!(urEventGetInfo(last.raw(), UR_EVENT_INFO_REFERENCE_COUNT, n, p, r)));
+        let (before_callback, (sender, called)) = (references(), mpsc::channel());
         check(on_complete(&last, move || sender.send(()).unwrap()));
         t.settle();
         assert!(!last.is_complete() && called.try_recv().is_err());
@@ -256,9 +258,7 @@ fn the_events_of_many_joins_each_cover_their_own_branches_and_no_later_ones() {
         queue.finish();
         assert!(last.is_complete());
         // The callback's thread lets go a moment later, and the leak checker must not come first.
-        let references =
-            || info::<u32>(|n, p, r| ur!(urEventGetInfo(last.raw(), UR_EVENT_INFO_REFERENCE_COUNT, n, p, r)));
-        assert!(eventually(|| references() == 1));
+        assert!(eventually(|| references() <= before_callback));
     });
 }
 

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use event_pool::{Event, Provider, Sender, WaitMode};
+use event_pool::{Event, Provider, Sender, Timeline, WaitMode};
 use level_zero::{Context, Device, ImmediateOptions, List, Result, SharedMemory};
 use smallvec::SmallVec;
 use threading::{Mutex, rank};
@@ -145,7 +145,7 @@ impl Engine {
         let within =
             |part| std::iter::successors(Some(part), |part: &&Device| part.parent).any(|part| part == device);
         let mut lanes = InFlight::lanes_of_all().filter(|lane| within(lane.timeline.device));
-        lanes.try_for_each(|lane| lane.finish(WaitMode::Configured))
+        lanes.try_for_each(|lane| lane.finish_with_barrier(WaitMode::Configured))
     }
 }
 
@@ -190,6 +190,7 @@ impl Shared {
         if !lane.is_shared()
             && let Ok(is_idle) = lane.is_idle()
         {
+            lane.drop_folded_waits(|_| true);
             self.in_flight.close(&self.cache.put(kind, lane.clone(), is_idle));
         } else {
             // Whoever else has the list may destroy it as soon as the queue is gone.
@@ -209,12 +210,12 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub fn barrier(&self, lane: &Lane, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
+    pub fn barrier(&self, lane: &Arc<Lane>, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
         self.with_usable_waits(
             lane,
             waits,
             #[inline(always)]
-            |waits| lane.lock().barrier(waits, signal),
+            |waits| lane.barrier(waits, signal),
         )
     }
 
@@ -226,8 +227,11 @@ impl Shared {
         waits: &[Event],
         submit: impl FnOnce(&[Event]) -> Result<R>,
     ) -> Result<R> {
+        lane.signal_others_barrier_event();
+        let is_usable =
+            |event: &Event| event.timeline().is_some() && !event.is_join() && lane.can_wait_for(event);
         let usable;
-        submit(if waits.iter().all(|event| event.timeline().is_some() && lane.can_wait_for(event)) {
+        submit(if waits.iter().all(is_usable) {
             waits
         } else {
             usable = self.make_usable(lane, waits)?;
@@ -235,7 +239,8 @@ impl Shared {
         })
     }
 
-    /// Has other lanes send the commands that signal `waits`, and replaces events of devices that `lane` cannot access.
+    /// Has other lanes send the commands that signal `waits`. It replaces joins by their parts, and events of devices that
+    /// `lane` cannot access by proxies.
     #[inline(never)]
     fn make_usable(&self, lane: &Lane, waits: &[Event]) -> Result<SmallVec<[Event; 4]>> {
         if waits.iter().any(|event| event.timeline().is_none()) {
@@ -250,7 +255,20 @@ impl Shared {
             }
             self.cross_device.lock().event_for(&self.provider, lane.timeline.device, event)
         };
-        waits.iter().map(usable).collect()
+        let mut all = SmallVec::new();
+        for event in waits {
+            if !event.is_join() {
+                all.push(usable(event)?);
+                continue;
+            }
+            for part in event.parts() {
+                if event.timeline().is_some_and(Timeline::is_awaited_elsewhere) {
+                    part.timeline().inspect(|timeline| timeline.note_awaited_elsewhere());
+                }
+                all.push(usable(&part)?);
+            }
+        }
+        Ok(all)
     }
 }
 

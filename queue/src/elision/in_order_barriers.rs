@@ -2,7 +2,7 @@
 //!
 //! A barrier whose waits can all be dropped submits nothing. Any waits that remain are *folded*: they are kept,
 //! and go in the wait list of the next command, where they cost the driver a twentieth of a call of their own.
-//! Until then the barrier is *pending*, and anything that could observe it makes the lane append it.
+//! Until then the barrier is *pending*.
 
 use super::{Dependency, Elision, WaitFilter, replace_earlier};
 

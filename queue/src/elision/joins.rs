@@ -1,8 +1,8 @@
 //! The events of barriers that join several lanes.
 //!
 //! Signalling such a *join* costs the driver a submission, and SYCL keeps the event of a queue's last barrier though
-//! it seldom looks at it. So a join belongs to a lane that runs no work, and is signalled only when the device needs
-//! it. The host waits for the join's parts instead, because lists may share an engine, where a signal that is sent
+//! it seldom looks at it. So a join belongs to a lane that runs no work, and is signalled only when its native event
+//! is needed. The host and other queues wait for the join's parts instead, because lists may share an engine, where a signal that is sent
 //! late would stand behind later work.
 
 use std::collections::VecDeque;

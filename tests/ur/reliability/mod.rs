@@ -21,6 +21,7 @@ mod pageable;
 mod polling;
 mod script;
 mod sequences;
+mod shared_ring;
 mod soak;
 mod specification;
 mod threads;
