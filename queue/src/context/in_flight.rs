@@ -63,7 +63,7 @@ impl InFlight {
         new
     }
 
-    fn all() -> Vec<Arc<Self>> {
+    pub(super) fn all() -> Vec<Arc<Self>> {
         CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -124,6 +124,12 @@ impl InFlight {
         fence
     }
 
+    /// Has each lane make a check before its next command, and says whether all work has run. It never blocks.
+    pub(super) fn stop_if_idle(&self) -> bool {
+        // A lane that is not active makes that check anyway.
+        self.active_lanes().iter().all(|lane| lane.try_ask_for_check()) && self.fence().poll() == Ok(true)
+    }
+
     /// Called with the lane locked, so that it cannot take a command meanwhile.
     fn park(&self, lane: &Arc<Lane>, point: u64) {
         let mut lanes = self.lanes.lock();
@@ -158,13 +164,6 @@ impl InFlight {
             }
         }
         Ok(())
-    }
-}
-
-impl Fence {
-    /// Whether any context may have work that has not run. It never blocks.
-    pub fn is_any_work_in_flight() -> bool {
-        InFlight::all().iter().any(|context| context.fence().poll() != Ok(true))
     }
 }
 

@@ -27,6 +27,7 @@ use self::in_flight::InFlight;
 use crate::host_task::discard;
 use crate::lane::{Lane, LaneOptions};
 use crate::observer::Observer;
+use crate::quiet::Quiet;
 use crate::submission::{Signal, Submission};
 use crate::submit::{self, Mode, SubmitOptions};
 
@@ -138,6 +139,13 @@ impl Engine {
             InFlight::lanes_of_all().filter(may_migrate).try_for_each(|lane| lane.send())?;
         }
         Ok(counted)
+    }
+
+    /// Keeps new work from the driver while the result lives. `None` if any context may have work that has not run. It
+    /// never blocks.
+    pub fn quiet_if_idle() -> Option<Quiet> {
+        let quiet = Quiet::begin();
+        InFlight::all().iter().all(|context| context.stop_if_idle()).then_some(quiet)
     }
 
     /// Waits for all work on `device` and its parts, in every context.

@@ -9,10 +9,12 @@ use std::time::Duration;
 use event_pool::{Event, Timeline};
 use level_zero::{Command, Result};
 
+use super::Lane;
 use super::finish::download::Credit;
 use super::finish::staging;
 use super::state::LaneState;
 use crate::elision::LastIdle;
+use crate::quiet::Quiet;
 use crate::submit::Waits;
 
 /// Commands between two checks of the device's progress, each of which may cost a query and a marker.
@@ -54,6 +56,13 @@ impl Progress {
             early_marker: None,
             download_credit: Credit::FULL,
         }
+    }
+}
+
+impl Lane {
+    /// Makes the lane's next command check in full, unless the lane is in use.
+    pub fn try_ask_for_check(&self) -> bool {
+        self.state.try_lock().map(|mut state| state.ask_for_check()).is_some()
     }
 }
 
@@ -235,6 +244,7 @@ impl LaneState {
     #[inline]
     pub(super) fn check_progress(&mut self) -> Result<()> {
         self.activate();
+        Quiet::wait_for_end();
         self.leave_finish_marker()?;
         let is_due = self.timeline.submitted() >= self.progress.last_check + CHECK_INTERVAL;
         if is_due {

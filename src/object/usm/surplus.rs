@@ -1,16 +1,16 @@
 //! Memory on its way back to the driver.
 //!
 //! To free memory, Intel's driver may wait for all work that it has been sent, and that work may be waiting for
-//! the thread that frees. So a caller's thread frees only while the process has no work in flight. Otherwise a
-//! thread of ours does. While that thread is blocked, new allocations take the chunks that are waiting here, which
-//! keeps their number bounded.
+//! the thread that frees. So a caller's thread frees only if the process has no work in flight, and keeps new work
+//! back meanwhile. Otherwise a thread of ours frees. While that thread is blocked, new allocations take the chunks that
+//! are waiting here, which keeps their number bounded.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use level_zero::{Address, Allocation, Place, exit};
-use queue::Fence;
+use queue::Engine;
 use threading::{Condvar, Mutex, rank};
 
 use super::heap::{ChunkSpec, UnusedChunk};
@@ -133,7 +133,9 @@ impl Surplus {
         if !self.state.lock().has_any_to_free() {
             return;
         }
-        if !queue::is_in_host_task() && !Fence::is_any_work_in_flight() {
+        if !queue::is_in_host_task()
+            && let Some(_quiet) = Engine::quiet_if_idle()
+        {
             return self.drain_and_wait();
         }
         let (mut state, surplus) = (self.state.lock(), self.clone());

@@ -44,6 +44,29 @@ fn a_large_free_returns_although_a_kernel_waits_for_the_caller() {
     });
 }
 
+/// Intel's driver looks at the work that it has been sent some way into the free, and may wait for all of it.
+#[test]
+fn no_work_reaches_the_driver_during_a_free_that_found_the_device_idle() {
+    brief().bed(Bed::Cpu).run(|t| {
+        let (used, launch) = (t.queue(IN_ORDER), t.empty());
+        used.event(&launch, &[]).wait();
+        for queue in [used, t.queue(IN_ORDER), t.queue(OUT_OF_ORDER)] {
+            let (memory, before) = (t.device_memory::<u8>(257 * MIB), t.control.counter("kernels"));
+            t.control.stall(Some("zeMemFree"));
+            let early = std::thread::scope(|scope| {
+                scope.spawn(move || drop(memory));
+                assert!(eventually(|| t.control.counter("stalled") == 1));
+                scope.spawn(|| queue.event(&launch, &[]).wait());
+                std::thread::sleep(Duration::from_millis(100));
+                let early = t.control.counter("kernels") - before;
+                t.control.stall(None);
+                early
+            });
+            assert_eq!((early, t.control.counter("kernels") - before), (0, 1));
+        }
+    });
+}
+
 #[test]
 fn frees_beside_a_pending_kernel_keep_memory_bounded() {
     brief().run(|t| {
