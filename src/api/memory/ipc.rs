@@ -76,7 +76,7 @@ entry_points!(
         let fd = allocation.fetch_descriptor(on.context.native.driver).map_err(unreachable_owner)?;
         let memory = allocation.open(fd, &on.context.native, on.device.native, size)?;
         let start = memory.start().offset(offset);
-        on.context.usm.foreign().add(Role::Opened, start, memory);
+        on.context.usm.add_foreign_on(on.device.native, Role::Opened, start, memory)?;
         ppMem.write(start.pointer());
         Ok(())
     }

@@ -34,7 +34,7 @@ impl ExternalMemory {
         let memory = self.0.map(&context.native, device.native)?;
         memory.make_resident(device.native)?;
         let start = memory.start().offset(offset as usize);
-        context.usm.foreign().add(Role::Mapped, start, memory);
+        context.usm.add_foreign_on(device.native, Role::Mapped, start, memory)?;
         Ok(start)
     }
 }
@@ -55,6 +55,6 @@ pub fn allocate_exportable(
     let memory = context.usm.retry_when_full(allocate)?;
     memory.make_resident(device)?;
     let start = memory.start();
-    context.usm.add_exportable(Place::on(device), memory)?;
+    context.usm.add_foreign_on(device, Role::Exportable, start, memory)?;
     Ok(start)
 }

@@ -2,7 +2,7 @@
 
 use dashmap::DashMap;
 use dashmap::mapref::entry::Entry;
-use level_zero::{Address, Allocation, Place};
+use level_zero::{Address, Allocation, Device, Place};
 use queue::Engine;
 
 use crate::error::{Error, Result, error};
@@ -20,12 +20,30 @@ pub enum Role {
     Mapped,
 }
 
+/// Where an allocation lives, and whether another process or API made it.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub place: Place,
+    pub is_import: bool,
+}
+
+impl Source {
+    pub fn own(place: Place) -> Self {
+        Self { place, is_import: false }
+    }
+
+    /// Even host memory of another process counts as the device's, since the driver opens it for no other.
+    pub fn foreign(device: &'static Device, role: Role) -> Self {
+        Self { place: Place::on(device), is_import: role != Role::Exportable }
+    }
+}
+
 /// The allocations at one address. A driver may give the same one when the same memory is opened twice.
 #[derive(Default)]
 struct Known {
     allocations: Vec<Allocation>,
-    /// Where it lives, if we allocated it. Peers can then be made to reach it.
-    own_place: Option<Place>,
+    /// The only device that the driver has given it to, if peers have to be made to reach it.
+    device: Option<&'static Device>,
 }
 
 pub struct Foreign(DashMap<(Role, Address), Known>);
@@ -45,19 +63,22 @@ impl Foreign {
         self.0.entry((role, start)).or_default().allocations.push(memory);
     }
 
-    pub(super) fn add_exportable(&self, place: Place, memory: Allocation) {
-        let key = (Role::Exportable, memory.start());
-        self.0.insert(key, Known { allocations: vec![memory], own_place: Some(place) });
+    /// The same for memory that only `device` can reach so far.
+    pub(super) fn add_on(&self, device: &'static Device, role: Role, start: Address, memory: Allocation) {
+        let mut known = self.0.entry((role, start)).or_default();
+        known.allocations.push(memory);
+        known.device = Some(device);
     }
 
-    /// Visits the memory that we allocated.
-    pub(super) fn try_for_each_own(
+    /// Visits the memory that was [added on](Self::add_on) a device.
+    pub(super) fn try_for_each_on_device(
         &self,
-        visit: impl Fn(Place, &Allocation) -> level_zero::Result<()>,
+        visit: impl Fn(Source, &Allocation) -> level_zero::Result<()>,
     ) -> level_zero::Result<()> {
-        self.0
-            .iter()
-            .try_for_each(|known| known.own_place.map_or(Ok(()), |place| visit(place, &known.allocations[0])))
+        self.0.iter().try_for_each(|known| {
+            let source = known.device.map(|device| Source::foreign(device, known.key().0));
+            source.map_or(Ok(()), |source| visit(source, &known.allocations[0]))
+        })
     }
 
     fn remove(&self, role: Role, start: Address) -> Option<Allocation> {

@@ -20,8 +20,8 @@ use level_zero::{Command, Device, Operation, Place, Sync};
 use queue::{Engine, Fence, discard};
 use threading::{Mutex, rank};
 
-use self::foreign::Foreign;
 pub use self::foreign::Role;
+use self::foreign::{Foreign, Source};
 use self::heap::ChunkSpec;
 pub use self::heap::{Found, Purpose, Request};
 use self::pool::DevicePools;
@@ -103,9 +103,17 @@ impl Usm {
         &self.shared.foreign
     }
 
-    /// Takes new device memory that can be exported.
-    pub fn add_exportable(&self, place: Place, memory: Allocation) -> Result<()> {
-        peers::admit(&self.shared, place, memory, |memory| self.foreign().add_exportable(place, memory))
+    /// Takes memory that no pool holds and that the driver has given to `device` alone, and lets its peers reach it. The
+    /// program will call it by `start`.
+    pub fn add_foreign_on(
+        &self,
+        device: &'static Device,
+        role: Role,
+        start: Address,
+        memory: Allocation,
+    ) -> Result<()> {
+        let add = |memory| self.foreign().add_on(device, role, start, memory);
+        peers::admit(&self.shared, Source::foreign(device, role), memory, add)
     }
 
     #[inline]
@@ -166,7 +174,7 @@ impl Usm {
             let zeros = Operation::Fill { to: memory.start(), pattern: [0][..].into(), size: memory.size() };
             self.run_now(request.place.device.unwrap_or(self.roots()[0]), Steps::one(zeros))?;
         }
-        peers::admit(&self.shared, request.place, memory, |memory| {
+        peers::admit(&self.shared, Source::own(request.place), memory, |memory| {
             pool_miss(self.shared.heap.lock().add(memory, spec, request))
         })
     }

@@ -3,10 +3,13 @@
 //! A kernel may reach a peer's memory through a pointer that the driver never sees, so that memory has to be
 //! resident before the kernel runs. But drivers mirror such memory in the host's RAM. So it becomes resident on a
 //! peer only once that peer is given work, or the program enables its access. The user can restrict it to the latter.
+//!
+//! Mapped physical memory is left out. Intel's driver gives it another address on a peer, so no pointer leads to it there.
 
 use level_zero::{Allocation, Device, MemoryKind, Place};
 use threading::{RwLock, rank};
 
+use super::foreign::Source;
 use super::shared::{Shared, contexts};
 use crate::config;
 use crate::error::{Result, ensure};
@@ -35,12 +38,12 @@ fn is_restricted() -> bool {
 /// Makes a new chunk resident on the peers that need it, and passes it to `add` before those can change.
 pub(super) fn admit<T>(
     shared: &Shared,
-    place: Place,
+    source: Source,
     chunk: Allocation,
     add: impl FnOnce(Allocation) -> T,
 ) -> Result<T> {
     let residencies = RESIDENCIES.read();
-    residencies.iter().try_for_each(|residency| residency.extend_to(shared, place, &chunk))?;
+    residencies.iter().try_for_each(|residency| residency.extend_to(shared, source, &chunk))?;
     Ok(add(chunk))
 }
 
@@ -72,9 +75,15 @@ impl Residency {
             && shared.roots.contains(&self.accessor.root())
     }
 
-    fn extend_to(self, shared: &Shared, place: Place, chunk: &Allocation) -> level_zero::Result<()> {
-        match place.device.filter(|_| self.covers(shared, place)) {
-            Some(owner) if self.accessor.can_access(owner)? => chunk.make_resident(self.accessor),
+    fn extend_to(self, shared: &Shared, source: Source, chunk: &Allocation) -> level_zero::Result<()> {
+        // Not every import can be passed on to a peer, which may well have no use for it.
+        let is_excused = |error: level_zero::Error| {
+            source.is_import && !error.is_out_of_memory() && !error.is_device_lost()
+        };
+        match source.place.device.filter(|_| self.covers(shared, source.place)) {
+            Some(owner) if self.accessor.can_access(owner)? => chunk
+                .make_resident(self.accessor)
+                .or_else(|error| if is_excused(error) { Ok(()) } else { Err(error) }),
             _ => Ok(()),
         }
     }
@@ -82,7 +91,7 @@ impl Residency {
     fn establish(self, residencies: &mut Vec<Self>) -> level_zero::Result<()> {
         if !residencies.iter().any(|&other| other == self || other == Self { owner: None, ..self }) {
             for shared in contexts() {
-                shared.try_for_each_allocation(|place, memory| self.extend_to(&shared, place, memory))?;
+                shared.try_for_each_allocation(|source, memory| self.extend_to(&shared, source, memory))?;
             }
             residencies.push(self);
         }
@@ -92,7 +101,7 @@ impl Residency {
     /// Drivers refuse to evict memory that they never had to pin, so failures mean nothing.
     fn evict(self) {
         for shared in contexts() {
-            let _ = shared.try_for_each_allocation(|place, memory| {
+            let _ = shared.try_for_each_allocation(|Source { place, .. }, memory| {
                 if self.covers(&shared, place) { memory.evict(self.accessor).or(Ok(())) } else { Ok(()) }
             });
         }

@@ -4,11 +4,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use level_zero::{Allocation, Device, Place};
+use level_zero::{Allocation, Device};
 use queue::{Fence, discard};
 use threading::{Mutex, rank};
 
-use super::foreign::Foreign;
+use super::foreign::{Foreign, Source};
 use super::heap::{Heap, Slot, UnusedChunk};
 use super::quarantine::{self, Effort, Freed, Quarantine};
 use super::surplus::{self, Surplus};
@@ -84,13 +84,13 @@ impl Shared {
         shared
     }
 
-    /// Visits all that the context has allocated from the driver.
+    /// Visits all that the context has allocated from the driver, or has imported to a device.
     pub fn try_for_each_allocation(
         &self,
-        visit: impl Fn(Place, &Allocation) -> level_zero::Result<()>,
+        visit: impl Fn(Source, &Allocation) -> level_zero::Result<()>,
     ) -> level_zero::Result<()> {
-        self.heap.lock().chunks().try_for_each(|(place, chunk)| visit(place, chunk))?;
-        self.foreign.try_for_each_own(visit)
+        self.heap.lock().chunks().try_for_each(|(place, chunk)| visit(Source::own(place), chunk))?;
+        self.foreign.try_for_each_on_device(visit)
     }
 
     /// Any lock may be held.

@@ -3,7 +3,7 @@
 use std::sync::Barrier as Rendezvous;
 use std::thread;
 
-use level_zero_sys::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+use level_zero_sys::{ZE_RESULT_ERROR_INVALID_ARGUMENT, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY};
 
 use super::*;
 
@@ -146,6 +146,74 @@ fn exportable_memory_becomes_resident_on_a_peer_too() {
         for memory in [before, after] {
             check(ur!(urMemoryExportFreeExportableMemoryExp(t.raw(), owner, memory)));
         }
+    });
+}
+
+/// Runs `body` with the address of 8 MiB that the first device has from elsewhere.
+type Import = fn(&Fixture, &dyn Fn(*mut c_void));
+
+fn opened(t: &Fixture, body: &dyn Fn(*mut c_void)) {
+    // The exporter has a context of its own, whose memory is resident on no peer.
+    let (exporter, mut data, mut size) = (Context::new(&t.devices[..1]), null_mut(), 0);
+    let memory = exporter.device_memory::<u8>(8 * MIB);
+    check(ur!(urIPCGetMemHandleExp(exporter.raw(), memory.raw(), &mut data, &mut size)));
+    let start = out(|out| ur!(urIPCOpenMemHandleExp(t.raw(), t.devices[0], data, size, out)));
+    body(start);
+    check(ur!(urIPCCloseMemHandleExp(t.raw(), start)));
+    check(ur!(urIPCPutMemHandleExp(exporter.raw(), data)));
+}
+
+fn mapped(t: &Fixture, body: &dyn Fn(*mut c_void)) {
+    let (exporter, owner, kind) =
+        (Context::new(&t.devices[..1]), t.devices[0], UR_EXP_EXTERNAL_MEM_TYPE_OPAQUE_FD);
+    let (from, size) = (exporter.raw(), 8 * MIB);
+    let memory = out(|out| ur!(urMemoryExportAllocExportableMemoryExp(from, owner, 0, size, kind, out)));
+    let mut file =
+        ur_exp_file_descriptor_t { stype: UR_STRUCTURE_TYPE_EXP_FILE_DESCRIPTOR, ..Default::default() };
+    check(ur!(urMemoryExportExportMemoryHandleExp(from, owner, kind, memory, (&raw mut file.fd).cast())));
+    let mut desc = ur_exp_external_mem_desc_t {
+        stype: UR_STRUCTURE_TYPE_EXP_EXTERNAL_MEM_DESC,
+        pNext: (&raw const file).cast(),
+    };
+    let external =
+        out(|out| ur!(urBindlessImagesImportExternalMemoryExp(t.raw(), owner, size, kind, &mut desc, out)));
+    let start = out(|out| {
+        ur!(urBindlessImagesMapExternalLinearMemoryExp(t.raw(), owner, 0, size as u64, external, out))
+    });
+    body(start);
+    check(ur!(urBindlessImagesFreeMappedLinearMemoryExp(t.raw(), owner, start)));
+    check(ur!(urBindlessImagesReleaseExternalMemoryExp(t.raw(), owner, external)));
+    check(ur!(urMemoryExportFreeExportableMemoryExp(from, owner, memory)));
+}
+
+#[test]
+fn imported_memory_becomes_resident_on_a_peer_too() {
+    for import in [opened as Import, mapped] {
+        two_devices().profile(Profile::Battlemage).since(Release::V2026_0).run(|t| {
+            let (queue, reach) = (t.queue_on(t.devices[1], IN_ORDER), Reach::new(t));
+            let follow = |start: *mut c_void| {
+                reach.table.set(0, start.addr() as u64);
+                queue.submit(&reach.launch);
+                assert_eq!(read_memory::<u32>(&queue, start, 1), [7]);
+            };
+            import(t, &|before| {
+                assert_eq!(mirrored(t), [0, 0]);
+                follow(before);
+                import(t, &follow);
+            });
+        });
+    }
+}
+
+/// The peer may have no use for it, so its work must not fail.
+#[test]
+fn an_import_that_the_driver_cannot_share_with_a_peer_is_left_out() {
+    two_devices().profile(Profile::Battlemage).since(Release::V2026_0).run(|t| {
+        opened(t, &|_| {
+            t.control.fail(Some("zeContextMakeMemoryResident"), 1, ZE_RESULT_ERROR_INVALID_ARGUMENT);
+            t.queue_on(t.devices[1], IN_ORDER).event(&t.empty(), &[]).wait();
+            assert_eq!((t.control.counter("fault_pending"), mirrored(t)), (0, [0, 0]));
+        });
     });
 }
 

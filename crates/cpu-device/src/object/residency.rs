@@ -1,6 +1,7 @@
 //! Judges whether the memory of one device was made resident on the peer whose work reaches it.
 //!
-//! A kernel's indirect-access flags cover only the memory of its own device.
+//! A kernel's indirect-access flags cover only the memory of its own device. Intel's driver gives mapped physical memory
+//! another address on a peer, so there a command can be given it, but no pointer leads to it.
 
 use std::sync::Arc;
 
@@ -20,7 +21,8 @@ pub fn check_submitted(commands: &[Arc<Command>]) {
     }
     for command in commands {
         let inside = command.launch().into_iter().flat_map(Launch::allocations_in_values);
-        expect_resident(command.allocations().cloned().chain(inside), command.card, "a command is given");
+        expect_resident(command.allocations().cloned(), command.card, "a command is given");
+        expect_reachable(inside, command.card, "a command is given a value that points to");
     }
 }
 
@@ -41,7 +43,19 @@ pub unsafe fn check_running(launch: &Launch, card: u32) {
         (start.div_ceil(WORD)..end / WORD)
             .map(|word| unsafe { ((word * WORD) as *const usize).read_volatile() })
     });
-    expect_resident(words.filter_map(memory::find), card, "a kernel's argument points to a pointer to");
+    expect_reachable(words.filter_map(memory::find), card, "a kernel's argument points to a pointer to");
+}
+
+/// For memory that the driver does not know a kernel to use.
+fn expect_reachable(reached: impl Iterator<Item = Arc<Allocation>>, card: u32, how: &str) {
+    let reached = reached.inspect(|found| {
+        if let Some(owner) = found.device.map(|device| device.card.index).filter(|&it| found.is_window && it != card) {
+            Rule::PeerResidency.report(format_args!(
+                "on device {card}, {how} mapped physical memory of device {owner}, which has another address there"
+            ));
+        }
+    });
+    expect_resident(reached, card, how);
 }
 
 fn expect_resident(mut reached: impl Iterator<Item = Arc<Allocation>>, card: u32, how: &str) {

@@ -37,6 +37,23 @@ fn every_way_to_reach_a_peers_memory_needs_it_resident() {
 }
 
 #[test]
+fn a_peer_can_be_given_mapped_physical_memory_but_cannot_follow_a_pointer_to_it() {
+    device().devices(2, true).check(|rig| {
+        let (peer, size, access) = (rig.on(1), 64 << 10, ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE);
+        let mut desc = with!(ze_physical_mem_desc_t, ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, size: size);
+        let physical = get!(zePhysicalMemCreate(rig.context, rig.device, &mut desc));
+        let start = get!(zeVirtualMemReserve(rig.context, std::ptr::null(), size));
+        ok!(zeVirtualMemMap(rig.context, start, size, physical, 0, access));
+        ok!(zeContextMakeMemoryResident(rig.context, peer.device, start, size));
+        let (list, data) = (peer.list(), Words(start));
+        list.launch(peer.add(data, 1), NO_EVENT, &[]).finish();
+        let kernel =
+            Kernel::of(peer.module(FOLLOWERS), "in_value").indirect(ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE);
+        breaks("peer-residency", || list.launch(kernel.with(0, data), NO_EVENT, &[]).finish());
+    });
+}
+
+#[test]
 fn the_bytes_that_are_resident_on_each_peer_are_counted() {
     device().noop().devices(2, true).check(|rig| {
         let (data, bytes) =
