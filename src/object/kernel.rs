@@ -17,6 +17,8 @@ pub struct Kernel {
     pub natives: Vec<Arc<level_zero::Kernel>>,
     /// The native kernel that serves each [`Device::index`].
     by_device: Box<[Option<Arc<level_zero::Kernel>>]>,
+    /// The same, but empty if the program's [loan](Program::loan) has to hear of each launch.
+    without_loan: Box<[Option<Arc<level_zero::Kernel>>]>,
     pub argument_count: usize,
     pub arguments: KernelArguments,
     pub program: Ref<Program>,
@@ -61,8 +63,10 @@ impl Kernel {
     ) -> Ref<Self> {
         let platform = program.context.devices[0].platform;
         let argument_count = natives[0].properties.numKernelArgs as usize;
+        let by_device: Box<[_]> = platform.devices().iter().map(|device| serving(device)).collect();
         Ref::new(Self {
-            by_device: platform.devices().iter().map(|device| serving(device)).collect(),
+            without_loan: if program.loan.is_none() { by_device.clone() } else { Box::default() },
+            by_device,
             argument_count,
             arguments: KernelArguments::new(argument_count),
             natives,
@@ -78,6 +82,12 @@ impl Kernel {
             Some(Some(native)) => Ok(native),
             _ => Err(not_built()),
         }
+    }
+
+    /// The same, or `None` for an error and for a kernel of a borrowed module. One test thus serves a launch for both.
+    #[inline]
+    pub fn plainly_on(&self, device: &Device) -> Option<&Arc<level_zero::Kernel>> {
+        self.without_loan.get(device.index)?.as_ref()
     }
 
     /// A new native kernel of the same code, which has none of the arguments of earlier launches.
@@ -116,7 +126,11 @@ fn not_built() -> Error {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        self.by_device = Box::default();
-        self.context.engine.retire(std::mem::take(&mut self.natives));
+        (self.by_device, self.without_loan) = Default::default();
+        let (natives, engine) = (std::mem::take(&mut self.natives), &self.context.engine);
+        match &self.program.loan {
+            Some(loan) => engine.retire(loan.keep(natives)),
+            None => engine.retire(natives),
+        }
     }
 }

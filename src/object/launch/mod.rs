@@ -23,6 +23,7 @@ use self::objects::Objects;
 pub use self::range::{OwnedRange, Range, suggest_group_size};
 pub use self::resources::{check_resources, max_cooperative_groups};
 use super::enqueue::position_of;
+use super::program::Loan;
 use super::{Enqueue, Kernel, Steps, Target, Uses};
 use crate::abi::{Argument, ArgumentList, ArgumentTable, Handle, Resolved};
 use crate::error::{Result, ensure};
@@ -42,7 +43,8 @@ impl Request<'_> {
     /// SYCL allows. Whichever is called gets `call`.
     ///
     /// `steps` gets what brings the launch's buffers and images to the device. Few launches need any, and making
-    /// `Steps` has a cost, so callers first try without. `otherwise` is then also called if they may be needed.
+    /// `Steps` has a cost, so callers first try without. `otherwise` is then also called if they may be needed,
+    /// or if the kernel's module is borrowed.
     #[inline(always)]
     fn prepare<C, R>(
         self,
@@ -54,7 +56,11 @@ impl Request<'_> {
     ) -> Result<R> {
         let Self { kernel, range, arguments: list, cooperative } = self;
         ensure!(*kernel.context == *on.context, INVALID_KERNEL, "hKernel is of another context");
-        let native = kernel.on(on.device)?;
+        let native = match (kernel.plainly_on(on.device), &steps) {
+            (Some(native), _) => native,
+            (None, Some(_)) => kernel.on(on.device)?,
+            (None, None) => return otherwise(call),
+        };
 
         let mut geometry = Geometry::ONE_ITEM;
         if !range.split_into_groups(native, &mut geometry)? {
@@ -114,7 +120,7 @@ impl Request<'_> {
             None,
             call,
             #[inline(always)]
-            |call, launch, objects, _| submit(call, launch, objects, None),
+            |call, launch, objects, _| submit(call, launch, objects, None, None),
             with_steps,
         )
     }
@@ -131,6 +137,10 @@ impl Request<'_> {
         }
         // An empty launch still has its place in the queue.
         let empty = |call: Enqueue| call.submit(UR_COMMAND_KERNEL_LAUNCH, Steps::default(), false);
+        let loan = self.kernel.program.loan.as_deref();
+        let submit = |call, launch: Command, objects: Objects, steps: Option<&mut Steps>| {
+            submit(call, launch, objects, steps, loan)
+        };
         self.prepare(on, Some(&mut Steps::default()), call, submit, empty)
     }
 
@@ -172,8 +182,18 @@ impl Request<'_> {
 }
 
 #[inline(always)]
-fn submit(call: Enqueue, launch: Command, objects: Objects, steps: Option<&mut Steps>) -> Result<()> {
-    let event = call.send(steps, launch, false);
+fn submit(
+    call: Enqueue,
+    launch: Command,
+    objects: Objects,
+    steps: Option<&mut Steps>,
+    loan: Option<&Loan>,
+) -> Result<()> {
+    // A blocking command is given an event in any case.
+    let event = call.send(steps, launch, loan.is_some());
+    if let (Some(loan), Ok(Some(event))) = (loan, &event) {
+        loan.note_launch(event);
+    }
     objects.note_use(|| position_of(&event));
     call.finish(UR_COMMAND_KERNEL_LAUNCH, event?, false)
 }

@@ -4,6 +4,7 @@
 //! the inputs to the driver at once, which also lets it optimise across them.
 
 mod build;
+mod loan;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_void};
@@ -16,6 +17,7 @@ use ur_sys::*;
 
 use self::build::{Build, Input};
 pub use self::build::{Imports, Stage};
+pub use self::loan::Loan;
 use super::context::distinct;
 use super::{Context, Device, spirv};
 use crate::abi::{Handle, Object, Ref};
@@ -29,6 +31,8 @@ pub struct Program {
     constants: Mutex<BTreeMap<u32, u64>, rank::Leaf>,
     /// Held while the compiler runs.
     builds: Mutex<Vec<Build>, rank::Program>,
+    /// Set if its module is borrowed.
+    pub loan: Option<Arc<Loan>>,
 }
 
 impl Object for Program {
@@ -56,7 +60,9 @@ impl Program {
                 builds.push(build);
             }
         }
+        let is_borrowed = builds.iter().filter_map(Build::module).any(|module| module.is_borrowed());
         Ref::new(Self {
+            loan: is_borrowed.then(Arc::default),
             context: context.to_ref(),
             devices: distinct(devices),
             il,
@@ -343,10 +349,13 @@ impl Drop for Program {
     fn drop(&mut self) {
         let (modules, engine) = (self.modules(), &self.context.engine);
         self.builds.get_mut().clear();
-        // The program may destroy a module that it lent as soon as this returns, and its kernels must go first.
-        if modules.iter().any(|(_, module)| module.is_borrowed() && Arc::strong_count(module) > 1) {
-            let _ = engine.fence().wait();
-            engine.reap();
+        if let Some(loan) = &self.loan {
+            // All builds have the same module, and so has each kernel. The lists of a graph whose last replay failed, or a
+            // thread that has just sent held launches, can still have one.
+            if loan.end().is_err() || Arc::strong_count(&modules[0].1) > modules.len() {
+                let _ = engine.fence().wait();
+                engine.reap();
+            }
         }
         // A copy in flight may use a global.
         if !modules.is_empty() {

@@ -140,29 +140,52 @@ fn a_wait_reaches_the_driver_even_if_a_query_has_seen_the_event_complete() {
     });
 }
 
+/// A module of the test's own with the kernel `nothing`, and a program that borrows it.
+fn lend_module(t: &Fixture) -> (ze_module_handle_t, Program) {
+    let code = compile::spirv("kernel void nothing(void) {}");
+    let desc = ze_module_desc_t {
+        stype: ZE_STRUCTURE_TYPE_MODULE_DESC,
+        inputSize: code.len(),
+        pInputModule: code.as_ptr(),
+        ..Default::default()
+    };
+    let device = native_device(t.device);
+    // SAFETY: the handles are alive, and the descriptor is complete.
+    let module =
+        out(|module| unsafe { Ze.zeModuleCreate(native_context(t), device, &desc, module, null_mut()) });
+    (module, Program::create(|out| ur!(urProgramCreateWithNativeHandle(module as _, t.raw(), null(), out))))
+}
+
 #[test]
 fn a_borrowed_module_can_be_destroyed_as_soon_as_its_program_is_released() {
     test().zeal_only().run(|t| {
-        let (queue, code) = (t.queue(IN_ORDER), compile::spirv("kernel void nothing(void) {}"));
-        let desc = ze_module_desc_t {
-            stype: ZE_STRUCTURE_TYPE_MODULE_DESC,
-            inputSize: code.len(),
-            pInputModule: code.as_ptr(),
-            ..Default::default()
-        };
-        let device = native_device(t.device);
-        // SAFETY: the handles are alive, and the descriptor is complete.
-        let module =
-            out(|module| unsafe { Ze.zeModuleCreate(native_context(t), device, &desc, module, null_mut()) });
-        let program =
-            Program::create(|out| ur!(urProgramCreateWithNativeHandle(module as _, t.raw(), null(), out)));
-        let kernel = program.kernel("nothing");
-        queue.event(&kernel.launch(1, []), &[]).wait();
-        // Other work, which nobody has seen complete.
-        queue.submit(&t.empty());
-        drop((kernel, program));
-        // SAFETY: the module is this test's own.
-        check(unsafe { Ze.zeModuleDestroy(module) });
+        for flags in QUEUE_KINDS {
+            let (queue, (module, program)) = (t.queue(flags), lend_module(t));
+            let kernel = program.kernel("nothing");
+            (0..300).for_each(|_| queue.submit(&kernel.launch(1, [])));
+            // Other work, which nobody has seen complete.
+            queue.submit(&t.empty());
+            drop((kernel, program));
+            // SAFETY: the module is this test's own.
+            check(unsafe { Ze.zeModuleDestroy(module) });
+        }
+    });
+}
+
+#[test]
+fn the_release_of_a_borrowed_module_waits_for_no_later_work() {
+    test().zeal_only().timeout(std::time::Duration::from_secs(40)).run(|t| {
+        for flags in QUEUE_KINDS {
+            let (queue, gate, (module, program)) = (t.queue(flags), Gate::new(t), lend_module(t));
+            let kernel = program.kernel("nothing");
+            queue.submit(&kernel.launch(1, []));
+            queue.after(&t.empty(), &[&gate.event]);
+            drop((kernel, program));
+            // SAFETY: the module is this test's own.
+            check(unsafe { Ze.zeModuleDestroy(module) });
+            gate.open();
+            queue.finish();
+        }
     });
 }
 
