@@ -90,7 +90,7 @@ impl Event {
 
     /// Whether it is a lane's counter-based event whose writes may still be in the device's cache.
     #[inline]
-    pub(crate) fn lacks_flush(&self) -> bool {
+    pub fn lacks_flush(&self) -> bool {
         self.timeline().is_some_and(|timeline| {
             timeline.needs_cache_flush && !self.must_be_held() && !timeline.is_synchronized(self.point())
         })

@@ -15,11 +15,17 @@ pub(crate) enum Plan {
     Append,
 }
 
+/// A complete event that lacks a flush stays folded, so that finishing the lane shows the host what its command wrote.
+#[inline(always)]
+fn reason_to_drop(filter: &WaitFilter, wait: &impl Dependency) -> Option<Elision> {
+    filter.reason_to_drop(wait).filter(|&reason| reason != Elision::WaitKnownComplete || !wait.lacks_flush())
+}
+
 /// A lane `may_fold` unless others append to its list, whose commands would overtake the folded waits.
 #[inline(always)]
 pub(crate) fn plan(filter: &WaitFilter, waits: &[impl Dependency], may_fold: bool) -> Plan {
     let mut plan = Plan::Drop;
-    for wait in waits.iter().filter(|wait| filter.reason_to_drop(*wait).is_none()) {
+    for wait in waits.iter().filter(|wait| reason_to_drop(filter, *wait).is_none()) {
         if !may_fold || wait.lane().is_none() {
             return Plan::Append;
         }
@@ -48,7 +54,7 @@ impl<E: Dependency + Clone> PendingBarrier<E> {
     /// Keeps `wait` for the next command unless it can be dropped, and says which it did.
     #[inline(always)]
     pub fn fold(&mut self, filter: &WaitFilter, wait: &E) -> Elision {
-        filter.reason_to_drop(wait).unwrap_or_else(|| {
+        reason_to_drop(filter, wait).unwrap_or_else(|| {
             let Some(wait) = replace_earlier::<E, _>(&mut self.waits, wait.clone()) else {
                 return Elision::WaitImplied;
             };
@@ -85,6 +91,11 @@ mod tests {
         let elisions = waits.map(|wait| barrier.fold(&filter, &wait));
         assert_eq!(elisions, [Elision::WaitFolded, Elision::WaitOnSameLane, Elision::WaitImplied]);
         assert_eq!(barrier.waits[..], [pending(OTHER, 4)]);
+    }
+
+    #[test]
+    fn a_complete_wait_is_folded_while_it_lacks_a_flush() {
+        assert_eq!(plan(&WaitFilter::new(OWN), &[unflushed(OTHER, 1)], true), Plan::Fold);
     }
 
     #[test]

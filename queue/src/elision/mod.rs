@@ -48,6 +48,8 @@ pub(crate) trait Dependency {
     fn lane(&self) -> Option<u64>;
     fn point(&self) -> u64;
     fn is_known_complete(&self) -> bool;
+    /// Whether what its command wrote may still be in the device's cache, where the host does not see it.
+    fn lacks_flush(&self) -> bool;
     /// Whether anyone has a reference besides this one.
     fn is_observable(&self) -> bool;
 }
@@ -66,6 +68,11 @@ impl Dependency for Event {
     #[inline(always)]
     fn is_known_complete(&self) -> bool {
         self.is_known_complete()
+    }
+
+    #[inline(always)]
+    fn lacks_flush(&self) -> bool {
+        self.lacks_flush()
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ pub struct TestEvent {
     lane: Option<u64>,
     point: u64,
     complete: bool,
+    lacks_flush: bool,
     references: Rc<()>,
 }
 
@@ -22,6 +23,10 @@ pub fn pending(lane: u64, point: u64) -> TestEvent {
 
 pub fn complete(lane: u64, point: u64) -> TestEvent {
     TestEvent { complete: true, ..pending(lane, point) }
+}
+
+pub fn unflushed(lane: u64, point: u64) -> TestEvent {
+    TestEvent { lacks_flush: true, ..complete(lane, point) }
 }
 
 pub fn foreign() -> TestEvent {
@@ -39,6 +44,10 @@ impl Dependency for TestEvent {
 
     fn is_known_complete(&self) -> bool {
         self.complete
+    }
+
+    fn lacks_flush(&self) -> bool {
+        self.lacks_flush
     }
 
     fn is_observable(&self) -> bool {

@@ -161,3 +161,30 @@ fn a_finish_returns_while_a_later_host_task_waits_for_it() {
         });
     }
 }
+
+/// A query tells zeal that a command has run, and flushes nothing.
+#[test]
+fn finishing_a_barrier_on_a_command_that_has_run_shows_the_host_what_that_wrote() {
+    test().zeal_only().profile(Profile::Arc).unshuffled().run(|t| {
+        for flags in [IN_ORDER, OUT_OF_ORDER] {
+            let (writer, queue, data) = (t.queue(IN_ORDER), t.queue(flags), t.host(&[0]));
+            queue.finish();
+            let written = writer.event(&t.set(&data, 7), &[]);
+            assert!(eventually(
+                || t.control.counter("unflushed_bytes") > 0 && t.control.counter("pending") == 0
+            ));
+            let held = t.hold();
+            writer.submit(&t.empty());
+            assert!(written.is_complete());
+            queue.after(&Barrier, &[&written]);
+            let seen = thread::scope(|scope| {
+                // The flush is behind the writer's later work.
+                scope.spawn(|| (thread::sleep(Duration::from_millis(50)), drop(held)));
+                queue.finish();
+                data.get(0)
+            });
+            assert_eq!(seen, 7, "flags {flags}");
+            writer.finish();
+        }
+    });
+}
