@@ -408,7 +408,10 @@ impl Drop for CommandBuffer {
     fn drop(&mut self) {
         let state = self.state.get_mut();
         // If the wait fails, retiring still keeps the lists until the device is done with them.
-        let _ = state.last.as_ref().map(wait_for);
+        if state.last.as_ref().is_none_or(|last| wait_for(last).is_ok()) {
+            // The nodes hold kernels, whose borrowed module the program may destroy next.
+            state.recording.nodes.clear();
+        }
         let empty = Copies::new(state.lists.options);
         let remains = (mem::replace(&mut state.lists, empty), mem::take(&mut state.recording));
         self.engine.retire(remains);

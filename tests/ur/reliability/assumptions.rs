@@ -190,6 +190,25 @@ fn the_release_of_a_borrowed_module_waits_for_no_later_work() {
 }
 
 #[test]
+fn the_release_of_a_borrowed_module_that_a_graph_ran_waits_for_no_later_work() {
+    test().zeal_only().timeout(std::time::Duration::from_secs(40)).run(|t| {
+        let (queue, gate, (module, program)) = (t.queue(IN_ORDER), Gate::new(t), lend_module(t));
+        let stype = UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_DESC;
+        let desc = ur_exp_command_buffer_desc_t { stype, ..Default::default() };
+        let graph = CommandBuffer::create(|out| ur!(urCommandBufferCreateExp(t.raw(), t.device, &desc, out)));
+        graph.record(&program.kernel("nothing").launch(1, []), &[]);
+        graph.finalize();
+        queue.event(&graph, &[]).wait();
+        queue.after(&t.empty(), &[&gate.event]);
+        drop((graph, program));
+        // SAFETY: the module is this test's own.
+        check(unsafe { Ze.zeModuleDestroy(module) });
+        gate.open();
+        queue.finish();
+    });
+}
+
+#[test]
 fn a_program_that_is_released_keeps_its_globals_for_a_copy_in_flight() {
     test().zeal_only().bed(Bed::Cpu).run(|t| {
         let (queue, read, modules) =
