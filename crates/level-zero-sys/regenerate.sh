@@ -21,7 +21,7 @@ clang=(-- -x c++ -std=c++17 -I"$include" -I"$include/level_zero")
 # Left out: the tracing layer's callback tables, and system management's function tables.
 run_bindgen "$work/all.hpp" --ignore-functions --allowlist-item '_?(ze|zex|zel|ZE|ZEX)_.*' \
   --allowlist-item '_?zes_(init|device|driver|mem|uuid|structure|global|memory|fan|freq|pwr|power)_.*|ZES_(MAX|STRING)_.*' \
-  --blocklist-item '_?ze_.*(Cb_t|callbacks_t)' --blocklist-item '_?ze_[^r].*_params_t' "${clang[@]}" | write_module src/types.rs
+  --blocklist-item '_?ze_.*(Cb_t|callbacks_t)' --blocklist-item '_?ze_[^r].*_params_t' "${clang[@]}" | write_module "$work/types.rs"
 {
   echo 'use crate::*;'
   run_bindgen "$work/all.hpp" --generate functions --no-recursive-allowlist \
@@ -29,4 +29,7 @@ run_bindgen "$work/all.hpp" --ignore-functions --allowlist-item '_?(ze|zex|zel|Z
     --allowlist-function 'zes(Init|DriverGet|DriverGetDeviceByUuidExp|DeviceGet|DeviceGetProperties|DeviceEnumMemoryModules|MemoryGet(State|Properties))' \
     --allowlist-function 'zes(DeviceEnum(Fans|FrequencyDomains)|DeviceGetCardPowerDomain|FanGetState|FrequencyGet(State|Properties)|PowerGetProperties)' \
     --blocklist-function 'zeGet.*ProcAddrTable' "${clang[@]}" | functions_to_types
-} | write_module src/pfn.rs
+} | write_module "$work/pfn.rs"
+
+# Last, so that a failure above leaves the bindings as they were.
+cp "$work"/*.rs src/

@@ -20,17 +20,20 @@ older() {
   {
     echo 'use crate::*;'
     run_bindgen "$header" --no-recursive-allowlist "${@:3}" -- -x c++ | functions_to_types
-  } | write_module "src/$2.rs"
+  } | write_module "$work/$2.rs"
 }
 
 newest=$(header 2026.2.1)
 run_bindgen "$newest" --ignore-functions --allowlist-item '(ur|UR)_.*' --blocklist-item '.*_params_t' -- -x c++ |
-  write_module src/types.rs
+  write_module "$work/types.rs"
 {
   echo 'use crate::*;'
   run_bindgen "$newest" --generate functions --no-recursive-allowlist --allowlist-function 'ur.*' -- -x c++ |
     functions_to_types
-} | write_module src/pfn.rs
+} | write_module "$work/pfn.rs"
 older 2026.1.2 v2026_1 --allowlist-function 'urKernelSetArg.*|urEnqueueKernelLaunch'
 older 2025.3.2 v2025_3 --allowlist-type 'ur_kernel_launch_property_(id_|value_)?t' \
   --allowlist-function 'urEnqueueKernelLaunch|urProgram(Build|Compile|Link)Exp|urBindlessImagesImageCopyExp'
+
+# Last, so that a failure above leaves the bindings as they were.
+cp "$work"/*.rs src/
