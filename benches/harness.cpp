@@ -214,9 +214,13 @@ private:
     return {(wall_time() - time_as_gpu() - start) / rounds};
   }
 
+  // Short steps go on for 1.5 s, so that learning takes as small a part of each workload.
   Numbers repeat(uint64_t count) {
     const KeepingUp device;
-    make_steps(count);
+    const double start = wall_time();
+    do
+      make_steps(count);
+    while (wall_time() < start + 15e8);
     return {};
   }
 
@@ -230,14 +234,15 @@ private:
     return {(wall_time() - start) / timed, (processor_time() - processor) / timed};
   }
 
+  // Gives the time from the start of the first step to the end of each.
   Numbers each(uint64_t count) {
     const RunningFreely device;
     // The device's thread has to wake up, which a GPU would not.
     for (const double start = wall_time(); wall_time() < start + 200e3;)
       sched_yield();
     Numbers times(count);
+    const double start = wall_time();
     for (double &time : times) {
-      const double start = wall_time();
       step(true);
       time = wall_time() - start;
     }

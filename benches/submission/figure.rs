@@ -23,7 +23,7 @@ pub enum Quantity {
     Step {
         kernel_us: u32,
     },
-    /// The same for whichever of the first steps has the worst ratio.
+    /// Nanoseconds from the start of the first step to the end of whichever gives the worst ratio.
     FirstSteps {
         kernel_us: u32,
     },
@@ -84,7 +84,9 @@ impl Quantity {
             Self::Replayed => "Launches replayed",
             Self::HostTime => "The host's time for a round in ns, with a device that keeps up",
             Self::Step { .. } => "A whole step, by the time of a kernel, with Intel's µs in brackets",
-            Self::FirstSteps { .. } => "The worst of the first steps, by the time of a kernel",
+            Self::FirstSteps { .. } => {
+                "The time from the first step on, at its worst, by the time of a kernel"
+            }
             Self::Waiting { .. } => "Steps that mostly wait, with Intel's µs in brackets",
             Self::OwnInstructions => "Instructions of the adapter and the loaders for an operation",
             Self::Calls => "Driver calls for an operation",

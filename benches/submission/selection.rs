@@ -27,7 +27,7 @@ pub struct Selection {
     /// How long a stall takes there, in place of 2, 0 and 8 microseconds.
     #[arg(long, value_delimiter = ',')]
     pub stall_us: Vec<u32>,
-    /// The steps over which `replayed` takes its share. llama.cpp changes some of its launches at the 256th.
+    /// The fewest steps over which `replayed` takes its share. llama.cpp changes some of its launches at the 256th.
     #[arg(long, default_value_t = 300)]
     pub steps: u32,
     /// How many sets of processes take their turns for a time, one set after another.

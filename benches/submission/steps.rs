@@ -15,7 +15,10 @@ const KEPT_EVENT: [&str; 2] = ["watching_memory", "working_on_the_host"];
 const LAUNCHES: [u32; 4] = [1, 4, 12, 400];
 /// What a stall costs a real GPU is not known. The first is a guess.
 const STALLS_US: [u32; 3] = [2, 0, 8];
-const FIRST_STEPS: usize = 6;
+/// The first steps are at least this many. They go on for this many launches, by when zeal has tried lists, or this long.
+const FIRST_STEPS: u32 = 6;
+const FIRST_LAUNCHES: u32 = 6000;
+const FIRST_US: u32 = 40_000;
 /// The steps before the first turn, and roughly how long a turn lasts if its steps are shorter.
 const WARM_STEPS: u32 = 8;
 const TURN_US: u32 = 3000;
@@ -66,12 +69,14 @@ impl Row {
     }
 
     fn first(&self, kernel_us: u32) -> Heat {
+        let steps =
+            (FIRST_LAUNCHES.min(FIRST_US / kernel_us.max(LAUNCH_US)) / self.launches).max(FIRST_STEPS);
         Heat {
             scenario: self.title(),
             opening: String::new(),
-            turn: format!("{}\neach {FIRST_STEPS}", self.opening(kernel_us)),
+            turn: format!("{}\neach {steps}", self.opening(kernel_us)),
             turns: 3,
-            quantities: vec![Quantity::FirstSteps { kernel_us }; FIRST_STEPS],
+            quantities: vec![Quantity::FirstSteps { kernel_us }; steps as usize],
         }
     }
 }

@@ -244,8 +244,9 @@ impl Event {
             return self.parts().iter().try_fold(true, |all, part| Ok(all && part.is_complete()?));
         }
         let has_run = self.has_run()?;
-        if has_run
-            && self.lacks_flush()
+        if !has_run {
+            crate::count_wait();
+        } else if self.lacks_flush()
             && let Some(timeline) = self.timeline().filter(|timeline| timeline.submitted() == self.point())
         {
             timeline.watch(match self.pending_flush()? {

@@ -34,5 +34,5 @@ pub use provider::Provider;
 pub use stand_in::Native;
 pub use timeline::{Sender, Timeline};
 pub use timing::Moment;
-pub use wait::{WaitMode, configure_waits, watch_waits};
+pub use wait::{WaitMode, configure_waits, count_wait, wait_count, watch_waits};
 pub use waiting::LastWait;

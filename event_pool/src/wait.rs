@@ -1,6 +1,7 @@
 //! Waiting for an event or a list. The `waiting` crate decides when to spin in the driver and when to sleep.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use level_zero::Result;
@@ -11,6 +12,19 @@ use crate::{Event, Timeline};
 
 static CONFIGURED: OnceLock<Mode> = OnceLock::new();
 static WATCHER: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
+static WAITS: AtomicU64 = AtomicU64::new(0);
+
+/// A number that changes whenever any thread waits for a device, or is told that its work is still pending.
+#[inline]
+pub fn wait_count() -> u64 {
+    WAITS.load(Relaxed)
+}
+
+/// Changes the [`wait_count`]. Two threads may lose one of their changes, which is cheaper and does as well.
+#[inline]
+pub fn count_wait() {
+    WAITS.store(wait_count().wrapping_add(1), Relaxed);
+}
 
 /// Sets what [`WaitMode::Configured`] means. Only the first call counts.
 pub fn configure_waits(mode: Mode) {
@@ -121,6 +135,7 @@ impl WaitMode {
 
 #[inline]
 fn watched(mut wait: impl FnMut() -> Result<()>) -> Result<()> {
+    count_wait();
     let Some(watcher) = WATCHER.get() else { return wait() };
     let mut result = Ok(());
     watcher(&mut || result = wait());

@@ -214,7 +214,7 @@ fn commands_are_recorded_though_nothing_is_released() {
 
 #[test]
 fn a_long_run_reuses_its_events() {
-    const LAUNCHES: usize = 1500;
+    const LAUNCHES: usize = 6000;
     let traced = Trace::of(test().noop().without_env("ZEAL_SUBMIT"), |t| {
         let (queue, launch) = (t.queue(IN_ORDER), t.empty());
         (0..LAUNCHES).for_each(|_| queue.submit(&launch));

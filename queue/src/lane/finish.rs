@@ -18,6 +18,7 @@ use super::Lane;
 impl Lane {
     #[inline]
     pub fn finish(&self, mode: WaitMode) -> Result<()> {
+        event_pool::count_wait();
         let (point, marker) = {
             let mut state = self.lock();
             if state.is_idle()? {

@@ -111,6 +111,7 @@ impl Lane {
     pub fn is_idle(&self) -> Result<bool> {
         let idle = self.lock().is_idle()?;
         if !idle {
+            event_pool::count_wait();
             self.timeline.note_pending()?;
         }
         self.timeline.check().map(|()| idle)

@@ -9,7 +9,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::budget::{self, Budget};
+use super::budget::Budget;
 use super::key::{Change, Keys, Run, mix};
 use crate::obstacle::Obstacles;
 
@@ -313,8 +313,12 @@ impl Cache {
     }
 
     fn layout(&self, request: Request<'_>) -> Layout {
-        let is_mutable = self.patchable.iter().any(|change| !change.is_empty());
+        let is_mutable = self.patchable_count() > 0;
         Layout { context: request.context, in_order: request.edges.is_empty(), is_mutable }
+    }
+
+    fn patchable_count(&self) -> usize {
+        self.patchable.iter().filter(|change| !change.is_empty()).count()
     }
 
     fn has_room(&self, lists: &impl Lists) -> bool {
@@ -344,7 +348,7 @@ impl Cache {
                 return None;
             }
         }
-        self.find_list(self.layout(request), lists, budget, 0, usize::MAX)
+        self.find_list(self.layout(request), lists, budget, true)
     }
 
     /// A list for the recording at `index` to move to, with the signals and the patches that it lacks.
@@ -367,13 +371,13 @@ impl Cache {
             }
             self.patchable[command] |= change;
         }
-        let cost = self.patchable.iter().filter(|change| !change.is_empty()).count() as u64
-            * budget::PATCHABLE_LAUNCH;
         let layout = self.layout(request);
         let choice = if old.layout == layout {
-            budget.try_spend(cost).then_some(Choice::Record(Source::Reuse(index), layout))
+            budget
+                .try_spend(self.patchable_count(), false)
+                .then_some(Choice::Record(Source::Reuse(index), layout))
         } else {
-            self.find_list(layout, lists, budget, cost, usize::MAX)
+            self.find_list(layout, lists, budget, true)
         }?;
         // Copies for other pointers that never came again are of no use beside one that is patched.
         for other in 0..lists.count() {
@@ -390,39 +394,40 @@ impl Cache {
     fn scratch(&mut self, request: Request<'_>, lists: &mut impl Lists, budget: &mut Budget) -> Choice {
         self.signals.copy_from_slice(request.signals);
         self.patchable.fill(Change::empty());
-        self.find_list(self.layout(request), lists, budget, 0, SCRATCH_LISTS).unwrap_or_else(|| {
+        self.find_list(self.layout(request), lists, budget, false).unwrap_or_else(|| {
             let scratch = (0..lists.count()).filter(|&index| !lists.contents(index).is_kept()).count();
             Choice::OneByOne(if scratch < SCRATCH_LISTS { Obstacles::LEARNING } else { Obstacles::NO_LIST })
         })
     }
 
-    /// An idle scratch list with `layout`, or else a new one, unless `most_in_flight` of them are in flight already. `cost` is
-    /// spent if there is one.
+    /// An idle scratch list with `layout`, or else a new one. A recording that `is_kept` does not take the last scratch list,
+    /// which saves what the other recordings are paid from.
     fn find_list(
         &self,
         layout: Layout,
         lists: &mut impl Lists,
         budget: &mut Budget,
-        cost: u64,
-        most_in_flight: usize,
+        is_kept: bool,
     ) -> Option<Choice> {
-        let (mut in_flight, mut other_layout) = (0, None);
+        let (mut scratch, mut idle, mut other_layout) = (0, None, None);
         for index in 0..lists.count() {
-            if lists.contents(index).is_kept() {
-                continue;
-            }
-            match (lists.contents(index).layout == layout, lists.is_idle(index)) {
-                (true, true) => {
-                    return budget.try_spend(cost).then_some(Choice::Record(Source::Reuse(index), layout));
-                }
-                (true, false) => in_flight += 1,
-                (false, is_idle) => other_layout = other_layout.or(is_idle.then_some(index)),
+            let contents = lists.contents(index);
+            if !contents.is_kept() {
+                let fits = contents.layout == layout;
+                let first_idle = if fits { &mut idle } else { &mut other_layout };
+                *first_idle = first_idle.or_else(|| lists.is_idle(index).then_some(index));
+                scratch += usize::from(fits);
             }
         }
-        // Destroying a list can wait for the device, so that is the last resort.
-        let destroyed = if lists.count() < self.limit { None } else { Some(other_layout?) };
-        (in_flight < most_in_flight && budget.try_spend(cost + budget::LIST))
-            .then_some(Choice::Record(Source::Create(destroyed), layout))
+        let is_full = lists.count() >= self.limit;
+        let source = match idle {
+            Some(index) if !is_kept || scratch > 1 || layout.is_mutable || is_full => Source::Reuse(index),
+            _ if !is_kept && scratch >= SCRATCH_LISTS => return None,
+            // Destroying a list can wait for the device, so that is the last resort.
+            _ => Source::Create(if is_full { Some(other_layout?) } else { None }),
+        };
+        let is_new = matches!(source, Source::Create(_));
+        budget.try_spend(self.patchable_count(), is_new).then_some(Choice::Record(source, layout))
     }
 
     /// Writes what the list of the last [`Choice::Record`] is to hold.

@@ -72,6 +72,8 @@ pub(crate) fn prepare_for_shared_memory() -> Result<()> {
 pub(crate) fn forget_context(provider: &Arc<Provider>) {
     for one in all() {
         let retired = one.resources.executor.lock().retire(provider);
-        drop(retired);
+        if !retired.is_empty() && one.resources.executor.lock().is_empty() {
+            one.holder.lock().note_no_lists();
+        }
     }
 }

@@ -219,6 +219,10 @@ impl Executor {
         (0..count).filter(is_pending_scratch).count() < SCRATCH_LISTS
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.lists.is_empty()
+    }
+
     /// Takes out the lists of a context whose work has all run.
     pub fn retire(&mut self, provider: &Arc<Provider>) -> ListPool<Recording> {
         self.lists.retire(|recording| Arc::ptr_eq(&recording.provider, provider))

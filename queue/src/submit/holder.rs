@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use event_pool::{Timeline, host_nanoseconds};
+use event_pool::{Timeline, host_nanoseconds, wait_count};
 use level_zero::{Command, Error, Kernel, Result};
 use smallvec::SmallVec;
 
@@ -89,6 +89,8 @@ pub(super) struct Holder {
     pace: Pace,
     budget: Budget,
     burst: u64,
+    /// When the burst began.
+    wait_count: u64,
     pending: VecDeque<PendingList>,
     /// A batched queue has none.
     alarm: Option<Arc<Alarm>>,
@@ -118,9 +120,10 @@ impl Holder {
             has_timed_launch: false,
             cutter: Cutter::new(alarm.is_none()),
             pace: Pace::new(planner.alarm_period()),
+            budget: Budget::new(planner.tolerance()),
             planner,
-            budget: Budget::default(),
             burst: 0,
+            wait_count: 0,
             pending: VecDeque::new(),
             alarm: alarm.map(|(alarm, _)| alarm),
             resources: resources.clone(),
@@ -130,6 +133,17 @@ impl Holder {
 
     fn is_batching(&self) -> bool {
         self.alarm.is_none()
+    }
+
+    /// Whether the planner is [dormant](Planner::is_dormant), and the command at `point` can go directly with no further look.
+    #[inline]
+    pub fn lets_pass(&mut self, lane: &Arc<ImmediateList>, point: u64) -> bool {
+        let passes = self.planner.is_dormant() && self.observer.is_none() && self.order.extend(lane, point);
+        if passes {
+            self.planner.next_command(false);
+            self.budget.note_direct();
+        }
+        passes
     }
 
     /// Holds the command, or sends what has to come before it. `barred` is what its lane has against holding. After a
@@ -234,8 +248,9 @@ impl Holder {
     #[inline(never)]
     fn begin_burst(&mut self, first: Code) {
         let last_lane = self.order.last_lane();
-        self.planner
-            .begin_burst(first.hash(), || last_lane.map_or(0, |lane| lane.timeline.last_progress_time()));
+        let idle_since = || last_lane.map_or(0, |lane| lane.timeline.last_progress_time());
+        let has_waited = std::mem::replace(&mut self.wait_count, wait_count()) != self.wait_count;
+        self.planner.begin_burst(first.hash(), has_waited, idle_since);
         self.cutter.note_wait();
         (self.burst, self.follows_pause) = (self.burst + 1, false);
         while let Some(list) = self.pending.pop_front() {
@@ -253,7 +268,7 @@ impl Holder {
         position: Position,
     ) -> Result<Obstacles> {
         let (code, follows_all) = (code_of(entry, kernel), position != Position::Beside);
-        let is_cut = self.cutter.cuts_before(code.hash(), follows_all);
+        let is_cut = self.cutter.cuts_before(code.hash(), follows_all && !self.planner.is_near_end());
         let mut entry = *entry;
         if is_cut || !self.can_join(lane, &entry) {
             // If the segment goes as a list on this lane, the command stands behind that list, and so behind all earlier
@@ -435,6 +450,7 @@ impl Holder {
                 let _ = executor::send_one(&self.segment, index, true);
             }
             self.attempt.sent += 1;
+            self.budget.note_direct();
             if let Some(observer) = self.observer {
                 self.segment.with_command(index, |command| observer.sent_alone(command, obstacles));
             }
@@ -458,6 +474,11 @@ impl Holder {
         let with_point = |lane: Arc<ImmediateList>| (lane.clone(), lane.timeline.submitted());
         self.order.remove(failed);
         self.order.restore(self.resources.lanes().into_iter().map(with_point));
+    }
+
+    /// Notes that the device has no lists left, so that nothing is held until another can be paid for.
+    pub fn note_no_lists(&mut self) {
+        self.budget = Budget::new(self.planner.tolerance());
     }
 
     /// Lets go of a lane that is being closed.

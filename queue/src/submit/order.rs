@@ -104,6 +104,13 @@ impl<L: Progress> Order<L> {
         }
     }
 
+    /// Adds a command if it is on the lane of the last one, and says whether it is. Its waits are not looked at, which can only
+    /// leave more tails.
+    #[inline]
+    pub fn extend(&mut self, lane: &L, point: u64) -> bool {
+        self.last.as_mut().filter(|last| last.lane.id() == lane.id()).map(|last| last.point = point).is_some()
+    }
+
     #[inline(never)]
     fn change_lane(&mut self, last: Tail<L>, position: Position) {
         if let Some(previous) = self.last.replace(last).filter(|_| position == Position::Beside) {

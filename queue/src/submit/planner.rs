@@ -4,7 +4,7 @@
 //! guess how long either takes. It looks for proof. Had the commands been appended directly, the host would have reached
 //! each of them later by the time that holding has *saved*, and the device could not have run one before it was given it.
 //! So a list that is sent at time `t` is *due* at `t + saved`, and one that is seen complete by then has made the program
-//! faster.
+//! faster. So has one that the program found complete the first time that it asked, with no wait.
 //!
 //! The commands between two of the program's waits are a *burst*. The planner keeps a [`Habit`] for each kind of burst.
 //! Proof raises its trust, and a list that is late lowers it. With no trust left, that kind of burst is appended directly
@@ -23,10 +23,18 @@ const DEFAULT_BOUND: u64 = 200_000;
 /// The alarm rings after this part of the bound. The rest is for the system to wake its thread.
 const ALARM_PERCENT: u64 = 70;
 
-/// The first and the last command of a burst go directly, and a list needs a few more to pay for itself.
-const SHORTEST_BURST: u64 = 6;
+/// The first and the last command of a burst go directly, and a list needs three to pay for itself.
+const SHORTEST_BURST: u64 = 5;
+/// This many commands at the end of a burst do not deserve a segment of their own.
+const SHORT_REST: u64 = 8;
 /// A burst that was expected to be short is held after all from this command on.
 const LONG_BURST: u64 = 32;
+
+/// After this many short bursts in a row the planner is dormant for some commands, which makes those cheaper. Between two
+/// such times it looks at a few more bursts.
+const BURSTS_BEFORE_DORMANCY: u64 = 256;
+const BURSTS_BETWEEN_DORMANCIES: u64 = 8;
+const DORMANT_COMMANDS: u64 = 512;
 
 /// A trial survives one list that is late, since its first is recorded and not yet replayed.
 const TRUST_OF_A_TRIAL: i32 = 1;
@@ -60,12 +68,22 @@ enum State {
     /// Commands go directly until the burst has this many.
     Opening {
         until: u64,
+        cause: Obstacles,
     },
     Holding,
     /// Commands go directly until the habit's rest is over.
     Resting,
+    /// Bursts have long been too short to hold. This many commands go directly, and no burst is looked at.
+    Dormant {
+        left: u64,
+    },
     /// A batched queue holds everything.
     Batching,
+}
+
+impl State {
+    /// For a burst that is expected to be short.
+    const SHORT: Self = Self::Opening { until: LONG_BURST, cause: Obstacles::SHORT };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +117,8 @@ struct Burst {
     due: Option<u64>,
     /// When the alarm sent commands later than direct submission would have, until the program is heard from again.
     late_since: Option<u64>,
+    /// Whether the alarm has sent any of its commands.
+    has_paused: bool,
     /// The number of its commands and the time, when what was expected to be the last one went directly.
     direct_end: Option<(u64, u64)>,
     /// Whether a list was seen complete so early that the rest of the burst cannot use up its lead.
@@ -134,6 +154,7 @@ pub(super) struct Planner {
     habit: Habit,
     /// The rough length of the last burst that was long enough to hold, and how many short ones have followed it.
     place: (u32, u32),
+    short_bursts: u64,
     habit_key: u64,
     habits: FxHashMap<u64, Habit>,
     /// A low estimate of the nanoseconds that a direct launch takes, or 0.
@@ -146,7 +167,7 @@ impl Planner {
     /// `bound` is the longest that a command may be held, in nanoseconds.
     pub fn new(bound: u64) -> Self {
         Self {
-            state: State::Opening { until: LONG_BURST },
+            state: State::SHORT,
             burst: Burst::default(),
             habit: Habit {
                 length: 0,
@@ -159,6 +180,7 @@ impl Planner {
                 latency_uses: 0,
             },
             place: (0, 0),
+            short_bursts: 0,
             habit_key: 0,
             habits: FxHashMap::with_capacity_and_hasher(USUAL_HABITS, FxBuildHasher),
             launch_time: 0,
@@ -171,9 +193,20 @@ impl Planner {
         Self { state: State::Batching, ..Self::new(0) }
     }
 
+    /// How late the user accepts a list to be.
+    pub fn tolerance(&self) -> u64 {
+        self.tolerance
+    }
+
     /// How long after its first command the alarm sends a segment.
     pub fn alarm_period(&self) -> u64 {
         self.bound * ALARM_PERCENT / 100
+    }
+
+    /// Whether the next command is sure to go directly, with nothing held before it.
+    #[inline]
+    pub fn is_dormant(&self) -> bool {
+        matches!(self.state, State::Dormant { .. })
     }
 
     /// What to do with the next command. `can_afford` is whether a list could be had.
@@ -188,39 +221,51 @@ impl Planner {
             }
             State::Holding | State::Batching => Action::Hold,
             State::Opening { .. } if index == 0 => Action::Direct(Obstacles::EDGE),
-            State::Opening { until } if index < until => Action::Direct(Obstacles::SHORT),
+            State::Opening { until, cause } if index < until => Action::Direct(cause),
             State::Opening { .. } if !can_afford => {
-                self.open_later();
+                self.open_later(Obstacles::LEARNING);
                 Action::Direct(Obstacles::LEARNING)
             }
             State::Opening { .. } => {
                 self.state = State::Holding;
                 Action::Hold
             }
+            State::Dormant { left } => {
+                self.burst.commands = 0;
+                self.state = if left > 1 { State::Dormant { left: left - 1 } } else { State::SHORT };
+                Action::Direct(Obstacles::SHORT)
+            }
             State::Resting => {
                 self.habit.rest -= 1;
                 if self.habit.rest == 0 {
-                    self.open_later();
+                    self.open_later(self.habit.cause);
                 }
                 Action::Direct(self.habit.cause)
             }
         }
     }
 
-    /// Holding that begins in the middle of a burst cuts it as no later one is cut. So it begins with the next burst, unless
-    /// this one goes on for long.
-    fn open_later(&mut self) {
-        self.state = State::Opening { until: self.burst.commands + LONG_BURST };
+    /// Whether the burst is expected to end within a few commands.
+    #[inline]
+    pub fn is_near_end(&self) -> bool {
+        self.habit.is_regular && self.habit.length.wrapping_sub(self.burst.commands) <= SHORT_REST
     }
 
-    /// Notes that the device was seen idle at `idle_since`, and that the next command has `hash`.
+    /// Holding that begins in the middle of a burst cuts it as no later one is cut. So it begins with the next burst, unless
+    /// this one goes on for long.
+    fn open_later(&mut self, cause: Obstacles) {
+        self.state = State::Opening { until: self.burst.commands + LONG_BURST, cause };
+    }
+
+    /// Notes that the device was seen idle at `idle_since`, and that the next command has `hash`. `has_waited` is whether the
+    /// program waited for the last burst, and did not only find it complete.
     #[inline]
-    pub fn begin_burst(&mut self, hash: u64, idle_since: impl FnOnce() -> u64) {
-        if self.state == State::Batching {
+    pub fn begin_burst(&mut self, hash: u64, has_waited: bool, idle_since: impl FnOnce() -> u64) {
+        if matches!(self.state, State::Batching | State::Dormant { .. }) {
             return;
         }
         if self.burst.has_held() || self.burst.direct_end.is_some() {
-            self.judge_burst(idle_since());
+            self.judge_burst(has_waited, idle_since());
         }
         let length = std::mem::take(&mut self.burst).commands;
         (self.habit.is_regular, self.habit.length) = (self.habit.length == length, length);
@@ -232,25 +277,34 @@ impl Planner {
         if key != self.habit_key {
             self.change_habit(key);
         }
+        self.short_bursts = if length < SHORTEST_BURST { self.short_bursts + 1 } else { 0 };
         self.state = match self.habit {
+            _ if self.short_bursts >= BURSTS_BEFORE_DORMANCY
+                && self.short_bursts.is_multiple_of(BURSTS_BETWEEN_DORMANCIES) =>
+            {
+                State::Dormant { left: DORMANT_COMMANDS }
+            }
             Habit { rest: 1.., .. } => State::Resting,
-            Habit { length: SHORTEST_BURST.., .. } => State::Opening { until: 1 },
-            _ => State::Opening { until: LONG_BURST },
+            Habit { length: SHORTEST_BURST.., .. } => State::Opening { until: 1, cause: Obstacles::EDGE },
+            _ => State::SHORT,
         };
     }
 
     #[inline(never)]
-    fn judge_burst(&mut self, idle_since: u64) {
+    fn judge_burst(&mut self, has_waited: bool, idle_since: u64) {
         self.note_end_of_pause(idle_since);
         if let Some(due) = self.burst.due.filter(|_| !self.burst.has_invested) {
-            let is_proven = self.burst.is_far_ahead || idle_since <= due + self.tolerance;
+            let is_unnoticed = !has_waited && !self.burst.has_paused;
+            let is_proven = is_unnoticed || self.burst.is_far_ahead || idle_since <= due + self.tolerance;
             self.judge(is_proven || idle_since <= due + self.habit.latency);
             self.habit.latency_uses += u32::from(!is_proven && self.habit.latency > 0);
             if self.habit.latency_uses > LATENCY_USES && self.habit.rest == 0 {
                 let Self { habit, burst, .. } = self;
                 (habit.rest, habit.cause, habit.latency_uses) = (burst.commands, Obstacles::LEARNING, 0);
             }
-        } else if let Some((_, time)) = self.burst.direct_end.filter(|end| end.0 == self.burst.commands) {
+        } else if let Some((_, time)) =
+            self.burst.direct_end.filter(|end| has_waited && end.0 == self.burst.commands)
+        {
             let latency = lower_estimate(self.habit.latency, idle_since.saturating_sub(time));
             self.habit.latency = latency.min(MAX_LATENCY);
         }
@@ -277,7 +331,10 @@ impl Planner {
     /// Whether the command that has just been told to go directly should be timed. One behind a wait finds the caches cold.
     #[inline]
     pub fn wants_sample(&self) -> bool {
-        self.state != State::Holding && self.burst.commands % SAMPLE_INTERVAL == 3
+        let commands = self.burst.commands;
+        commands % SAMPLE_INTERVAL == 3
+            && self.state != State::Holding
+            && commands.max(self.habit.length) >= SHORTEST_BURST
     }
 
     pub fn note_launch_time(&mut self, nanoseconds: u64) {
@@ -318,6 +375,7 @@ impl Planner {
     /// unless it has saved as much as the alarm took.
     pub fn note_pause(&mut self, now: u64) {
         let is_late = self.burst.saved + (self.tolerance as i64) < self.alarm_period() as i64;
+        self.burst.has_paused = true;
         (self.burst.saved, self.burst.due, self.burst.late_since) = (0, None, is_late.then_some(now));
     }
 

@@ -157,7 +157,10 @@ impl Holding {
         let barred = Obstacles::NATIVE_QUEUE.when(self.is_known_outside || self.batch.is_some());
         let mut holder = self.shared.holder.lock();
         let mut outcome = match (entry.command, entry.waits.events) {
-            // Both arms run the same code. This one tells the compiler what the commonest command has no need of.
+            _ if holder.lets_pass(&self.list, entry.point) => {
+                Ok(Outcome::Direct { obstacles: Obstacles::SHORT, is_sampled: false })
+            }
+            // The last two arms run the same code. This one tells the compiler what the commonest command has no need of.
             (command @ Command::Launch(_), []) => {
                 holder.offer(&self.list, &Entry { command, waits: Waits::NONE, ..*entry }, barred)
             }

@@ -10,6 +10,8 @@ use super::native_objects;
 use crate::commands::*;
 
 const COMMANDS_PER_ROUND: usize = 100;
+/// By then zeal has made its first recorded lists.
+const WARM_ROUNDS: usize = 64;
 const MAX_GROWTH: usize = 1 << 20;
 /// The C library maps a few blocks and thread stacks of its own, and lets them go again.
 const SPARE_MAPPINGS: usize = 16;
@@ -102,7 +104,7 @@ fn mixed(t: &Fixture, commands: usize) {
 /// Four runs of launches take turns. Their lists are patched at each step, and recorded again after an allocation.
 fn repeating(t: &Fixture, commands: usize) {
     let (queue, data) = (t.queue(IN_ORDER), t.device_memory::<u32>(6));
-    let mut round = |number: usize| {
+    let round = |number: usize| {
         if number.is_multiple_of(32) {
             drop(t.device_memory::<u32>(6));
         }
@@ -113,7 +115,6 @@ fn repeating(t: &Fixture, commands: usize) {
             (0..COMMANDS_PER_ROUND).map(|index| queue.event(&t.add(&data, value(index) as u32), &[]));
         events.reduce(|_, event| event).unwrap().wait();
     };
-    (0..64).for_each(&mut round);
     assert_level(t, commands, round);
     assert!(
         t.setup.bed != Bed::Cpu
@@ -122,6 +123,7 @@ fn repeating(t: &Fixture, commands: usize) {
 }
 
 fn assert_level(t: &Fixture, commands: usize, mut round: impl FnMut(usize)) {
+    (0..WARM_ROUNDS).for_each(&mut round);
     let fifth = commands / COMMANDS_PER_ROUND / 5;
     let [warm, .., end] = [1, 2, 3, 4, 5].map(|part| {
         (0..fifth).for_each(&mut round);
@@ -134,7 +136,7 @@ fn assert_level(t: &Fixture, commands: usize, mut round: impl FnMut(usize)) {
     let is_warm = t.setup.bed == Bed::Cpu || commands / 5 >= INTEL_WARM_UP;
     assert!(!is_warm || is_under_tool() || end.resident < warm.resident + MAX_GROWTH);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
-    assert!(end.objects <= warm.objects + warm.objects / 2);
+    assert!(end.objects <= warm.objects + warm.objects / 2, "{warm:?} {end:?}");
 }
 
 fn soak(test: Test, work: fn(&Fixture, usize)) {
@@ -146,6 +148,9 @@ fn soak(test: Test, work: fn(&Fixture, usize)) {
     }
     if asked.is_some() {
         test = test.timeout(Duration::from_secs(3600));
+    } else {
+        // At the default bound, timing decides when lists are made, and a short run would take a late one for growth.
+        test = test.env("ZEAL_HOLD_US", "1000000");
     }
     let output = test.output(|t| work(t, asked.unwrap_or(5000 + rounds(20_000))));
     output.inspect(|output| {

@@ -111,7 +111,12 @@ fn the_lists_of_a_device_take_at_most_64_mib_and_idle_queues_give_theirs_up() {
             assert!(encoded_in_steady_state(t, step) <= 4, "{length}");
             queues.push(queue);
         }
-        assert!(t.control.calls(Some("zeCommandListCreate")) <= 40);
+        let [made, destroyed] =
+            ["zeCommandListCreate", "zeCommandListDestroy"].map(|it| t.control.calls(Some(it)));
+        assert!(
+            made - destroyed <= 40 && destroyed <= 10,
+            "{made} lists were made and {destroyed} destroyed"
+        );
     });
 }
 

@@ -22,7 +22,7 @@ use threading::{Mutex, rank};
 
 use super::staging;
 use crate::Queue;
-use crate::lane::Lane;
+use crate::lane::{Lane, LaneState};
 
 /// A wait gives up once it has lasted this much more than twice the lane's last one.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -121,7 +121,11 @@ impl Lane {
         let gets_wait = state.shared
             || !state.barrier.is_empty()
             || !self.timeline.is_known_complete(state.last_pageable_writer);
-        let may_wait = !gets_wait && (mode == WaitMode::LowPower || state.progress.download_credit.spend());
+        // Commands are held only for a device that keeps up, so the wait would be short.
+        let is_long = |state: &mut LaneState| {
+            !state.submitter.will_send_soon() && state.progress.download_credit.spend()
+        };
+        let may_wait = !gets_wait && (mode == WaitMode::LowPower || is_long(&mut state));
         may_wait.then(|| state.mark()).transpose()
     }
 

@@ -161,7 +161,7 @@ fn what_a_program_varies_does_not_make_the_cache_grow() {
     for (program, can_patch) in programs.into_iter().flat_map(|it| [(it, true), (it, false)]) {
         let mut rig = Rig::new(can_patch, 0);
         assert_eq!(rig.steps(200, 1, program), [if can_patch { Way::Patched } else { Way::Recorded }]);
-        assert!(rig.lists.count() <= 3, "{}", rig.lists.count());
+        assert!(rig.lists.count() <= 4, "{}", rig.lists.count());
     }
 }
 

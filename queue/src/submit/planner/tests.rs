@@ -71,7 +71,7 @@ impl Model {
         for _ in 0..step.launches {
             self.now += PROGRAM;
             if self.planner.next_command(true) == Action::Hold {
-                if self.cutter.cuts_before(1, true) {
+                if self.cutter.cuts_before(1, !self.planner.is_near_end()) {
                     self.send(step);
                 }
                 (self.held, self.total_held) = (self.held + 1, self.total_held + 1);
@@ -88,7 +88,7 @@ impl Model {
     /// Gives the time of a step and its wait. `kind` stands for its first kernel.
     fn step(&mut self, kind: u64, step: Step) -> u64 {
         let start = self.now;
-        self.planner.begin_burst(kind, || start);
+        self.planner.begin_burst(kind, true, || start);
         self.cutter.note_wait();
         self.in_flight.clear();
         self.submit(step);
@@ -221,4 +221,35 @@ fn a_latency_that_has_fallen_stops_excusing_late_lists() {
 fn a_raised_bound_tolerates_a_slow_device() {
     let mut model = Model::new(1_000_000_000);
     assert!(model.share_held(8_000, |model| (0..20).for_each(|_| _ = model.step(1, DEVICE_BOUND))) > 0.99);
+}
+
+#[test]
+fn a_program_of_short_bursts_is_seldom_looked_at_and_is_held_soon_after_they_grow() {
+    let (mut model, short) = (Model::new(DEFAULT_BOUND), Step { launches: 3, kernel: 100, stall: 0 });
+    let is_dormant_after = |_: &u32| {
+        model.step(1, short);
+        model.planner.is_dormant()
+    };
+    assert!((0..10_000).filter(is_dormant_after).count() > 9_000);
+    let long = Step { launches: 100, ..short };
+    (0..7).for_each(|_| _ = model.step(1, long));
+    assert!(model.share_held(100, |model| _ = model.step(1, long)) > 0.95);
+}
+
+#[test]
+fn a_program_that_asks_late_and_never_waits_keeps_its_lists() {
+    let step = Step { launches: 24, kernel: 2_000, stall: 2_000 };
+    let share = |has_waited| {
+        Model::new(DEFAULT_BOUND).share_held(24 * 200, |model| {
+            for _ in 0..200 {
+                model.planner.begin_burst(1, has_waited, || model.now);
+                model.cutter.note_wait();
+                model.submit(step);
+                model.send(step);
+                model.now += 300_000;
+            }
+        })
+    };
+    let shares = [false, true].map(share);
+    assert!(shares[0] > 0.85 && shares[1] < 0.1, "{shares:?}");
 }
