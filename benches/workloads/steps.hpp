@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "program.hpp"
 
@@ -25,13 +26,16 @@ inline Round three_queues(Program &p, int launches) {
   };
 }
 
-// Three chains of launches take turns.
+// Three chains of launches take turns. The first step makes the queue, because Intel's adapter makes a queue's
+// lists with it, and zeal when they are first used.
 inline Round unordered_queue(Program &p, int launches) {
   p.queues.clear();
-  return [&p, launches, queue = p.add_queue({})]() mutable {
+  return [&p, launches, queue = std::optional<sycl::queue>()]() mutable {
+    if (!queue)
+      queue = p.add_queue({});
     std::array<std::vector<sycl::event>, 3> last;
     for (int index = 0; index < launches; ++index)
-      last[index % 3] = {queue.parallel_for(RANGE, last[index % 3], kernel(p, index))};
+      last[index % 3] = {queue->parallel_for(RANGE, last[index % 3], kernel(p, index))};
   };
 }
 

@@ -3,6 +3,8 @@
 //! The figures are nanoseconds with Intel's driver, on a machine where a launch takes Intel's adapter 1,500. They decide
 //! only how fast zeal learns. Nothing is spent before it has been saved, so learning never puts the host behind.
 
+use rustc_hash::FxHashMap;
+
 /// What a command saves beside Intel's adapter if it is appended directly, recorded for one use, or replayed.
 const SAVED_DIRECT: u64 = 100;
 const SAVED_RECORDED: u64 = 400;
@@ -17,6 +19,7 @@ const PATCHABLE_LAUNCH: u64 = 2_000;
 /// With more, one step could spend what many have saved. A list that is dearer still takes all of this.
 const MOST: u64 = 200_000;
 
+#[derive(Clone, Copy)]
 pub(super) struct Budget {
     saved: u64,
     list: u64,
@@ -25,7 +28,7 @@ pub(super) struct Budget {
 
 impl Budget {
     /// `tolerance` is the delay that the user accepts. It pays for the kernel's part of making a list.
-    pub fn new(tolerance: u64) -> Self {
+    fn new(tolerance: u64) -> Self {
         Self { saved: 0, list: LIST_IN_DRIVER + LIST_IN_KERNEL.saturating_sub(tolerance), has_spent: false }
     }
 
@@ -59,6 +62,48 @@ impl Budget {
         (self.saved, self.has_spent) = (rest, true);
         true
     }
+}
+
+/// A list serves only one context, so each context saves for its own. A burst counts for that of its first command.
+pub(super) struct Budgets {
+    pub current: Budget,
+    context: Option<usize>,
+    others: FxHashMap<usize, Budget>,
+    empty: Budget,
+}
+
+impl Budgets {
+    pub fn new(tolerance: u64) -> Self {
+        let empty = Budget::new(tolerance);
+        Self { current: empty, context: None, others: FxHashMap::default(), empty }
+    }
+
+    #[inline]
+    pub fn switch_to(&mut self, context: usize) {
+        if self.context != Some(context) {
+            self.others.extend(self.context.replace(context).map(|last| (last, self.current)));
+            self.current = self.others.remove(&context).unwrap_or(self.empty);
+        }
+    }
+
+    pub fn remove(&mut self, context: usize) {
+        self.context.take_if(|current| *current == context);
+        self.others.remove(&context);
+    }
+}
+
+#[test]
+fn each_context_keeps_its_own_savings() {
+    let mut budgets = Budgets::new(0);
+    let mut can_hold = |context, launches| {
+        budgets.switch_to(context);
+        (0..launches).for_each(|_| budgets.current.note_direct());
+        budgets.current.allows_holding()
+    };
+    assert_eq!(
+        [can_hold(1, 1000), can_hold(2, 1000), can_hold(1, 1000), can_hold(2, 0)],
+        [false, false, true, false]
+    );
 }
 
 #[test]

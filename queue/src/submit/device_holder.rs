@@ -11,6 +11,7 @@ use threading::{Mutex, rank};
 
 use super::alarm::{Alarm, Overdue};
 use super::holder::Holder;
+use super::immediate::context_id;
 use super::resources::Resources;
 use crate::observer::Observer;
 
@@ -71,9 +72,8 @@ pub(crate) fn prepare_for_shared_memory() -> Result<()> {
 /// Destroys the recorded lists of a context whose lanes are all closed.
 pub(crate) fn forget_context(provider: &Arc<Provider>) {
     for one in all() {
+        one.holder.lock().budgets.remove(context_id(provider));
         let retired = one.resources.executor.lock().retire(provider);
-        if !retired.is_empty() && one.resources.executor.lock().is_empty() {
-            one.holder.lock().note_no_lists();
-        }
+        drop(retired);
     }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::budget::Budget;
 use super::cache::{Cache, Choice, Contents, Edge, Lists, Request, SCRATCH_LISTS, Signal, Source};
 use super::entry::{Entry, WaitList, Waits};
-use super::immediate::{Appender, ImmediateList};
+use super::immediate::{Appender, ImmediateList, context_id};
 use super::key::Change;
 use super::recording::Recording;
 use super::segment::Segment;
@@ -172,7 +172,7 @@ impl Executor {
         segment.find_edges(count, edges);
         segment.find_kept_events(count, kept);
         segment.find_signals(count, edges, kept, carrier, signals);
-        let (context, run) = (Arc::as_ptr(&carrier.provider).addr(), segment.keys.first(count));
+        let (context, run) = (context_id(&carrier.provider), segment.keys.first(count));
         let request = Request { context, run, edges, signals, burst, is_fragment };
 
         let choice = cache.choose(request, &mut PoolView { lists, segment, map, device }, budget);
@@ -217,10 +217,6 @@ impl Executor {
         let is_pending_scratch =
             |&index: &usize| !lists.get(index).contents.is_kept() && idle(lists, index).is_none();
         (0..count).filter(is_pending_scratch).count() < SCRATCH_LISTS
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.lists.is_empty()
     }
 
     /// Takes out the lists of a context whose work has all run.

@@ -8,12 +8,12 @@ use level_zero::{Command, Error, Kernel, Result};
 use smallvec::SmallVec;
 
 use super::alarm::Alarm;
-use super::budget::Budget;
+use super::budget::{Budget, Budgets};
 use super::cut::{self, Cutter, Pace};
 use super::entry::{Entry, Waits};
 use super::executor::{self, Prefix};
 use super::guard::Guard;
-use super::immediate::ImmediateList;
+use super::immediate::{ImmediateList, context_id};
 use super::key::Code;
 use super::order::{Order, Position, Wait};
 use super::planner::{Action, Planner, Sent};
@@ -87,7 +87,7 @@ pub(super) struct Holder {
     has_timed_launch: bool,
     cutter: Cutter,
     pace: Pace,
-    budget: Budget,
+    pub budgets: Budgets,
     burst: u64,
     /// When the burst began.
     wait_count: u64,
@@ -120,7 +120,7 @@ impl Holder {
             has_timed_launch: false,
             cutter: Cutter::new(alarm.is_none()),
             pace: Pace::new(planner.alarm_period()),
-            budget: Budget::new(planner.tolerance()),
+            budgets: Budgets::new(planner.tolerance()),
             planner,
             burst: 0,
             wait_count: 0,
@@ -141,7 +141,7 @@ impl Holder {
         let passes = self.planner.is_dormant() && self.observer.is_none() && self.order.extend(lane, point);
         if passes {
             self.planner.next_command(false);
-            self.budget.note_direct();
+            self.budgets.current.note_direct();
         }
         passes
     }
@@ -165,13 +165,15 @@ impl Holder {
         let position = self.position(lane, entry);
         let (code, is_work) = (code_of(entry, None), !entry.command.is_barrier());
         if position == Position::Idle {
-            self.begin_burst(code);
+            self.begin_burst(lane, code);
         }
         let mut obstacles =
             barred | Obstacles::OVERLAP.when(position == Position::Beside && self.segment.is_empty());
         if !is_work {
             obstacles |= Obstacles::SHORT.when(self.segment.is_empty() && !self.is_batching());
-        } else if let Action::Direct(reasons) = self.planner.next_command(self.budget.allows_holding()) {
+        } else if let Action::Direct(reasons) =
+            self.planner.next_command(self.budgets.current.allows_holding())
+        {
             // No list can end before a command that overlaps. If the burst ends there after all, its wait sends it.
             let waits_for_join =
                 reasons == Obstacles::EDGE && position == Position::Beside && !self.segment.is_empty();
@@ -189,7 +191,7 @@ impl Holder {
         if !obstacles.is_empty() {
             self.send_before(lane, position, barred)?;
             self.cutter.note_end();
-            self.budget.note_direct();
+            self.budgets.current.note_direct();
             if self.planner.wants_time() {
                 self.planner.note_time(host_nanoseconds());
             }
@@ -246,7 +248,8 @@ impl Holder {
     }
 
     #[inline(never)]
-    fn begin_burst(&mut self, first: Code) {
+    fn begin_burst(&mut self, lane: &ImmediateList, first: Code) {
+        self.budgets.switch_to(context_id(&lane.provider));
         let last_lane = self.order.last_lane();
         let idle_since = || last_lane.map_or(0, |lane| lane.timeline.last_progress_time());
         let has_waited = std::mem::replace(&mut self.wait_count, wait_count()) != self.wait_count;
@@ -420,8 +423,11 @@ impl Holder {
             return Err(if count < segment.len() - 1 { Obstacles::OVERLAP } else { Obstacles::SHORT });
         }
         let mut without_limit = Budget::full();
-        let budget =
-            if self.must_be_list || self.alarm.is_none() { &mut without_limit } else { &mut self.budget };
+        let budget = if self.must_be_list || self.alarm.is_none() {
+            &mut without_limit
+        } else {
+            &mut self.budgets.current
+        };
         let is_fragment = self.follows_pause || matches!(end, End::Overdue);
         let prefix = Prefix { segment, count, carrier: &carrier, next_point, burst: self.burst, is_fragment };
         let executed = self.resources.executor.lock().send_list(prefix, budget)?;
@@ -450,7 +456,7 @@ impl Holder {
                 let _ = executor::send_one(&self.segment, index, true);
             }
             self.attempt.sent += 1;
-            self.budget.note_direct();
+            self.budgets.current.note_direct();
             if let Some(observer) = self.observer {
                 self.segment.with_command(index, |command| observer.sent_alone(command, obstacles));
             }
@@ -474,11 +480,6 @@ impl Holder {
         let with_point = |lane: Arc<ImmediateList>| (lane.clone(), lane.timeline.submitted());
         self.order.remove(failed);
         self.order.restore(self.resources.lanes().into_iter().map(with_point));
-    }
-
-    /// Notes that the device has no lists left, so that nothing is held until another can be paid for.
-    pub fn note_no_lists(&mut self) {
-        self.budget = Budget::new(self.planner.tolerance());
     }
 
     /// Lets go of a lane that is being closed.

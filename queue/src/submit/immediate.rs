@@ -32,6 +32,12 @@ pub(super) struct Appender {
     pub events: EventPool,
 }
 
+/// Tells apart the contexts that are alive.
+#[inline]
+pub(super) fn context_id(provider: &Arc<Provider>) -> usize {
+    Arc::as_ptr(provider).addr()
+}
+
 impl ImmediateList {
     pub fn new(
         direct: Direct,
