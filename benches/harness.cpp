@@ -12,9 +12,9 @@
 //
 // These measure whole steps, each with its wait. The device runs on a core of its own.
 //
-//   device KERNEL GROUP STALL   Sets the time of a kernel, what each work-group adds, and the time of a
-//   stall. steps UNTIMED TIMED         Gives the wall time and the processor time of a step. each STEPS Gives
-//   the wall time of each step.
+//   device KERNEL GROUP STALL   Sets the time of a kernel, of each work-group on top, and of a stall.
+//   steps UNTIMED TIMED         Gives the wall time and the processor time of a step.
+//   each STEPS                  Gives the wall time up to the end of each step.
 #include "harness.hpp"
 
 #include <pthread.h>
@@ -37,8 +37,9 @@ using Numbers = std::vector<double>;
 
 // Only a hang should reach this, and it ends the process.
 constexpr unsigned SECONDS_FOR_A_REQUEST = 600;
-// These fill pools and caches, and let an adapter learn.
-constexpr int WARM_BATCHES = 3;
+// These fill pools and caches, and let an adapter learn. With the long bound on holding that it has under
+// valgrind, zeal learns sooner.
+constexpr int BATCHES_BEFORE_COUNTING = 3, BATCHES_BEFORE_TIMING = 12;
 
 const auto hold = mock<void(int)>("mock_xe_hold");
 const auto lockstep = mock<void(int)>("mock_xe_lockstep");
@@ -171,8 +172,8 @@ private:
   }
 
   // Once warm, one batch is enough to win back the caches that another process has had meanwhile.
-  void warm_up() {
-    for (int index = 0; index < (is_warm ? 1 : WARM_BATCHES); ++index)
+  void warm_up(int batches) {
+    for (int index = 0; index < (is_warm ? 1 : batches); ++index)
       batch();
     is_warm = true;
   }
@@ -198,7 +199,7 @@ private:
 
   Numbers count() {
     const KeepingUp device;
-    warm_up();
+    warm_up(BATCHES_BEFORE_COUNTING);
     CALLGRIND_START_INSTRUMENTATION;
     CALLGRIND_ZERO_STATS;
     const double rounds = batch();
@@ -209,7 +210,7 @@ private:
 
   Numbers time() {
     const KeepingUp device;
-    warm_up();
+    warm_up(BATCHES_BEFORE_TIMING);
     const double start = wall_time() - time_as_gpu(), rounds = batch();
     return {(wall_time() - time_as_gpu() - start) / rounds};
   }

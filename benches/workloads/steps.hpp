@@ -26,8 +26,8 @@ inline Round three_queues(Program &p, int launches) {
   };
 }
 
-// Three chains of launches take turns. The first step makes the queue, because Intel's adapter makes a queue's
-// lists with it, and zeal when they are first used.
+// Three chains of launches take turns. The first step makes the queue, because Intel's adapter makes a
+// queue's lists with it, and zeal when they are first used.
 inline Round unordered_queue(Program &p, int launches) {
   p.queues.clear();
   return [&p, launches, queue = std::optional<sycl::queue>()]() mutable {
