@@ -120,6 +120,25 @@ fn the_lists_of_a_device_take_at_most_64_mib_and_idle_queues_give_theirs_up() {
     });
 }
 
+/// A full cache destroys one context's lists to make another's, and that must not wait for the device.
+#[test]
+fn a_list_gives_way_although_the_device_waits_for_the_program() {
+    let test = patient().bed(Bed::Intel).env("UR_L0_DEBUG", "1").timeout(Duration::from_secs(60));
+    let output = test.output(|t| {
+        let (queue, data) = (t.queue(IN_ORDER), t.device_memory::<u32>(1));
+        (25..70).for_each(|length| warm(&queue, &run_of(t, &data, length)));
+        let other = Context::new(&t.devices);
+        let (queue, launch, held) = (other.queue(IN_ORDER), other.empty(), t.hold());
+        eprintln!("<held>");
+        submit_all(&queue, std::iter::repeat_n(&launch, 1500));
+        eprintln!("<held>");
+        drop(held);
+        queue.finish();
+    });
+    let while_held = output.as_ref().map(|output| output.stderr.split("<held>").nth(1).unwrap());
+    assert!(while_held.is_none_or(|calls| calls.contains("zeCommandListDestroy(")));
+}
+
 /// The referee reports a list that is submitted while it is in flight.
 #[test]
 fn a_host_that_runs_far_ahead_loses_nothing() {
