@@ -1,7 +1,7 @@
 //! A command as a lane hands it on: with its point, and the waits that elision has left.
 
 use event_pool::Event;
-use level_zero::{Command, EventRef, List, Result, Sync};
+use level_zero::{Command, Device, EventRef, List, Operation, Result, Sync};
 use smallvec::SmallVec;
 
 use crate::append_lock::AppendFlag;
@@ -40,6 +40,13 @@ impl Entry<'_> {
         self.command.is_barrier()
             && self.waits.events.is_empty()
             && self.signal.is_none_or(|event| event.timeline().is_some() && !event.is_timed())
+    }
+
+    /// Whether it may wait for something that `device` does not bring about, such as a host task or a semaphore.
+    #[inline]
+    pub fn is_gate(&self, device: &Device) -> bool {
+        self.waits.events.iter().any(|event| event.timeline().is_none_or(|it| it.device != device))
+            || matches!(self.command, Command::Operation(Operation::Late(_)))
     }
 
     /// None of its waits may have a stand-in.

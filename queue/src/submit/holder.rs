@@ -273,7 +273,7 @@ impl Holder {
         let (code, follows_all) = (code_of(entry, kernel), position != Position::Beside);
         let is_cut = self.cutter.cuts_before(code.hash(), follows_all && !self.planner.is_near_end());
         let mut entry = *entry;
-        if is_cut || !self.can_join(lane, &entry) {
+        if is_cut || !self.can_join(lane, &entry) || (!follows_all && self.order.has_pending_gate()) {
             // If the segment goes as a list on this lane, the command stands behind that list, and so behind all earlier
             // work of the device. Its waits are then of no use.
             if self.send_before(lane, position, Obstacles::empty())? && !self.is_batching() {
@@ -474,6 +474,12 @@ impl Holder {
         self.pending.front().inspect(|list| self.planner.note_pending(list.due, now));
     }
 
+    /// Notes that the command at `point` [may wait for the program](Entry::is_gate).
+    #[cold]
+    pub fn note_gate(&mut self, lane: &Arc<ImmediateList>, point: u64) {
+        self.order.add_gate(lane, point);
+    }
+
     /// Notes that the last command of `failed` was refused, and so orders nothing.
     #[cold]
     pub fn note_failure(&mut self, failed: &Arc<ImmediateList>) {
@@ -486,7 +492,7 @@ impl Holder {
     pub fn remove(&mut self, lane: &Arc<ImmediateList>) {
         // This ends, because a command that keeps failing is given up.
         while self.send_lane(lane).is_err() {}
-        self.order.remove(lane);
+        self.order.close(lane);
         let is_carried =
             |list: &PendingList| list.other_lanes.iter().any(|(timeline, _)| timeline.id == lane.timeline.id);
         self.pending.retain(|list| !list.submitted.done.is_on(&lane.timeline) && !is_carried(list));

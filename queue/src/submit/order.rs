@@ -7,6 +7,9 @@
 //!
 //! Every command so far is complete, or is a *tail*, or comes before one by its lane's order or by a wait. So it is
 //! enough to keep the tails.
+//!
+//! A list also makes all of its commands wait for what its first one does. So while a *gate* is pending, a command that may
+//! wait for the program, no list takes a command that can overlap. The program may be waiting for that very command.
 
 use std::collections::BTreeMap;
 
@@ -39,6 +42,8 @@ pub(super) struct Order<L> {
     last: Option<Tail<L>>,
     /// By the id of their lane. The last lane may have an earlier command here, which changes no answer.
     others: BTreeMap<u64, Tail<L>>,
+    /// The last gate of each lane.
+    gates: Vec<(L, u64)>,
     commands: u64,
 }
 
@@ -59,7 +64,7 @@ impl<L: Progress> Tail<L> {
 
 impl<L: Progress> Order<L> {
     pub fn new() -> Self {
-        Self { last: None, others: BTreeMap::new(), commands: 0 }
+        Self { last: None, others: BTreeMap::new(), gates: Vec::new(), commands: 0 }
     }
 
     /// The position of a command on `lane` that has `waits`.
@@ -155,6 +160,16 @@ impl<L: Progress> Order<L> {
         }
     }
 
+    pub fn add_gate(&mut self, lane: &L, point: u64) {
+        self.gates.retain(|(other, point)| other.id() != lane.id() && !other.is_complete(*point));
+        self.gates.push((lane.clone(), point));
+    }
+
+    #[inline]
+    pub fn has_pending_gate(&self) -> bool {
+        self.gates.iter().any(|(lane, point)| !lane.is_complete(*point))
+    }
+
     /// The lane of the last command.
     pub fn last_lane(&self) -> Option<&L> {
         self.last.as_ref().map(|tail| &tail.lane)
@@ -164,6 +179,12 @@ impl<L: Progress> Order<L> {
     pub fn remove(&mut self, lane: &L) {
         self.last.take_if(|tail| tail.lane.id() == lane.id());
         self.others.remove(&lane.id());
+    }
+
+    /// The same for a lane that takes no more commands.
+    pub fn close(&mut self, lane: &L) {
+        self.remove(lane);
+        self.gates.retain(|(other, _)| other.id() != lane.id());
     }
 }
 

@@ -172,6 +172,9 @@ impl Holding {
                 .inspect_err(|_| self.shared.holder.lock().note_failure(&self.list))?;
         }
         let Outcome::Direct { obstacles, is_sampled } = outcome else { return Ok(()) };
+        if entry.is_gate(self.list.timeline.device) {
+            self.shared.holder.lock().note_gate(&self.list, entry.point);
+        }
         let start = is_sampled.then(host_nanoseconds);
         let appended = self.list.lock().append(entry);
         if let Err(error) = appended {

@@ -218,3 +218,24 @@ fn a_wait_for_the_barrier_of_an_exported_queue_covers_its_native_commands() {
         assert_eq!(seen, before_wait);
     });
 }
+
+/// The other queue's launch depends on nothing. In one list with the gated launches it would wait for the gate too.
+#[test]
+fn a_launch_is_not_put_in_a_list_behind_another_queues_wait_for_the_program() {
+    counting().unshuffled().run(|t| {
+        let ([gated, free], data, own) = ([(); 2].map(|()| t.queue(IN_ORDER)), t.host(&[0]), t.host(&[0]));
+        let run = run_of(t, &data, 25);
+        warm(&gated, &run);
+        let gate = Gate::new(t);
+        gated.after(&run[0], &[&gate.event]);
+        submit_all(&gated, &run[1..8]);
+        let independent = free.event(&t.set(&own, 1), &[]);
+        gated.after(&run[8], &[&independent]);
+        submit_all(&gated, &run[9..]);
+        let has_run = eventually(|| independent.is_complete());
+        gate.open();
+        gated.finish();
+        assert!(has_run);
+        t.assert_data(&data, &[(WARM_STEPS + 1) * sum_to(25)]);
+    });
+}
