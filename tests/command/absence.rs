@@ -35,6 +35,26 @@ fn a_runtime_that_is_too_old_is_named_with_what_to_install() {
 }
 
 #[test]
+fn the_runtime_that_is_judged_is_the_one_that_the_dynamic_linker_takes() {
+    let [built_with, on_library_path] = ["2025.0.1", "2025.0.2"].map(runtime_signed);
+    let folder = empty_folder("run-path");
+    fs::write(folder.join("app.c"), "int main(void) { return 0; }\n").unwrap();
+    let judge = |tags: &str, release: &str| {
+        let mut gcc = Command::new("gcc");
+        gcc.args(["app.c", "-o", "app", "-Wl,--no-as-needed", tags, "-l:libsycl.so.8", "-L"])
+            .arg(&built_with);
+        gcc.arg(format!("-Wl,-rpath,{}", built_with.display())).current_dir(&folder).succeed();
+        let mut run = installed_run(WITH_TOOLS, &[], folder.join("app"));
+        assert_has(&with_runtime(&mut run, &on_library_path).succeed().stderr, &[release]);
+    };
+    judge("-Wl,--disable-new-dtags", "release 2025.0.1");
+    judge("-Wl,--enable-new-dtags", "release 2025.0.2");
+    // The linker passes over a runtime of another major version.
+    fs::rename(on_library_path.join("libsycl.so.8"), on_library_path.join("libsycl.so.9")).unwrap();
+    judge("-Wl,--enable-new-dtags", "release 2025.0.1");
+}
+
+#[test]
 fn a_runtime_whose_table_zeal_does_not_know_is_explained() {
     let script = "import ctypes, sys
 adapter, table = ctypes.CDLL(sys.argv[1]), (ctypes.c_void_p * 500)()

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, ptr};
 
 use elf::ElfStream;
-use elf::abi::{DT_RPATH, DT_RUNPATH};
+use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
 use elf::endian::NativeEndian;
 use memchr::memmem;
 
@@ -58,14 +58,34 @@ impl Program {
 
     /// Where it may keep its libraries: its run path, and the `lib` of its prefix, as in a Python environment.
     pub fn library_folders(&self) -> Vec<PathBuf> {
+        [DT_RUNPATH, DT_RPATH]
+            .into_iter()
+            .flat_map(|tag| self.run_path(tag))
+            .chain(lib_beside(&self.path))
+            .collect()
+    }
+
+    /// The library that it links whose name begins with `stem`, found in the dynamic linker's order.
+    pub fn linked_library(&self, stem: &str, library_path: &[PathBuf]) -> Option<PathBuf> {
+        let needed = Binary::open(&self.path)?.dynamic_strings(DT_NEEDED)?;
+        let name = needed.iter().find(|name| name.as_bytes().starts_with(stem.as_bytes()))?;
+        let after = self.run_path(DT_RUNPATH);
+        let before = if after.is_empty() { self.run_path(DT_RPATH) } else { Vec::new() };
+        let folders = before.iter().chain(library_path).chain(&after);
+        path::absolute(folders.map(|folder| folder.join(name)).find(|file| file.exists())?).ok()
+    }
+
+    /// The folders in its `DT_RPATH` or `DT_RUNPATH`.
+    fn run_path(&self, tag: i64) -> Vec<PathBuf> {
         let real = self.path.canonicalize().unwrap_or_default();
         let origin = real.parent().unwrap_or(&real);
-        let run_path = Binary::open(&real).and_then(|mut binary| binary.run_path()).unwrap_or_default();
+        let lists =
+            Binary::open(&real).and_then(|mut binary| binary.dynamic_strings(tag)).unwrap_or_default();
         let expand = |folder: PathBuf| {
             let relative = ["$ORIGIN", "${ORIGIN}"].iter().find_map(|name| folder.strip_prefix(name).ok());
             relative.map_or_else(|| folder.clone(), |rest| origin.join(rest))
         };
-        env::split_paths(&run_path).map(expand).chain(lib_beside(&self.path)).collect()
+        lists.iter().flat_map(env::split_paths).map(expand).collect()
     }
 
     /// Whether its kernels were built with a sanitizer. Arguments count too, as in `gdb ./app`.
@@ -114,11 +134,12 @@ impl Binary {
         Some(self.0.section_data(&header).ok()?.0)
     }
 
-    fn run_path(&mut self) -> Option<OsString> {
-        let entry =
-            self.0.dynamic().ok()??.iter().find(|entry| [DT_RPATH, DT_RUNPATH].contains(&entry.d_tag))?;
-        let text = self.section(".dynstr")?.get(entry.d_val() as usize..)?;
-        Some(OsStr::from_bytes(text.split(|&byte| byte == 0).next()?).into())
+    /// The values of the dynamic section's entries with this tag.
+    fn dynamic_strings(&mut self, tag: i64) -> Option<Vec<OsString>> {
+        let entries: Vec<_> = self.0.dynamic().ok()??.iter().filter(|entry| entry.d_tag == tag).collect();
+        let strings = self.section(".dynstr")?;
+        let string_at = |offset: u64| strings.get(offset as usize..)?.split(|&byte| byte == 0).next();
+        entries.iter().map(|entry| Some(OsStr::from_bytes(string_at(entry.d_val())?).into())).collect()
     }
 
     /// The compiler lists device images in `.tgtimg`, and gives instrumented ones the property `sanUsed`.

@@ -20,6 +20,8 @@ or name the loader's folder in ZEL_LIBRARY_PATH.";
 pub struct Places {
     /// The likeliest comes first.
     folders: Vec<PathBuf>,
+    /// The SYCL runtime that the program itself links, which need not be in the likeliest folder.
+    linked_sycl: Option<PathBuf>,
     loaded_cxx: Option<PathBuf>,
 }
 
@@ -33,14 +35,16 @@ pub struct Loader {
 
 impl Places {
     pub fn new(program: Option<&Program>) -> Self {
+        let library_path: Vec<_> = inherited("LD_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
+        let linked_sycl = program.and_then(|program| program.linked_library("libsycl.so", &library_path));
         let mut folders = program.map(Program::library_folders).unwrap_or_default();
-        folders.extend(inherited("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
+        folders.extend(library_path);
         let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX", "CMPLR_ROOT"].into_iter().filter_map(inherited);
         folders.extend(prefixes.map(PathBuf::from).chain(installation::prefix()).map(|p| p.join("lib")));
         folders.extend(on_path("icpx".as_ref()).and_then(|icpx| lib_beside(&icpx.canonicalize().ok()?)));
         folders.extend(fetched_folders());
         let folders = folders.into_iter().filter_map(|folder| path::absolute(folder).ok()).collect();
-        Self { folders, loaded_cxx: None }
+        Self { folders, linked_sycl, loaded_cxx: None }
     }
 
     /// For a program that is already running, and may have a C++ library.
@@ -95,7 +99,7 @@ impl Places {
     }
 
     fn sycl(&self) -> Option<PathBuf> {
-        self.find(&["libsycl.so.9", "libsycl.so.8", "libsycl.so"])
+        self.linked_sycl.clone().or_else(|| self.find(&["libsycl.so.9", "libsycl.so.8", "libsycl.so"]))
     }
 
     fn find(&self, names: &[&str]) -> Option<PathBuf> {
