@@ -16,7 +16,7 @@ pub(crate) struct InOrder {
 impl InOrder {
     #[inline(always)]
     pub fn submit(&self, engine: &Shared, submission: &Submission<'_>) -> Result<Option<Event>> {
-        engine.submit(&self.lane, submission)
+        engine.submit(&self.lane, &engine.without_met_waits(&self.lane, submission))
     }
 
     /// Most barriers here reach no driver: see [`in_order_barriers`](crate::elision::in_order_barriers).

@@ -81,10 +81,12 @@ impl<'a> Locked<'a> {
 
     #[inline(always)]
     fn submit_to(&mut self, index: usize, submission: &Submission<'_>) -> Result<Option<Event>> {
-        let result = if self.state.schedule.slots[index].owes_barrier {
-            self.submit_after_barrier(index, submission)
+        let (slot, mut submission) = (&self.state.schedule.slots[index], *submission);
+        let result = if slot.owes_barrier {
+            self.submit_after_barrier(index, &submission)
         } else {
-            self.engine.submit(&self.state.schedule.slots[index].lane, submission)
+            submission = self.engine.without_met_waits(&slot.lane, &submission);
+            self.engine.submit(&slot.lane, &submission)
         };
         let State { schedule, barrier } = &mut *self.state;
         let slot = &mut schedule.slots[index];
@@ -108,7 +110,8 @@ impl<'a> Locked<'a> {
         } else {
             self.follow_barrier(lane).map(|()| waits)?
         };
-        let event = self.engine.submit(lane, &Submission { waits, ..*submission })?;
+        let submission = self.engine.without_met_waits(lane, &Submission { waits, ..*submission });
+        let event = self.engine.submit(lane, &submission)?;
         self.state.schedule.slots[index].owes_barrier = false;
         Ok(event)
     }

@@ -151,13 +151,13 @@ impl Queue {
     /// Makes all later commands wait for `waits`, or for all earlier commands if there are none.
     #[inline(always)]
     pub fn barrier(&self, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
-        match (&self.order, waits, signal) {
-            // As in `submit`, this arm only tells the compiler what is constant.
-            (Order::In(queue), [wait], Signal::Event) => {
-                queue.barrier(&self.engine, std::slice::from_ref(wait), Signal::Event)
-            }
-            (Order::In(queue), ..) => queue.barrier(&self.engine, waits, signal),
-            (Order::OutOf(queue), ..) => queue.lock(&self.engine).barrier(waits, signal),
+        match &self.order {
+            Order::In(queue) => match self.engine.unless_met(&queue.lane, waits) {
+                // As in `submit`, this arm only tells the compiler what is constant.
+                [] if matches!(signal, Signal::Event) => queue.barrier(&self.engine, &[], Signal::Event),
+                waits => queue.barrier(&self.engine, waits, signal),
+            },
+            Order::OutOf(queue) => queue.lock(&self.engine).barrier(waits, signal),
         }
     }
 

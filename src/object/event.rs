@@ -54,11 +54,13 @@ pub fn check_waits(
     context: &Handle<Context>,
     on_captured: impl Fn(&Event) -> Result<()>,
 ) -> Result<()> {
-    if waits.is_empty() || waits.iter().all(|event| belongs(event, context)) {
-        Ok(())
-    } else {
-        check_mixed_waits(waits, context, on_captured)
-    }
+    let all_belong = match waits {
+        [] => true,
+        // Most lists have one event, which then needs no loop.
+        [only] => belongs(only, context),
+        _ => waits.iter().all(|event| belongs(event, context)),
+    };
+    if all_belong { Ok(()) } else { check_mixed_waits(waits, context, on_captured) }
 }
 
 #[cold]

@@ -5,6 +5,7 @@ mod command_list_cache;
 mod cross_device;
 mod fence;
 mod in_flight;
+mod met_waits;
 mod parked;
 mod retirement;
 

@@ -96,13 +96,7 @@ impl LaneState {
 
     #[inline(always)]
     fn append_after(&mut self, waits: &[Event], command: Command<'_>, signal: Option<&Event>) -> Result<()> {
-        // Most waits are on the lane's own events. Dropping those needs no list, unless an observer is to hear of each.
-        let is_own = |event: &Event| event.is_on(&self.timeline) && self.elide && self.observer.is_none();
-        let needs_none = if copies::is_copy(command) {
-            waits.is_empty() && !self.is_writer_pending()
-        } else {
-            waits.iter().all(is_own)
-        };
+        let needs_none = waits.is_empty() && !(copies::is_copy(command) && self.is_writer_pending());
         if needs_none && self.barrier.is_empty() {
             self.append(Waits::NONE, command, signal)
         } else {

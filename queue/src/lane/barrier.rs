@@ -70,7 +70,7 @@ impl Lane {
     pub fn barrier(self: &Arc<Self>, waits: &[Event], signal: Signal<'_>) -> Result<Option<Event>> {
         let mut state = self.lock();
         let event = state.barrier(waits, signal)?;
-        if event.is_some() && state.barrier.event.is_some() && !UNSIGNALLED.set(self) {
+        if state.barrier.event.is_some() && event.is_some() && !UNSIGNALLED.set(self) {
             state.signal_barrier_event()?;
         }
         Ok(event)

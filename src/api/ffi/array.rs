@@ -106,11 +106,12 @@ impl<'a> Array<'a, ur_event_handle_t> {
             "phEventWaitList has more than {MAX_WAIT_LIST} events"
         );
         let handles = self.get()?;
-        ensure!(
-            handles.iter().all(|it| !it.is_null()),
-            INVALID_EVENT_WAIT_LIST,
-            "phEventWaitList has a null"
-        );
+        let has_null = match handles {
+            // Most lists have one event, which then needs no loop.
+            [only] => only.is_null(),
+            _ => handles.iter().any(|it| it.is_null()),
+        };
+        ensure!(!has_null, INVALID_EVENT_WAIT_LIST, "phEventWaitList has a null");
         // SAFETY: an `Event` has the layout of a handle that is not null.
         Ok(unsafe { slice::from_raw_parts(handles.as_ptr().cast(), handles.len()) })
     }
