@@ -104,7 +104,8 @@ impl<'a> ArgumentList<'a> {
     /// Each argument, with its index in the kernel.
     #[inline(always)]
     pub fn iter(self) -> impl Iterator<Item = (u32, Result<Argument<'a>>)> {
-        (0..self.len()).map(move |place| (self.0[place].index, self.get(place)))
+        // SAFETY: it is one of this list's items.
+        self.0.iter().map(|item| (item.index, unsafe { Self::read(item) }))
     }
 
     #[inline]
@@ -113,10 +114,11 @@ impl<'a> ArgumentList<'a> {
         self.0.iter().any(|item| types.contains(&item.type_))
     }
 
+    /// # Safety
+    /// The item is as [`new`](Self::new) requires.
     #[inline(always)]
-    fn get(self, place: usize) -> Result<Argument<'a>> {
-        let Item { type_, size, value, .. } = &self.0[place];
-        // SAFETY: this is what `new` requires of an item.
+    unsafe fn read(Item { type_, size, value, .. }: &'a Item) -> Result<Argument<'a>> {
+        // SAFETY: the caller's promise.
         unsafe {
             match *type_ {
                 UR_EXP_KERNEL_ARG_TYPE_VALUE => Argument::value(value.value, *size),
@@ -136,19 +138,20 @@ impl<'a> ArgumentList<'a> {
 #[derive(Clone, Copy)]
 pub struct ListedMemories<'a> {
     list: ArgumentList<'a>,
-    /// Bit `n` is set if item `n` is a memory object that is not null.
+    /// Bit `n` is set if item `n` is a memory object.
     places: u64,
 }
 
 impl Iterator for ListedMemories<'_> {
-    type Item = Unowned<ur_mem_handle_t_>;
+    /// None for a null buffer.
+    type Item = Option<Unowned<ur_mem_handle_t_>>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let place = NonZeroU64::new(self.places)?.trailing_zeros() as usize;
         self.places &= self.places - 1;
         // SAFETY: the list has such an item there, which is as `ArgumentList::new` requires.
-        unsafe { Unowned::new(self.list.0.get_unchecked(place).value.memObjTuple.hMem) }
+        Some(unsafe { Unowned::new(self.list.0.get_unchecked(place).value.memObjTuple.hMem) })
     }
 }
 
@@ -258,21 +261,29 @@ impl ArgumentTable {
         let mut places = 0;
         for index in first..list.len().min(Self::CAPACITY) {
             let item = &list.0[index];
-            if item.type_ != UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ {
-                if self.add_value(item, index) {
-                    continue;
-                }
-                rarely();
-            }
-            let (true, Argument::Object(binding)) = (item.index == index as u32, list.get(index)?) else {
+            if item.index != index as u32 {
                 return Ok(None);
-            };
-            let Some(value) = resolve(binding)? else { return Ok(None) };
-            if matches!(binding, Binding::Memory { memory: Some(_), .. }) {
-                places |= 1 << index;
             }
-            self.values[index].write(ptr::from_mut(self.objects[index].write(value)).cast_const().cast());
-            self.sizes[index].write(ArgumentSize::POINTER);
+            // SAFETY: it is an item of the list.
+            let (size, value) = match unsafe { ArgumentList::read(item) }? {
+                Argument::Value(size, bytes) => (size, bytes.as_ptr().cast()),
+                Argument::Local(bytes) => {
+                    self.local_bytes = self.local_bytes.saturating_add(bytes);
+                    (ArgumentSize::LOCAL, (&raw const item.size).cast())
+                }
+                Argument::Object(binding) => {
+                    let Some(value) = resolve(binding)? else { return Ok(None) };
+                    if matches!(binding, Binding::Memory { .. }) {
+                        places |= 1 << index;
+                    }
+                    (
+                        ArgumentSize::POINTER,
+                        ptr::from_mut(self.objects[index].write(value)).cast_const().cast(),
+                    )
+                }
+            };
+            self.values[index].write(value);
+            self.sizes[index].write(size);
         }
         Ok(Some(places))
     }

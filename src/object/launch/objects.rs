@@ -22,7 +22,7 @@ impl Objects<'_> {
             Self::Listed(memories) => {
                 let position = position();
                 for memory in memories {
-                    memory.get::<Mem>().note_use(position);
+                    memory.inspect(|memory| memory.get::<Mem>().note_use(position));
                 }
             }
             Self::Stored(stored) => note_stored(stored, position()),
