@@ -47,6 +47,7 @@ pub struct Options {
 }
 
 /// What a node is to become.
+#[derive(Default)]
 pub struct Change {
     pub point: SyncPoint,
     pub action: Action,

@@ -87,6 +87,7 @@ impl Copies {
     }
 
     /// The same list for changing it, or else the event of the replay that it is in.
+    #[inline]
     pub fn idle_permanent(&mut self) -> Result<Option<std::result::Result<&mut RecordedList, &Event>>> {
         self.is_permanent.then(|| self.lists.idle(0)).transpose()
     }

@@ -19,6 +19,12 @@ pub enum Action {
     HostTask(Arc<dyn Fn() + Send + Sync>),
 }
 
+impl Default for Action {
+    fn default() -> Self {
+        Self::BARRIER
+    }
+}
+
 impl Action {
     pub const BARRIER: Self = Self::Command(OwnedCommand::Operation(Operation::Barrier));
 

@@ -59,6 +59,16 @@ impl From<&Launch<'_>> for OwnedLaunch {
 }
 
 impl OwnedLaunch {
+    /// Becomes a copy of `launch`, in the memory that it has if that is enough.
+    #[inline]
+    pub fn assign(&mut self, launch: &Launch<'_>) {
+        if !Arc::ptr_eq(&self.kernel, launch.kernel) {
+            self.kernel = launch.kernel.clone();
+        }
+        self.arguments.assign(launch.arguments);
+        (self.geometry, self.cooperative) = (*launch.geometry, launch.cooperative);
+    }
+
     pub fn borrow(&self) -> Launch<'_> {
         let Self { ref kernel, ref arguments, ref geometry, cooperative } = *self;
         Launch { kernel, arguments: arguments.borrow(), geometry, cooperative }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use command_buffer::{Entry, Extras, Span, SyncPoint};
+use command_buffer::{Action, Entry, Extras, Span, SyncPoint};
 use event_pool::Event;
 use ur_sys::*;
 
@@ -104,14 +104,12 @@ impl<'a> Append<'a> {
         let kernels: Vec<_> = [kernel].iter().chain(alternatives).map(|kernel| kernel.to_ref()).collect();
         let natives = native_kernels(&kernels, buffer.target())?;
         let mut settings = LaunchSettings::new(0, arguments, request.range.into());
-        let (action, prologue) = settings.resolve(&kernels, buffer.target())?;
-        let mut entry = Entry::new(action);
+        let mut entry = Entry::new(Action::BARRIER);
+        let prologue = settings.resolve(&kernels, buffer.target(), &mut entry.action)?;
         *entry.extras() =
             Extras { prologue, kernels: natives, mutable: settings.is_mutable(), ..Extras::default() };
         let point = self.record(UR_COMMAND_KERNEL_LAUNCH, entry)?.last;
-        let mut launches = buffer.launches.lock();
-        let place = launches.partition_point(|other| other.point < point);
-        launches.insert(place, RecordedLaunch::new(point, kernels, settings));
+        buffer.launches.lock().add(RecordedLaunch::new(point, kernels, settings));
         Ok(())
     }
 }

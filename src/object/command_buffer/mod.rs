@@ -10,7 +10,7 @@ use ur_sys::*;
 
 pub use self::append::{Append, Dependencies};
 pub use self::update::LaunchUpdate;
-use self::update::RecordedLaunch;
+use self::update::RecordedLaunches;
 use super::{Context, Device, Target, Uses};
 use crate::abi::{Handle, Object, Ref};
 use crate::error::{Result, ensure};
@@ -33,8 +33,8 @@ pub struct CommandBuffer {
     // Fields are dropped in order, and the engine's buffer has to go before the context.
     pub commands: command_buffer::CommandBuffer,
     uses: Mutex<Uses, rank::Uses>,
-    /// In the order of their points. Held while an update is made.
-    launches: Mutex<Vec<RecordedLaunch>, rank::RecordedLaunches>,
+    /// Held while an update is made.
+    launches: Mutex<RecordedLaunches, rank::RecordedLaunches>,
     handles: Mutex<Vec<Ref<RecordedCommand>>, rank::Leaf>,
     pub options: Options,
     pub profiling: bool,

@@ -63,9 +63,15 @@ impl LaunchSettings {
         Ok(())
     }
 
-    /// Checks the launch and takes references to its arguments. Returns it, with what has to run before a replay.
+    /// Checks the launch and takes references to its arguments. Writes it over `action`, whose memory it uses again, and
+    /// returns what has to run before a replay.
     #[inline(always)]
-    pub fn resolve(&mut self, kernels: &[Ref<Kernel>], on: Target) -> Result<(Action, Vec<Operation>)> {
+    pub fn resolve(
+        &mut self,
+        kernels: &[Ref<Kernel>],
+        on: Target,
+        action: &mut Action,
+    ) -> Result<Vec<Operation>> {
         let (kernel, mut prologue) = (kernels[self.kernel].on(on.device)?, Vec::new());
         if self.arguments.bindings().len() > 0 {
             self.uses.insert(Box::default()).add_arguments(self.arguments.bindings());
@@ -75,18 +81,23 @@ impl LaunchSettings {
         }
         let mut geometry = Geometry::ONE_ITEM;
         if !self.range.borrow().split_into_groups(kernel, &mut geometry)? {
-            return Ok((Action::BARRIER, Vec::new()));
+            *action = Action::BARRIER;
+            return Ok(Vec::new());
         }
         let (arguments, local_bytes) = self.arguments.resolved();
         let launch = Launch { kernel, arguments, geometry: &geometry, cooperative: false };
         check_resources(&launch, local_bytes)?;
-        Ok((Action::Command(OwnedCommand::Launch((&launch).into())), prologue))
+        match action {
+            Action::Command(OwnedCommand::Launch(earlier)) => earlier.assign(&launch),
+            _ => *action = Action::Command(OwnedCommand::Launch((&launch).into())),
+        }
+        Ok(prologue)
     }
 }
 
 /// A launch that can be updated.
 pub struct RecordedLaunch {
-    pub point: SyncPoint,
+    point: SyncPoint,
     kernels: Vec<Ref<Kernel>>,
     /// As the caller last described it.
     settings: Box<LaunchSettings>,
@@ -126,6 +137,23 @@ impl RecordedLaunch {
     }
 }
 
+/// A buffer's launches that can be updated.
+#[derive(Default)]
+pub struct RecordedLaunches {
+    /// In the order of their points.
+    all: Vec<RecordedLaunch>,
+    /// What updates hand to the engine, which leaves the launches that they replace here for their memory. Those are
+    /// never run, and own nothing but a kernel that `all` has too.
+    changes: Vec<Change>,
+}
+
+impl RecordedLaunches {
+    pub fn add(&mut self, launch: RecordedLaunch) {
+        let place = self.all.partition_point(|other| other.point < launch.point);
+        self.all.insert(place, launch);
+    }
+}
+
 /// Indices among a buffer's launches, in order.
 type Drafted = SmallVec<[usize; 4]>;
 
@@ -145,9 +173,13 @@ impl Handle<CommandBuffer> {
         let mut launches = self.launches.lock();
         let outcome = self.propose(&mut launches, &mut drafted, updates);
         for &index in &drafted {
-            if let Some(uses) = launches[index].end_draft(matches!(outcome, Ok(Outcome::Made))) {
+            if let Some(uses) = launches.all[index].end_draft(matches!(outcome, Ok(Outcome::Made))) {
                 released.push(uses);
             }
+        }
+        if !matches!(outcome, Ok(Outcome::Made)) {
+            // Their prologues would keep buffers alive.
+            launches.changes.clear();
         }
         outcome
     }
@@ -156,7 +188,7 @@ impl Handle<CommandBuffer> {
     #[inline(always)]
     fn propose(
         &self,
-        launches: &mut [RecordedLaunch],
+        RecordedLaunches { all: launches, changes }: &mut RecordedLaunches,
         drafted: &mut Drafted,
         updates: impl Iterator<Item: LaunchUpdate>,
     ) -> Result<Outcome> {
@@ -173,20 +205,18 @@ impl Handle<CommandBuffer> {
             let (draft, kernels) = launches[index].draft();
             draft.apply(kernels, &update)?;
         }
-        let mut changes = SmallVec::<[Change; 1]>::new();
-        for &index in &*drafted {
-            let point = launches[index].point;
-            let (draft, kernels) = launches[index].draft();
-            let (action, prologue) = draft.resolve(kernels, self.target())?;
-            changes.push(Change {
-                point,
-                action,
-                prologue,
-                mutable: draft.is_mutable(),
-                replaced_unseen_memory: draft.replaced_unseen_memory,
-            });
+        while changes.len() < drafted.len() {
+            changes.push(Change::default());
         }
-        Ok(self.commands.update(&mut changes)?)
+        let changes = &mut changes[..drafted.len()];
+        for (&index, change) in drafted.iter().zip(&mut *changes) {
+            change.point = launches[index].point;
+            let (draft, kernels) = launches[index].draft();
+            change.prologue = draft.resolve(kernels, self.target(), &mut change.action)?;
+            change.mutable = draft.is_mutable();
+            change.replaced_unseen_memory = draft.replaced_unseen_memory;
+        }
+        Ok(self.commands.update(changes)?)
     }
 
     /// Gives the caller a new event, which `command` signals from the next replay on.
