@@ -136,6 +136,11 @@ impl<'a> Locked<'a> {
         Ok(self.queue.lanes[index].get_or_init(|| lane))
     }
 
+    pub fn follows_nothing(&self, waits: &[Event]) -> bool {
+        let is_over = |event: &Event| event.is_known_complete() && !event.lacks_flush();
+        !self.state.schedule.exported && self.state.barrier.events.iter().chain(waits).all(is_over)
+    }
+
     /// Signals once all earlier work has run, and holds no later work up.
     pub fn join(&mut self, signal: Signal<'_>) -> Result<Option<Event>> {
         let index = self.state.schedule.join_slot();

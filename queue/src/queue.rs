@@ -143,6 +143,12 @@ impl Queue {
         }
     }
 
+    /// Whether all that a command with `waits` would follow has run, and the host sees what it wrote. An in-order queue
+    /// does not know.
+    pub fn follows_nothing(&self, waits: &[Event]) -> bool {
+        matches!(&self.order, Order::OutOf(queue) if queue.lock(&self.engine).follows_nothing(waits))
+    }
+
     /// Drops `value` once all that was submitted to this queue so far has run.
     pub fn keep(&self, value: Box<dyn Send>) {
         self.engine.in_flight.retired.push(Fence::of(self.lanes()), value);

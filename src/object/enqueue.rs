@@ -13,6 +13,7 @@ use ur_sys::*;
 
 use super::flags::QueueFlags;
 use super::memory::Position;
+use super::plan::MAX_NATIVE_PATTERN;
 use super::usm::{Purpose, Request};
 use super::{Graph, Mem, Pool, Queue, Steps, Target, event};
 use crate::abi::{Handle, Out};
@@ -227,6 +228,21 @@ impl Enqueue<'_> {
         }
         let event = self.send(None, Command::Operation(operation), blocking)?;
         self.finish(kind, event, blocking)
+    }
+
+    /// Whether an upload is better made as a fill, whose pattern is read from `from` during the call.
+    ///
+    /// Each of SYCL's reductions on an out-of-order queue uploads a counter from pageable memory. Where the driver stages
+    /// that, it costs two or three times what a fill does. The source can be read early only if no pending work comes
+    /// before the upload, since that work may write it.
+    pub fn uploads_by_filling(&self, from: Address, size: usize) -> Result<bool> {
+        let Self { queue, waits, .. } = *self;
+        Ok(size.is_power_of_two()
+            && size <= MAX_NATIVE_PATTERN
+            && queue.device.native.stages_copies()
+            && !queue.takes_slow_path()
+            && queue.lanes.follows_nothing(waits)
+            && queue.context.usm.place_of(from)?.is_none())
     }
 
     /// Later commands wait for the wait list, or for all earlier commands if it is empty.

@@ -1,4 +1,4 @@
-//! Where Intel's driver passes downloads through a staging buffer.
+//! Where Intel's driver passes copies of pageable memory through a staging buffer.
 
 use std::ops::RangeInclusive;
 
@@ -10,9 +10,9 @@ const FIRST_BUILD: u32 = 36711;
 const ARCHITECTURES: RangeInclusive<u32> = 20..=30;
 
 impl Device {
-    /// Whether the driver is known to stage copies to pageable memory, and to block in their appends.
+    /// Whether the driver is known to stage copies to and from pageable memory, and to block in the append of a download.
     #[inline]
-    pub fn stages_downloads(&self) -> bool {
+    pub fn stages_copies(&self) -> bool {
         self.is_intel_gpu()
             && ARCHITECTURES.contains(&(self.ip_version >> 22))
             && self.driver.build() >= FIRST_BUILD

@@ -6,6 +6,7 @@ use level_zero::Address;
 use ur_sys::*;
 
 use crate::abi::{Handle, Out};
+use crate::api::ffi::slice_at;
 use crate::error::{Result, ensure};
 use crate::object::flags::MapFlags;
 use crate::object::plan::Side::{Buffer, Host};
@@ -37,7 +38,13 @@ entry_points!(
         events: Events,
     ) -> Result<()> {
         let call = Enqueue::new(hQueue, events)?;
-        let steps = plan::buffer_copy(hQueue.target(), (Buffer(hBuffer), offset), (Host(pSrc), 0), size)?;
+        let steps = if call.uploads_by_filling(pSrc, size)? {
+            // SAFETY: it is the host's own memory, and the contract gives it that size.
+            let bytes = unsafe { slice_at(pSrc.pointer().cast(), size, "pSrc") }?;
+            plan::buffer_fill(hQueue.target(), hQueue.planner(), hBuffer, bytes, offset, size)?
+        } else {
+            plan::buffer_copy(hQueue.target(), (Buffer(hBuffer), offset), (Host(pSrc), 0), size)?
+        };
         call.submit_using(UR_COMMAND_MEM_BUFFER_WRITE, steps, blockingWrite, &[hBuffer])
     }
 

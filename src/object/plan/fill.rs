@@ -12,7 +12,7 @@ use crate::error::{Result, ensure};
 const SEED_SIZE: usize = 64 << 10;
 /// For each fill with a longer pattern, Intel's driver takes an allocation of its own, and gives that back only when
 /// it finds the list idle. A queue that never is would grow without bound.
-const MAX_NATIVE_PATTERN: usize = 64;
+pub const MAX_NATIVE_PATTERN: usize = 64;
 
 #[inline(always)]
 pub fn check_pattern(pattern: &[u8], size: usize) -> Result<()> {

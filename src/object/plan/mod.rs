@@ -8,7 +8,7 @@ mod transfer;
 mod usm;
 
 pub use buffer::{Side, buffer_copy, buffer_copy_rect, buffer_fill};
-pub use fill::check_pattern;
+pub use fill::{MAX_NATIVE_PATTERN, check_pattern};
 pub use image::{BindlessSide, bindless_copy, image_part};
 pub use steps::Steps;
 pub use transfer::{Extent, Planner, Rect, extent, offset_of, point};

@@ -61,6 +61,54 @@ fn writes_fills_copies_and_kernels_meet_in_a_buffer_and_its_parts() {
     });
 }
 
+/// Each of SYCL's reductions writes a counter in this way.
+#[test]
+fn a_small_write_that_follows_nothing_is_a_fill() {
+    test().zeal_only().bed(Bed::Cpu).profile(Profile::Battlemage).run(|t| {
+        let (queue, buffer, values) = (t.queue(OUT_OF_ORDER), buffer_of(t, &[0u8; 256]), bytes(64));
+        let mut expected = read_buffer::<u8>(&queue, &buffer, 256);
+        for (offset, size, copies) in [(3, 1, 0), (4, 4, 0), (9, 8, 1), (17, 3, 1), (32, 16, 0), (64, 64, 0)]
+        {
+            let made = t.calls_to("zeCommandListAppendMemoryCopy", || {
+                check(enqueue!(
+                    queue,
+                    urEnqueueMemBufferWrite(buffer.raw(), true, offset, size, source(&values))
+                ));
+            });
+            assert_eq!(made, copies, "{size} bytes at {offset}");
+            expected[offset..][..size].copy_from_slice(&values[..size]);
+        }
+        assert_read(t, &read_buffer(&queue, &buffer, 256), &expected);
+    });
+}
+
+#[test]
+fn a_small_write_reads_its_source_after_the_work_that_it_follows() {
+    test().zeal_only().run(|t| {
+        for (flags, has_barrier, has_wait) in
+            [(IN_ORDER, false, false), (OUT_OF_ORDER, true, false), (OUT_OF_ORDER, false, true)]
+        {
+            let (queue, [from, to]) = (t.queue(flags), [7u32, 0].map(|value| buffer_of(t, &[value])));
+            let (mut host, held) = ([1u32], t.hold());
+            let (host, first) = (sink(&mut host), queue.event(&add_to(t, &from, 1, 1), &[]));
+            let read = |queue, count, waits, event| {
+                ur!(urEnqueueMemBufferRead(queue, from.raw(), false, 0, 4, host, count, waits, event))
+            };
+            let write = |queue, count, waits, event| {
+                ur!(urEnqueueMemBufferWrite(queue, to.raw(), false, 0, 4, host, count, waits, event))
+            };
+            let read = queue.event(&read, &[&first]);
+            if has_barrier {
+                queue.submit(&Barrier);
+            }
+            queue.after(&write, has_wait.then_some(&read).as_slice());
+            drop(held);
+            queue.finish();
+            assert_read(t, &read_buffer(&queue, &to, 1), &[8u32]);
+        }
+    });
+}
+
 #[test]
 fn rectangles_go_in_across_and_out() {
     test().run(|t| {

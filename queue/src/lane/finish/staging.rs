@@ -74,7 +74,7 @@ pub(super) fn note_copy(device: &Device, to: Address, from: Address, size: usize
     SEEN.insert(from.pointer().addr());
     is_new
         && size < if to.is_aligned(HUGE_PAGE) { LIMIT_ON_HUGE_PAGES } else { LIMIT }
-        && device.stages_downloads()
+        && device.stages_copies()
 }
 
 pub(super) fn note_usm_destination(to: Address) {
