@@ -1,8 +1,12 @@
 //! Giving up copy offload where it can deadlock Intel's driver.
 //!
-//! On a discrete device with one copy engine, the driver takes that engine's lock inside the lock of shared
-//! memory, to migrate some. An offloaded copy takes the two the other way round. A page fault can start a
-//! migration on any thread, so no lock of ours could keep them apart. Programs with no shared memory are safe.
+//! On a discrete device with one copy engine, the driver takes that engine's lock inside the lock of shared memory, to
+//! migrate some. An offloaded copy or fill takes the two the other way round, even if it is on device memory, once its list
+//! has had a kernel with indirect access. No call tells which kernels those are. A page fault starts a migration on a
+//! thread that is in no call of ours, so no lock of ours could keep the two apart.
+//!
+//! A separate list for copies would not do either. Each submission takes a third lock inside its engine's, and a kernel's
+//! submission holds that one while it migrates. Programs with no shared memory are safe.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
