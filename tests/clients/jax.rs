@@ -8,8 +8,8 @@ use test_support::{Output, Release, toolchain};
 use crate::{on_cpu_device, on_intels_driver, same_dispatches, succeed};
 
 /// The least share of launches that zeal replays on Intel's driver.
-/// The first and the last launch between two waits go directly, and a training step has only 24.
-const TRAINING_REPLAYED: f64 = 0.85;
+/// The first and the last launch between two waits go directly, and a training step has only twelve.
+const TRAINING_REPLAYED: f64 = 0.75;
 const LOOP_REPLAYED: f64 = 0.9;
 
 const SCRIPT: &str = "jax_checks.py";
