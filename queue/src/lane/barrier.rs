@@ -110,7 +110,8 @@ impl Lane {
     fn wait_on_host(&self, waits: &[Event], mode: WaitMode) -> Result<()> {
         if !waits.is_empty() {
             waits.iter().try_for_each(|event| self.timeline.watch(event.wait_leaving_failure(mode)))?;
-            self.drop_folded_waits(Event::is_known_complete);
+            // Another thread may have folded a wait meanwhile, which this one has not flushed for.
+            self.drop_folded_waits(|event| event.is_known_complete() && !event.lacks_flush());
         }
         Ok(())
     }

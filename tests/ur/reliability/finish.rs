@@ -188,3 +188,37 @@ fn finishing_a_barrier_on_a_command_that_has_run_shows_the_host_what_that_wrote(
         }
     });
 }
+
+/// The other thread's finish began before the barrier, and its wait, which is for a timed event, flushes nothing.
+#[test]
+fn another_threads_finish_leaves_such_a_barrier_its_flush() {
+    test().zeal_only().profile(Profile::Arc).unshuffled().run(|t| {
+        let ([writer, queue], timed, data) =
+            ([(); 2].map(|()| t.queue(IN_ORDER)), t.queue(PROFILING), t.host(&[0]));
+        let has_run = || t.control.counter("pending") == 0;
+        queue.finish();
+        queue.after(&Barrier, &[&timed.event(&t.empty(), &[])]);
+        assert!(eventually(has_run));
+        t.control.stall(Some("zeEventHostSynchronize"));
+        let held = thread::scope(|scope| {
+            scope.spawn(|| queue.finish());
+            assert!(eventually(|| t.control.counter("stalled") == 1));
+            let written = writer.event(&t.set(&data, 7), &[]);
+            assert!(eventually(|| t.control.counter("unflushed_bytes") > 0 && has_run()));
+            let held = t.hold();
+            writer.submit(&t.empty());
+            assert!(written.is_complete());
+            queue.after(&Barrier, &[&written]);
+            t.control.stall(None);
+            held
+        });
+        let seen = thread::scope(|scope| {
+            scope.spawn(|| (thread::sleep(Duration::from_millis(50)), drop(held)));
+            queue.finish();
+            data.get(0)
+        });
+        assert_eq!(seen, 7);
+        writer.finish();
+        timed.finish();
+    });
+}
