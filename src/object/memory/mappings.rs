@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use level_zero::sys::ze_memory_access_attribute_t;
+use level_zero::sys::{ZE_MEMORY_ACCESS_ATTRIBUTE_NONE, ze_memory_access_attribute_t};
 use level_zero::{Address, PhysicalMemory, VirtualRange};
 use queue::Engine;
 use threading::{Mutex, rank};
@@ -17,8 +17,8 @@ struct Mapping {
     memory: Arc<PhysicalMemory>,
     offset: usize,
     size: usize,
-    /// False after a change of access that failed half way.
-    in_effect: bool,
+    /// None after a change of access that failed half way, and left it unmapped.
+    access: Option<ze_memory_access_attribute_t>,
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Mappings {
         memory.map(offset, range, access)?;
         all.insert(
             range.start,
-            Mapping { memory: memory.clone(), offset, size: range.size, in_effect: true },
+            Mapping { memory: memory.clone(), offset, size: range.size, access: Some(access) },
         );
         Ok(())
     }
@@ -64,14 +64,23 @@ impl Mappings {
         Ok(starts.iter().filter_map(|start| Some(all.remove(start)?.memory)).collect())
     }
 
-    /// Waits for the work in flight, which would otherwise find the range unmapped for a moment.
+    /// Waits for the work in flight if that could use memory that is unmapped for a moment here.
     pub fn set_access(
         &self,
         engine: &Engine,
         range: VirtualRange<'_>,
         access: ze_memory_access_attribute_t,
     ) -> Result<()> {
-        engine.fence().wait()?;
+        let disturbs_nobody = |it: &Mapping| {
+            it.access.is_none_or(|old| old == access || old == ZE_MEMORY_ACCESS_ATTRIBUTE_NONE)
+        };
+        let undisturbed: usize = within(&mut self.0.lock(), range)
+            .filter(|(_, it)| disturbs_nobody(it))
+            .map(|(_, it)| it.size)
+            .sum();
+        if undisturbed < range.size {
+            engine.fence().wait()?;
+        }
         let (mut all, mut done) = (self.0.lock(), range.start);
         let set_between = |start: Address, end: Address| match end.distance_from(start) {
             0 => Ok(()),
@@ -80,12 +89,15 @@ impl Mappings {
         for (start, mapping) in within(&mut all, range) {
             set_between(done, start)?;
             let part = VirtualRange { start, size: mapping.size, ..range };
-            if mapping.in_effect {
-                part.unmap()?;
-                mapping.in_effect = false;
+            if mapping.access != Some(access) {
+                if mapping.access.is_some() {
+                    part.unmap()?;
+                    mapping.access = None;
+                }
+                mapping.memory.map(mapping.offset, part, access)?;
+                mapping.access = Some(access);
             }
-            mapping.memory.map(mapping.offset, part, access)?;
-            (mapping.in_effect, done) = (true, start.offset(mapping.size));
+            done = start.offset(mapping.size);
         }
         Ok(set_between(done, range.start.offset(range.size))?)
     }

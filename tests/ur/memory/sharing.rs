@@ -106,6 +106,29 @@ fn mappings_outlive_their_memorys_release_and_a_change_of_access() {
     });
 }
 
+/// Allocators that come from CUDA map memory with no access, and then grant it.
+#[test]
+fn granting_access_that_no_work_could_lose_waits_for_none() {
+    test().zeal_only().run(|t| {
+        let (queue, page, context) = (t.queue(IN_ORDER), granularity(t), t.raw());
+        let (memory, data) = (try_physical(t, page, 0).unwrap(), t.host(&[0]));
+        let start: *mut c_void = out(|out| ur!(urVirtualMemReserve(context, null(), page, out)));
+        check(ur!(urVirtualMemMap(context, start, page, memory.raw(), 0, UR_VIRTUAL_MEM_ACCESS_FLAG_NONE)));
+        let (launch, held) = (t.set(&data, 1), t.hold());
+        let pending = queue.event(&launch, &[]);
+        for _ in 0..2 {
+            check(ur!(urVirtualMemSetAccess(context, start, page, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE)));
+        }
+        assert!(!pending.is_complete());
+        drop(held);
+        write_memory(&queue, start, &bytes(64));
+        assert_read(t, &read_memory(&queue, start, 64), &bytes(64));
+        queue.finish();
+        check(ur!(urVirtualMemUnmap(context, start, page)));
+        check(ur!(urVirtualMemFree(context, start, page)));
+    });
+}
+
 /// Runs this test's body again in a second process, in which [`received`] gives the handle.
 fn another_process(data: *const c_void, size: usize) -> process::Command {
     // SAFETY: a handle has the size that came with it. The other call takes no pointer; it lets the child
