@@ -27,6 +27,8 @@ const MAX_COPIES: usize = 32;
 /// A segment gets a recording of its own if the pointers of more than one launch in this many would need patching.
 const POINTER_DIVISOR: usize = 8;
 const MAX_SIGHTINGS: usize = 4096;
+/// A shape that comes less often than once in this many segments is not worth a list.
+const LONGEST_PERIOD: u64 = 2048;
 
 /// The event that a recorded command signals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -334,17 +336,20 @@ impl Cache {
         budget: &mut Budget,
         period: Option<u64>,
     ) -> Option<Choice> {
+        let (period, has_room) = (period.filter(|&it| it <= LONGEST_PERIOD)?, self.has_room(lists));
         // A recording that went unused for two such periods belongs to a phase that is over. One shape can come often in
         // a step, so the period also counts as long enough for every list to be used.
-        let stale_after = 2 * period?.max(self.highest_limit.min(lists.count()) as u64 * 2);
-        let oldest = (0..lists.count()).find(|&index| lists.contents(index).is_kept());
-        if let Some(oldest) = oldest.filter(|_| !self.has_room(lists)) {
+        let step = if has_room { LONGEST_PERIOD } else { period.max(2 * lists.count() as u64) };
+        if let Some(oldest) = (0..lists.count()).find(|&index| lists.contents(index).is_kept()) {
             let Contents { last_use, was_replayed, .. } = *lists.contents(oldest);
-            if self.time - last_use > stale_after {
+            let age = self.time - last_use;
+            // More lists pay only if each of them would then be in frequent use.
+            let may_grow = was_replayed && age.max(period) <= 2 * self.highest_limit as u64;
+            if age > 2 * step {
                 lists.forget(oldest);
-            } else if was_replayed && self.limit < self.highest_limit {
+            } else if !has_room && may_grow && self.limit < self.highest_limit {
                 self.limit += 1;
-            } else {
+            } else if !has_room {
                 return None;
             }
         }

@@ -190,6 +190,25 @@ fn the_cache_passes_its_usual_size_only_for_recordings_that_are_all_in_use() {
 }
 
 #[test]
+fn shapes_that_come_rarely_do_not_make_the_cache_pass_its_usual_size() {
+    let mut rig = Rig::new(true, 0);
+    let rare = |step: usize| 10 + (mix(0, step as u64) >> 40) % 100;
+    let kernel = |step, segment| if segment == 0 { rare(step) } else { segment as u64 % 4 };
+    let ways = rig.steps(1000, 20, |step, segment, _| Sample::of(kernel(step, segment)));
+    assert_eq!(ways[1..], [Way::Replayed; 19]);
+    assert!(rig.lists.count() <= USUAL_LISTS, "{}", rig.lists.count());
+}
+
+#[test]
+fn a_recording_that_has_long_gone_unused_gives_way_before_a_list_is_made() {
+    let mut rig = Rig::new(true, 0);
+    for phase in 0..5 {
+        rig.steps(3 * LONGEST_PERIOD as usize, 1, |_, _, _| Sample::of(phase));
+    }
+    assert!(rig.lists.count() <= 3, "{}", rig.lists.count());
+}
+
+#[test]
 fn any_sequence_of_segments_gets_idle_lists_that_hold_it_within_the_bound() {
     let segment = (0..60u64, 0..4usize, 0..3usize, 0..LAUNCHES);
     let outcome = seeded().run(
