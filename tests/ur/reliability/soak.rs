@@ -22,6 +22,8 @@ const LATE_LISTS_MAPPINGS: usize = 4 * 32;
 /// Intel's driver gives each list command buffers of a megabyte, and touches them page by page. With this mix
 /// it has touched them all after 8 million commands.
 const INTEL_WARM_UP: usize = 10_000_000;
+/// Timing decides how soon the cache has its 40 lists, and with them the pages that Intel's driver touches in each.
+const LATE_LISTS_RESIDENT: usize = 8 << 20;
 
 /// What the process has, the driver included.
 #[derive(Debug)]
@@ -134,7 +136,8 @@ fn assert_level(t: &Fixture, commands: usize, mut round: impl FnMut(usize)) {
     let spare = if t.setup.bed == Bed::Cpu { SPARE_MAPPINGS } else { SPARE_MAPPINGS + LATE_LISTS_MAPPINGS };
     assert!(end.heap < warm.heap + MAX_GROWTH && end.mappings <= warm.mappings + spare);
     let is_warm = t.setup.bed == Bed::Cpu || commands / 5 >= INTEL_WARM_UP;
-    assert!(!is_warm || is_under_tool() || end.resident < warm.resident + MAX_GROWTH);
+    let growth = if t.setup.bed == Bed::Cpu { MAX_GROWTH } else { LATE_LISTS_RESIDENT };
+    assert!(!is_warm || is_under_tool() || end.resident < warm.resident + growth);
     // Events are made as they are needed, so their number depends a little on how far the device lags.
     assert!(end.objects <= warm.objects + warm.objects / 2, "{warm:?} {end:?}");
 }
