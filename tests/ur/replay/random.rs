@@ -22,8 +22,8 @@ fn check_programs(t: &Fixture, count: usize) {
 
 #[test]
 fn programs_that_repeat_and_then_deviate_get_what_they_asked_for() {
-    // The share is lowest on a profile that cannot patch, where most are recorded.
-    patient().env(UNPOOLED, "1").shuffled(16).replays(5, |t| check_programs(t, rounds(200).max(15)));
+    // On a profile that cannot patch most are recorded, and only about 5% replayed.
+    patient().env(UNPOOLED, "1").shuffled(16).replays(1, |t| check_programs(t, rounds(200).max(15)));
 }
 
 #[test]
