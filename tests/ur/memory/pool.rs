@@ -262,10 +262,10 @@ fn a_lower_threshold_takes_effect_at_once() {
     });
 }
 
-/// Has `release` give up memory while an unrelated kernel is pending.
-fn free_behind_a_kernel(t: &Fixture, queue: &Queue, release: impl FnOnce()) {
-    let (launch, _held) = (t.empty(), t.hold());
-    queue.submit(&launch);
+/// Has `release` give up memory while `launch` is pending.
+fn free_behind_a_kernel(t: &Fixture, queue: &Queue, launch: &Launch, release: impl FnOnce()) {
+    let _held = t.hold();
+    queue.submit(launch);
     queue.flush();
     release();
 }
@@ -277,8 +277,10 @@ fn memory_freed_behind_a_kernel_is_back_after_any_wait() {
         let device_wait: fn(&Fixture, &Queue) = |t, _| check(ur!(urDeviceWaitExp(t.device)));
         for wait in WAITS.into_iter().chain((t.setup.release >= Release::V2026_0).then_some(device_wait)) {
             let memory = (t.device_memory::<u8>(100 * MIB), t.buffer(100 * MIB));
-            free_behind_a_kernel(t, &queue, || {
+            // USM stays for any work in flight, but a buffer only for the commands that use it.
+            free_behind_a_kernel(t, &queue, &add_to(t, &memory.1, 1, 1), || {
                 drop(memory);
+                t.settle();
                 assert_eq!(live(), 2);
             });
             wait(t, &queue);
@@ -294,7 +296,7 @@ fn a_query_of_free_memory_counts_what_was_freed_behind_work_that_is_done() {
         let (queue, before) = (t.queue(IN_ORDER), free_memory());
         let physical = out(|out| ur!(urPhysicalMemCreate(t.raw(), t.device, 100 * MIB, null(), out)));
         let memory = t.device_memory::<u8>(100 * MIB);
-        free_behind_a_kernel(t, &queue, || {
+        free_behind_a_kernel(t, &queue, &t.empty(), || {
             drop(memory);
             check(ur!(urPhysicalMemRelease(physical)));
             assert!(free_memory() <= before - 100);
