@@ -273,12 +273,6 @@ pub fn wait(goal: &Point, timeout: u64) -> Result {
         pursue(goal, timeout);
     }
     let is_reached = goal.is_reached();
-    if CONFIG.shuffle.is_some()
-        && timeout != 0
-        && let Some(shuffle) = &mut STATE.lock().shuffle
-    {
-        shuffle.timed_out = !is_reached;
-    }
     match () {
         () if faults::device_is_lost() => Err(ZE_RESULT_ERROR_DEVICE_LOST),
         () if is_reached => Ok(()),
@@ -290,10 +284,10 @@ fn pursue(goal: &Point, timeout: u64) {
     let mut state = STATE.lock();
     let held = state.held;
     if let Some(shuffle) = &mut state.shuffle {
-        if timeout == 0 && (held || !shuffle.polled()) {
+        if timeout == 0 && (held || !shuffle.polled(goal)) {
             return;
         }
-        shuffle.host_waits();
+        shuffle.host_waits(goal);
     }
     INTEREST.fetch_add(1, SeqCst);
     state.goals.push(goal.clone());

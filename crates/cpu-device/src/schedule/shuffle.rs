@@ -30,9 +30,9 @@ const MOST_POLLS: u32 = 6;
 pub(super) struct Shuffle {
     random: fastrand::Rng,
     overtaking: bool,
-    /// The last wait timed out, so the next one is the rest of it. How often that happens depends on the clock,
-    /// and must not change the order.
-    pub timed_out: bool,
+    /// The goal of the last wait, if nothing was submitted since. Further waits and queries for it are the rest of
+    /// that wait: their number depends on the clock, and must not change the order.
+    awaited: Option<Point>,
     /// Commands with a lower ticket run unasked.
     released: u64,
     /// The command that has to finish before the next one starts.
@@ -50,7 +50,7 @@ impl Shuffle {
         Self {
             random: fastrand::Rng::with_seed(seed),
             overtaking: false,
-            timed_out: false,
+            awaited: None,
             released: 0,
             running: None,
             polls_left: MOST_POLLS,
@@ -63,7 +63,7 @@ impl Shuffle {
 
     pub fn submitted(&mut self, next_ticket: u64, was_idle: bool) {
         self.released = self.released.max(next_ticket.saturating_sub(MOST_DEFERRED));
-        self.timed_out = false;
+        self.awaited = None;
         self.polls_left = self.random.u32(2..=MOST_POLLS);
         self.last_activity = Instant::now();
         if was_idle {
@@ -87,13 +87,16 @@ impl Shuffle {
     }
 
     /// Counts a query that found its work unfinished, and says whether to treat it as a wait.
-    pub fn polled(&mut self) -> bool {
+    pub fn polled(&mut self, goal: &Point) -> bool {
+        if self.awaited.as_ref() == Some(goal) {
+            return true;
+        }
         self.polls_left = self.polls_left.saturating_sub(1);
         self.polls_left == 0
     }
 
-    pub fn host_waits(&mut self) {
-        if !self.timed_out {
+    pub fn host_waits(&mut self, goal: &Point) {
+        if self.awaited.replace(goal.clone()).as_ref() != Some(goal) {
             self.overtaking = self.random.bool();
         }
         self.patience = PATIENCE;

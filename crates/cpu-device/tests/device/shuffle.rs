@@ -5,17 +5,22 @@ use std::sync::{Arc, Mutex};
 
 use crate::rig::*;
 
-/// The order in which three lists' host functions ran, when the host waits for each list in turn.
-fn order(seed: u64) -> Option<String> {
+/// Enough for one draw more or less to change the order.
+const ROUNDS: usize = 6;
+
+/// The order in which three lists' host functions ran, when the host has `wait` finish each list in turn.
+fn order(seed: u64, wait: fn(List)) -> Option<String> {
     let output = device().noop().env("ZEAL_CPU_SHUFFLE", seed.to_string()).run_bare(|| {
         let (rig, order) = (Rig::new(), Arc::new(Mutex::new(String::new())));
-        let lists = ["abc", "ijk", "xyz"].map(|letters| {
-            letters.chars().fold(rig.list(), |list, letter| {
-                let order = order.clone();
-                list.call(move || order.lock().unwrap().push(letter))
-            })
-        });
-        lists.into_iter().for_each(List::finish);
+        for _ in 0..ROUNDS {
+            let lists = ["abc", "ijk", "xyz"].map(|letters| {
+                letters.chars().fold(rig.list(), |list, letter| {
+                    let order = order.clone();
+                    list.call(move || order.lock().unwrap().push(letter))
+                })
+            });
+            lists.into_iter().for_each(wait);
+        }
         println!("order: {}", order.lock().unwrap());
     })?;
     Some(output.stdout.split("order: ").nth(1).unwrap().trim().to_owned())
@@ -23,15 +28,31 @@ fn order(seed: u64) -> Option<String> {
 
 #[test]
 fn each_seed_has_its_own_order_which_keeps_the_rules() {
-    let orders: BTreeSet<_> = (0..12).filter_map(|seed| order(seed).zip(order(seed))).collect();
+    let orders: BTreeSet<_> =
+        (0..12).filter_map(|seed| order(seed, List::finish).zip(order(seed, List::finish))).collect();
     for (order, again) in &orders {
         assert_eq!(order, again);
         for letters in ["abc", "ijk", "xyz"] {
             let own: String = order.chars().filter(|c| letters.contains(*c)).collect();
-            assert_eq!(own, letters);
+            assert_eq!(own, letters.repeat(ROUNDS));
         }
     }
     assert!(orders.is_empty() || orders.len() > 3, "{orders:?}");
+}
+
+/// An adapter's wait spins in slices and queries between its sleeps, and the clock decides how many of each it makes.
+#[test]
+fn the_order_is_the_same_however_a_wait_is_cut_into_calls() {
+    fn cut<const LATER_TIMEOUT: u64>(list: List) {
+        let mut timeout = 1;
+        while ze!(zeCommandListHostSynchronize(list.0, timeout)) == ZE_RESULT_NOT_READY {
+            timeout = LATER_TIMEOUT;
+        }
+    }
+    for seed in 0..12 {
+        let [whole, slices, queries] = [List::finish, cut::<1>, cut::<0>].map(|wait| order(seed, wait));
+        assert_eq!((&slices, &queries), (&whole, &whole), "seed {seed}");
+    }
 }
 
 #[test]
