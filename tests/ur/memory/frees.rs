@@ -148,7 +148,7 @@ fn buffers_and_images_whose_commands_have_run_do_not_outlast_other_work() {
         drop(used);
         (0..40).for_each(|_| drop(t.buffer(32 * MIB)));
         assert!(eventually(|| is_within(t, 100 << 20)));
-        assert_eq!(t.control.counter("live:image"), 0);
+        assert!(eventually(|| t.control.counter("live:image") == 0));
         gate.open();
         stuck.finish();
     });

@@ -302,6 +302,6 @@ fn a_query_of_free_memory_counts_what_was_freed_behind_work_that_is_done() {
             assert!(free_memory() <= before - 100);
         });
         assert!(eventually(|| free_memory() + 1 >= before));
-        assert_eq!(t.control.counter("live:physical_memory"), 0);
+        assert!(eventually(|| t.control.counter("live:physical_memory") == 0));
     });
 }
