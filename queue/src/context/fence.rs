@@ -1,6 +1,7 @@
 //! The work that was in flight at one moment.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use event_pool::{Sender, WaitMode};
 use level_zero::Result;
@@ -63,6 +64,11 @@ impl Fence {
         self.parked.as_ref().and_then(|(parked, end)| parked.first_pending(*end))
     }
 
+    /// Each lane with a point to wait for. It ends only if the caller sees each point complete before it takes the next.
+    fn outstanding(&self) -> impl Iterator<Item = (Arc<Lane>, u64)> {
+        self.pending().cloned().chain(std::iter::from_fn(|| self.first_parked()))
+    }
+
     /// Makes no driver call.
     #[inline]
     pub fn is_known_passed(&self) -> bool {
@@ -92,7 +98,7 @@ impl Fence {
 
     /// May also wait for work that was submitted to the same lanes since.
     pub fn wait(&self) -> Result<()> {
-        for (lane, point) in self.pending().cloned().chain(std::iter::from_fn(|| self.first_parked())) {
+        for (lane, point) in self.outstanding() {
             if !lane.poll(point)?
                 && let Some(marker) = lane.mark_unless_complete(point)?
             {
@@ -102,5 +108,15 @@ impl Fence {
             }
         }
         Ok(())
+    }
+
+    /// Waits until the fence has passed, or for `limit` if that is sooner.
+    pub fn wait_at_most(&self, limit: Duration) -> Result<()> {
+        self.send()?;
+        let start = Instant::now();
+        let has_time = || start.elapsed() < limit;
+        self.outstanding().take_while(|_| has_time()).try_for_each(|(lane, point)| {
+            WaitMode::Configured.wait_until(&lane.timeline, point, |_| Ok(lane.poll(point)? || !has_time()))
+        })
     }
 }

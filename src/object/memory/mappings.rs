@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use level_zero::sys::{ZE_MEMORY_ACCESS_ATTRIBUTE_NONE, ze_memory_access_attribute_t};
 use level_zero::{Address, PhysicalMemory, VirtualRange};
@@ -12,6 +13,10 @@ use queue::Engine;
 use threading::{Mutex, rank};
 
 use crate::error::Result;
+
+/// How long a change of access waits for work that might be reading the memory. The wait has to end, because that work may
+/// be waiting for the caller. Intel's adapter does not wait at all.
+const READERS_GRACE: Duration = Duration::from_secs(1);
 
 struct Mapping {
     memory: Arc<PhysicalMemory>,
@@ -64,7 +69,7 @@ impl Mappings {
         Ok(starts.iter().filter_map(|start| Some(all.remove(start)?.memory)).collect())
     }
 
-    /// Waits for the work in flight if that could use memory that is unmapped for a moment here.
+    /// The memory is unmapped for a moment, so this first gives the work in flight time to finish with it.
     pub fn set_access(
         &self,
         engine: &Engine,
@@ -79,7 +84,7 @@ impl Mappings {
             .map(|(_, it)| it.size)
             .sum();
         if undisturbed < range.size {
-            engine.fence().wait()?;
+            engine.fence().wait_at_most(READERS_GRACE)?;
         }
         let (mut all, mut done) = (self.0.lock(), range.start);
         let set_between = |start: Address, end: Address| match end.distance_from(start) {

@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
-use std::{env, process};
+use std::time::{Duration, Instant};
+use std::{env, process, thread};
 
 use super::*;
 use crate::events::{reusable, signal};
@@ -116,7 +117,8 @@ fn granting_access_that_no_work_could_lose_waits_for_none() {
         check(ur!(urVirtualMemMap(context, start, page, memory.raw(), 0, UR_VIRTUAL_MEM_ACCESS_FLAG_NONE)));
         let (launch, held) = (t.set(&data, 1), t.hold());
         let pending = queue.event(&launch, &[]);
-        for _ in 0..2 {
+        // If each call waited as long as a change of access may, the test would time out.
+        for _ in 0..1000 {
             check(ur!(urVirtualMemSetAccess(context, start, page, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE)));
         }
         assert!(!pending.is_complete());
@@ -126,6 +128,46 @@ fn granting_access_that_no_work_could_lose_waits_for_none() {
         queue.finish();
         check(ur!(urVirtualMemUnmap(context, start, page)));
         check(ur!(urVirtualMemFree(context, start, page)));
+    });
+}
+
+/// The pending kernel stands for one that spins until the caller sets a flag.
+#[test]
+fn a_change_of_access_returns_beside_work_that_waits_for_the_caller() {
+    test().zeal_only().run(|t| {
+        let (queue, page, data) = (t.queue(IN_ORDER), granularity(t), t.host(&[0]));
+        with_mapping(t, &try_physical(t, page, 0).unwrap(), |start| {
+            write_memory(&queue, start, &bytes(64));
+            queue.finish();
+            let (launch, held) = (t.set(&data, 1), t.hold());
+            let pending = queue.event(&launch, &[]);
+            check(ur!(urVirtualMemSetAccess(t.raw(), start, page, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY)));
+            assert!(!pending.is_complete());
+            drop(held);
+            assert_read(t, &read_memory(&queue, start, 64), &bytes(64));
+            queue.finish();
+        });
+    });
+}
+
+#[test]
+fn a_change_of_access_lets_a_pending_read_of_the_memory_finish() {
+    test().zeal_only().run(|t| {
+        let (page, copy) = (granularity(t), t.host(&[0u32; 64]));
+        for queue in [t.queue(IN_ORDER), t.queue(BATCHED)] {
+            with_mapping(t, &try_physical(t, page, 0).unwrap(), |start| {
+                write_memory(&queue, start, &bytes(64));
+                queue.finish();
+                let (held, began) = (t.hold(), Instant::now());
+                let read = queue.event(&Memcpy { to: copy.raw(), from: start, size: 64 }, &[]);
+                let releaser = thread::spawn(|| (thread::sleep(Duration::from_millis(100)), drop(held)));
+                check(ur!(urVirtualMemSetAccess(t.raw(), start, page, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY)));
+                // On a busy machine the second that zeal allows may run out first.
+                assert!(read.is_complete() || began.elapsed() >= Duration::from_secs(1));
+                releaser.join().unwrap();
+                queue.finish();
+            });
+        }
     });
 }
 
